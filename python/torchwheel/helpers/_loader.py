@@ -1,0 +1,260 @@
+"""Load this package's compiled PyTorch libraries, or say why that cannot be done.
+
+Copied in by ``torchwheel init --helpers``; it needs Python 3.9 and no torchwheel.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from types import ModuleType
+
+__all__ = ["LoadError", "build_info", "import_extension", "load_library", "select_arch"]
+
+# Not resolve(): this file may be a symlink, and the libraries lie beside the link.
+_HERE = Path(__file__).absolute().parent
+_PACKAGE = __name__.rpartition(".")[0]
+_SKIP_CHECKS = "TORCHWHEEL_SKIP_CHECKS"
+_ARCH = r"(?:sm_?)?(\d+)\.?(\d)([af]?)(\+PTX)?"
+# Jetson GPUs share no machine code with the rest of their major version.
+_JETSON = frozenset({(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)})
+_JETSON_FROM_CUDA_13_2 = _JETSON - {(7, 2), (8, 7)}
+
+_loaded: dict[str, Path] = {}
+
+
+class LoadError(ImportError):
+    """A compiled library cannot be used. The message names the cause and the remedy."""
+
+
+def load_library(name: str) -> Path:
+    """Register the operators of this package's library `name`, once, and return its path."""
+    # Choosing again could pick another GPU's copy, and registering an operator twice aborts.
+    if name not in _loaded:
+        torch = _checked_torch()
+        path = _locate(torch, name, [f"{name}.so", f"lib{name}.so", f"{name}.*.so"])
+        try:
+            torch.ops.load_library(str(path))
+        except OSError as error:
+            raise _load_failure(torch, path, error) from error
+        _loaded[name] = path
+    return _loaded[name]
+
+
+def import_extension(name: str) -> ModuleType:
+    """Import this package's extension module `name`, as ``package.name`` wherever it lies."""
+    qualified = f"{_PACKAGE}.{name}" if _PACKAGE else name
+    if qualified not in sys.modules:
+        torch = _checked_torch()
+        path = _locate(torch, name, [])
+        loader = importlib.machinery.ExtensionFileLoader(qualified, str(path))
+        spec = importlib.machinery.ModuleSpec(qualified, loader, origin=str(path))
+        spec.has_location = True
+        try:
+            module = sys.modules[qualified] = importlib.util.module_from_spec(spec)
+            loader.exec_module(module)
+        except Exception as error:
+            sys.modules.pop(qualified, None)
+            raise _load_failure(torch, path, error) from error
+        if _PACKAGE:
+            setattr(sys.modules[_PACKAGE], name, module)
+    return sys.modules[qualified]
+
+
+def select_arch(
+    capability: tuple[int, int], archs: Iterable[str], *, cuda: tuple[int, int] = (0, 0)
+) -> str | None:
+    """Return the one of `archs` that best suits a GPU of `capability`, or None if none runs.
+
+    An arch is spelled ``sm90a`` or ``9.0a``, with ``+PTX`` if it can be compiled for later GPUs.
+    `cuda` is the CUDA version in use; the default applies the strictest rules.
+    """
+    gpu = (capability[0], capability[1])
+    jetson = _JETSON_FROM_CUDA_13_2 if cuda >= (13, 2) else _JETSON
+    ranked = []
+    for arch in archs:
+        if not (match := re.fullmatch(_ARCH, arch)):
+            continue
+        built, kind = (int(match[1]), int(match[2])), match[3]
+        family = built[0] == gpu[0] and built < gpu and jetson.isdisjoint({built, gpu})
+        native = built == gpu or (family and kind != "a")
+        if native or (match[4] and not kind and built < gpu):
+            # Machine code before PTX, then the nearest GPU, then the most specialised code.
+            ranked.append((native, built, ["", "f", "a"].index(kind), arch))
+    return max(ranked)[-1] if ranked else None
+
+
+def build_info() -> dict[str, Any] | None:
+    """Return what the wheel was built for, or None if there is no readable record of that."""
+    try:
+        record = json.loads((_HERE / "_torchwheel.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _field(key: str, kind: type = str) -> Any:
+    """Read one field of the record. What cannot be trusted is empty, and so forbids nothing."""
+    record = build_info() or {}
+    value = record.get(key) if record.get("format") == 1 else None
+    return value if isinstance(value, kind) else kind()
+
+
+def _checked_torch() -> ModuleType:
+    """Import torch, refusing an installation that might link and then compute nonsense."""
+    checking = os.environ.get(_SKIP_CHECKS, "") in {"", "0"}
+    escape = f"\nTo try anyway, set {_SKIP_CHECKS}=1."
+    if checking and len(owners := _owners()) > 1:
+        raise LoadError(
+            f"{' and '.join(owners)} are installed over each other: they share the files of "
+            f"{_PACKAGE}, so removing only one breaks what is left. Uninstall them all:\n"
+            f"    pip uninstall {' '.join(owners)}\nthen install the one you want.{escape}"
+        )
+    try:
+        torch = importlib.import_module("torch")
+    except (ImportError, OSError) as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
+        state = "is not installed" if absent else f"fails to import ({error})"
+        message = f"{_PACKAGE} needs torch, which {state}; install with:\n    {_install_command()}"
+        raise LoadError(message) from error
+    if checking and (mismatch := _mismatch(torch)):
+        raise LoadError(mismatch + escape)
+    return torch
+
+
+def _owners() -> list[str]:
+    """Name the distributions that installed this package's files."""
+    parts = _PACKAGE.split(".")
+    site = _HERE.parents[len(parts) - 1]
+    plain = re.sub(r"_(cpu|cu\d+)$", "", re.sub(r"[-_.]+", "_", _field("distribution").lower()))
+    stems = tuple(stem for stem in (plain, parts[0].lower()) if stem)
+    files = tuple("/".join([*parts, file]).encode() for file in ("__init__.py,", "_loader.py,"))
+    try:
+        # Variants have like names, which spares a healthy import from opening any RECORD.
+        infos = [name for name in os.listdir(site) if name.lower().startswith(stems)]
+        records = [site / name / "RECORD" for name in infos if name.endswith(".dist-info")]
+        owners = {
+            path.parent.name.partition("-")[0].replace("_", "-")
+            for path in records
+            if len(records) > 1 and path.is_file()
+            if any(line.startswith(files) for line in path.read_bytes().splitlines())
+        }
+    except OSError:
+        return []
+    return sorted(owners)
+
+
+def _version(text: str) -> tuple[tuple[int, ...], str]:
+    """Split ``2.13.0a0+git1`` into ``((2, 13, 0), "a0")``. The release is empty if unreadable."""
+    match = re.match(r"(\d+)\.(\d+)(?:\.(\d+))?([^+]*)", text)
+    return (tuple(int(n or 0) for n in match.groups()[:3]), match[4]) if match else ((), "")
+
+
+def _mismatch(torch: ModuleType) -> str | None:
+    """Explain how the installed torch differs from what the wheel needs, if it does."""
+    found = _version(torch.__version__)
+    pin = re.fullmatch(r"torch\s*(==|>=)\s*(\d+\.\d[\w.+]*)", _field("requires"))
+    exact = pin[2] if pin and pin[1] == "==" else ""
+    floor = _field("stable_abi") or (pin[2] if pin else "")
+    cuda_major = re.fullmatch(r"cu(\d+)\d", _field("target"))
+    cuda = torch.version.cuda
+    if exact and found != _version(exact):
+        reason = "It works with that release alone, even where it links with another."
+    elif found[0] and found[0] < _version(floor)[0]:
+        reason = f"It needs torch {floor} or later."
+    elif cuda_major and not cuda:
+        reason = "It needs a CUDA build of torch; without one, use a cpu build of this package."
+    elif cuda_major and exact and cuda.partition(".")[0] != cuda_major[1]:
+        reason = f"It needs the CUDA {cuda_major[1]} libraries, and this torch brings {cuda}."
+    else:
+        return None
+    return (
+        f"{_field('distribution') or _PACKAGE} was built for torch {_field('torch')} "
+        f"({_field('target')}), found {torch.__version__}; install with:\n"
+        f"    {_install_command()}\n{reason}"
+    )
+
+
+def _install_command() -> str:
+    release, target, index = _field("torch"), _field("target"), _field("torch_index")
+    if not release:
+        return "pip install torch"
+    # Any variant satisfies a bare ==, so pip would keep the wrong one if not told otherwise.
+    if target and target in index:
+        return f"pip install torch=={release.partition('+')[0]}+{target} --index-url {index}"
+    return f"pip install --force-reinstall torch=={release}" + (index and f" --index-url {index}")
+
+
+def _load_failure(torch: ModuleType, path: Path, error: Exception) -> LoadError:
+    if mismatch := _mismatch(torch):
+        advice = mismatch
+    elif _field("requires"):
+        advice = (
+            f"The installed torch suits this wheel. Install what the line above says is missing, "
+            f"or reinstall {_field('distribution') or _PACKAGE} if its files are damaged."
+        )
+    else:
+        advice = (
+            f"{_PACKAGE} has no usable build record. If it was compiled against another torch "
+            f"than the installed {torch.__version__}, rebuild it with --no-build-isolation."
+        )
+    # torch hides the dynamic loader's message behind "Could not load this library".
+    message = f"Could not load {path}:\n    {error.__cause__ or error}\n{advice}"
+    return LoadError(message, name=_PACKAGE, path=str(path))
+
+
+def _locate(torch: ModuleType, name: str, patterns: list[str]) -> Path:
+    """Find the copy of `name` for this machine: by Python's own suffixes, then by `patterns`."""
+    patterns = [name + suffix for suffix in importlib.machinery.EXTENSION_SUFFIXES] + patterns
+    # An editable install keeps the sources in one folder and the libraries in another.
+    search = getattr(sys.modules.get(_PACKAGE), "__path__", [])
+    roots = list(dict.fromkeys([_HERE, *map(Path, search)]))
+    copies: dict[str, Path] = {}  # by arch folder; "" is the flat library
+    for root in roots:
+        arch_folders = [path.name for path in root.glob("sm*") if re.fullmatch(_ARCH, path.name)]
+        for folder in ["", *arch_folders]:
+            matches = (path for glob in patterns for path in sorted((root / folder).glob(glob)))
+            if first := next(matches, None):
+                copies.setdefault(folder, first)
+    if not copies:
+        others = sorted({path.name for root in roots for path in root.rglob("*.so")})
+        raise LoadError(
+            f"{_PACKAGE} has no library {name} for this Python in {', '.join(map(str, roots))} "
+            f"(it has: {', '.join(others) or 'none'}). Install a build for this Python; if that "
+            f"folder is a source checkout, it may be hiding one, so run from elsewhere."
+        )
+    return copies[_choose_folder(torch, list(copies)) if any(copies) else ""]
+
+
+def _choose_folder(torch: ModuleType, folders: list[str]) -> str:
+    if not (torch.version.cuda and torch.cuda.is_available()):
+        # Any copy has the schemas and the CPU kernels: take the flat one, else the oldest GPU's.
+        return min(folders, key=lambda folder: (int(re.sub(r"\D", "", folder) or 0), folder))
+    try:
+        gpu = torch.cuda.get_device_capability()
+    except RuntimeError as error:
+        raise LoadError(f"{_PACKAGE} could not ask which GPU to load for: {error}") from error
+    major, minor, _ = _version(torch.version.cuda)[0]
+    if best := select_arch(gpu, folders, cuda=(major, minor)):
+        return best
+    if "" in folders:
+        return ""
+    # A folder's name does not tell whether it holds PTX; the record does.
+    recorded = [f"sm{arch}".replace(".", "") for arch in _field("archs", list)]
+    if best := select_arch(gpu, [f"{name}+PTX" for name in folders if f"{name}+PTX" in recorded]):
+        return best.removesuffix("+PTX")
+    raise LoadError(
+        f"{_PACKAGE} has no kernels for {torch.cuda.get_device_name()} (compute capability "
+        f"{gpu[0]}.{gpu[1]}); it has {', '.join(sorted(folders))}. Install or build a wheel whose "
+        f"archs include {gpu[0]}.{gpu[1]}, or choose another GPU with CUDA_VISIBLE_DEVICES."
+    )

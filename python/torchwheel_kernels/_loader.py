@@ -1,0 +1,1 @@
+../torchwheel/helpers/_loader.py
