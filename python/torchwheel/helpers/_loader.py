@@ -5,19 +5,17 @@ Copied in by ``torchwheel init --helpers``; it needs Python 3.9 and no torchwhee
 
 from __future__ import annotations
 
-import importlib
+import functools
 import importlib.machinery
 import importlib.util
 import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from types import ModuleType
+from types import ModuleType
+from typing import Any
 
 __all__ = ["LoadError", "build_info", "import_extension", "load_library", "select_arch"]
 
@@ -87,7 +85,8 @@ def select_arch(
             continue
         built, kind = (int(match[1]), int(match[2])), match[3]
         family = built[0] == gpu[0] and built < gpu and jetson.isdisjoint({built, gpu})
-        native = built == gpu or (family and kind != "a")
+        renamed = (built, gpu) == ((10, 1), (11, 0))  # one GPU, renumbered by CUDA 13
+        native = built == gpu or renamed or (family and kind != "a")
         if native or (match[4] and not kind and built < gpu):
             # Machine code before PTX, then the nearest GPU, then the most specialised code.
             ranked.append((native, built, ["", "f", "a"].index(kind), arch))
@@ -103,11 +102,15 @@ def build_info() -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _field(key: str, kind: type = str) -> Any:
-    """Read one field of the record. What cannot be trusted is empty, and so forbids nothing."""
+@functools.cache
+def _record() -> dict[str, Any]:
+    """The record, if this loader knows its format. What it cannot read forbids nothing."""
     record = build_info() or {}
-    value = record.get(key) if record.get("format") == 1 else None
-    return value if isinstance(value, kind) else kind()
+    return record if record.get("format") == 1 else {}
+
+
+def _field(key: str) -> str:
+    return value if isinstance(value := _record().get(key), str) else ""
 
 
 def _checked_torch() -> ModuleType:
@@ -140,9 +143,9 @@ def _owners() -> list[str]:
     stems = tuple(stem for stem in (plain, parts[0].lower()) if stem)
     files = tuple("/".join([*parts, file]).encode() for file in ("__init__.py,", "_loader.py,"))
     try:
-        # Variants have like names, which spares a healthy import from opening any RECORD.
-        infos = [name for name in os.listdir(site) if name.lower().startswith(stems)]
-        records = [site / name / "RECORD" for name in infos if name.endswith(".dist-info")]
+        # Variants have like names, so a healthy import costs one listing and opens no RECORD.
+        alike = [name for name in os.listdir(site) if name.lower().startswith(stems)]  # noqa: PTH208
+        records = [site / name / "RECORD" for name in alike if name.endswith(".dist-info")]
         owners = {
             path.parent.name.partition("-")[0].replace("_", "-")
             for path in records
@@ -200,8 +203,8 @@ def _load_failure(torch: ModuleType, path: Path, error: Exception) -> LoadError:
         advice = mismatch
     elif _field("requires"):
         advice = (
-            f"The installed torch suits this wheel. Install what the line above says is missing, "
-            f"or reinstall {_field('distribution') or _PACKAGE} if its files are damaged."
+            "The installed torch meets this wheel's requirement. If a library is missing, install "
+            f"it; otherwise reinstall {_field('distribution') or _PACKAGE} or tell its maintainers."
         )
     else:
         advice = (
@@ -237,9 +240,10 @@ def _locate(torch: ModuleType, name: str, patterns: list[str]) -> Path:
 
 
 def _choose_folder(torch: ModuleType, folders: list[str]) -> str:
+    folders = sorted(folders, key=lambda folder: (int(re.sub(r"\D", "", folder) or 0), folder))
     if not (torch.version.cuda and torch.cuda.is_available()):
         # Any copy has the schemas and the CPU kernels: take the flat one, else the oldest GPU's.
-        return min(folders, key=lambda folder: (int(re.sub(r"\D", "", folder) or 0), folder))
+        return folders[0]
     try:
         gpu = torch.cuda.get_device_capability()
     except RuntimeError as error:
@@ -250,11 +254,12 @@ def _choose_folder(torch: ModuleType, folders: list[str]) -> str:
     if "" in folders:
         return ""
     # A folder's name does not tell whether it holds PTX; the record does.
-    recorded = [f"sm{arch}".replace(".", "") for arch in _field("archs", list)]
-    if best := select_arch(gpu, [f"{name}+PTX" for name in folders if f"{name}+PTX" in recorded]):
+    archs = _record().get("archs")
+    recorded = {f"sm{arch}".replace(".", "") for arch in archs} if isinstance(archs, list) else ()
+    if best := select_arch(gpu, {f"{name}+PTX" for name in folders}.intersection(recorded)):
         return best.removesuffix("+PTX")
     raise LoadError(
         f"{_PACKAGE} has no kernels for {torch.cuda.get_device_name()} (compute capability "
-        f"{gpu[0]}.{gpu[1]}); it has {', '.join(sorted(folders))}. Install or build a wheel whose "
+        f"{gpu[0]}.{gpu[1]}); it has {', '.join(folders)}. Install or build a wheel whose "
         f"archs include {gpu[0]}.{gpu[1]}, or choose another GPU with CUDA_VISIBLE_DEVICES."
     )
