@@ -27,7 +27,7 @@ struct RmsNorm {
   DType dtype;
   int64_t rows;
   int64_t width;
-  Rows out;  // may be x
+  Rows out;  // x itself, or a new tensor
   Rows x;
   Rows residual;  // null data for none
   const void* weight;

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "backend.h"
 #include "layout.h"
+#include "require.h"
 
 namespace kernels {
 
@@ -57,7 +57,7 @@ inline Operand allocate(const Operand& like, const std::vector<int64_t>& shape) 
   const auto status =
       aoti_torch_empty_strided(static_cast<int64_t>(shape.size()), shape.data(), strides.data(),
                                dtype, device_type, like.device, &handle);
-  STD_TORCH_CHECK(status == TORCH_SUCCESS, "out of memory for a tensor the size of ", like.name);
+  require(status == TORCH_SUCCESS, "torchwheel_kernels: cannot allocate a tensor like ", like.name);
   return Operand(like.name, Tensor(handle), Access::kWrite);
 }
 

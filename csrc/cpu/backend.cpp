@@ -2,12 +2,14 @@
 #include "backend.h"
 
 #include <torch/csrc/stable/c/shim.h>
-#include <torch/headeronly/util/Exception.h>
 #include <torch/headeronly/util/shim_utils.h>
+
+#include <sys/mman.h>
 
 #include <algorithm>
 
 #include "cpu/instruction_set.h"
+#include "require.h"
 
 namespace kernels {
 namespace {
@@ -28,11 +30,25 @@ void run(void (*kernel)(const Work&, int64_t, int64_t), const Work& work, int64_
   TORCH_ERROR_CODE_CHECK(torch_parallel_for(0, rows, grain, call, &task));
 }
 
+// glibc maps a result this large afresh each time, and faulting it in 4 KiB at a time takes several
+// times longer than computing it. The advice goes away with the mapping, and may be ignored.
+void ask_for_huge_pages(const Rows& result, int64_t rows, DType dtype) {
+  constexpr uintptr_t kAlwaysMapped = 32 << 20;
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t size = rows * result.stride * (dtype == DType::kFloat32 ? 4 : 2);
+  if (size < kAlwaysMapped) return;
+  const uintptr_t skipped = -reinterpret_cast<uintptr_t>(result.data) % kHugePage;
+  madvise(static_cast<char*>(result.data) + skipped, (size - skipped) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);
+}
+
 void rmsnorm(const RmsNorm& work, int32_t /*device*/) {
+  if (work.out.data != work.x.data) ask_for_huge_pages(work.out, work.rows, work.dtype);
   run(cpu::active_kernels().rmsnorm, work, work.rows, work.width);
 }
 
 void silu_and_mul(const SiluAndMul& work, int32_t /*device*/) {
+  ask_for_huge_pages(work.out, work.rows, work.dtype);
   run(cpu::active_kernels().silu_and_mul, work, work.rows, 2 * work.width);
 }
 
@@ -40,8 +56,8 @@ void rotary(const Rotary& work, int32_t /*device*/) {
   // All positions first, so that an error leaves the query and the key as they were.
   for (int64_t token = 0; token < work.tokens; ++token) {
     const int64_t position = work.positions[token];
-    STD_TORCH_CHECK(0 <= position && position < work.cache_rows, "rotary_embedding: position ",
-                    position, " is out of range for a cos_sin_cache of ", work.cache_rows, " rows");
+    require(0 <= position && position < work.cache_rows, "rotary_embedding: position ", position,
+            " is out of range for a cos_sin_cache of ", work.cache_rows, " rows");
   }
   const int64_t width = (work.query.count + work.key.count) * 2 * work.pairs;
   run(cpu::active_kernels().rotary, work, work.tokens, width);

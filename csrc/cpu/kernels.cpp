@@ -9,26 +9,27 @@ namespace kernels::cpu {
 namespace {
 
 // e^x as 2^k * e^r, with |r| <= ln(2) / 2. Made for 1 + e^x: it stops falling at e^-30, which
-// keeps slow subnormals away, and is infinite from 88.4 rather than from 88.7.
+// keeps slow subnormals away, and it does not pass a NaN on.
 KERNELS_INLINE Vec exp_for_sigmoid(Vec x) {
   constexpr float kLog2E = 1.44269504f;
   constexpr float kLn2High = 0.693359375f;  // so few bits that k * kLn2High is exact
   constexpr float kLn2Low = -2.12194440e-4f;
-  // Adding this rounds to an integer, and leaves the exponent field of 2^k in the low bits.
-  constexpr float kShifter = 0x1.8p23f + 127;
+  // Adding this rounds to an integer k, and leaves the exponent field of 2^(k - 1) in the low bits.
+  // 2^k itself would overflow a little before e^x does.
+  constexpr float kShifter = 0x1.8p23f + 126;
 
   x = x > -30.0f ? x : -30.0f;
   x = x < 89.0f ? x : 89.0f;
   const Vec shifted = x * kLog2E + kShifter;
   const Vec k = shifted - kShifter;
   const Vec r = x - k * kLn2High - k * kLn2Low;
-  Vec series = r * (1.0f / 720) + 1.0f / 120;
-  series = series * r + 1.0f / 24;
-  series = series * r + 1.0f / 6;
-  series = series * r + 0.5f;
-  series = series * r + 1.0f;
-  series = series * r + 1.0f;
-  return series * as<Vec>(as<Bits>(shifted) << 23);
+  Vec twice_exp_r = r * (2.0f / 720) + 2.0f / 120;  // Taylor's series
+  twice_exp_r = twice_exp_r * r + 2.0f / 24;
+  twice_exp_r = twice_exp_r * r + 2.0f / 6;
+  twice_exp_r = twice_exp_r * r + 2.0f / 2;
+  twice_exp_r = twice_exp_r * r + 2.0f;
+  twice_exp_r = twice_exp_r * r + 2.0f;
+  return twice_exp_r * as<Vec>(as<Bits>(shifted) << 23);
 }
 
 // The sum of the squares of value(i, n) over a row.

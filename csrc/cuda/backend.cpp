@@ -3,9 +3,9 @@
 
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/csrc/stable/accelerator.h>
-#include <torch/headeronly/util/Exception.h>
 
 #include "cuda/kernels.h"
+#include "require.h"
 
 namespace kernels {
 namespace {
@@ -18,8 +18,8 @@ void run(const Work& work, int32_t device) {
   void* stream = nullptr;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(device, &stream));
   const cudaError_t status = cuda::launch(work, static_cast<cudaStream_t>(stream));
-  STD_TORCH_CHECK(status == cudaSuccess, "torchwheel_kernels: cannot launch on cuda:", device, ": ",
-                  cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
+  require(status == cudaSuccess, "torchwheel_kernels: cannot launch on cuda:", device, ": ",
+          cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
 }
 
 }  // namespace

@@ -4,19 +4,28 @@ This is in Python because the stable ABI cannot see `requires_grad` or a version
 it runs for tensors that were made under `torch.inference_mode()`.
 """
 
-from typing import Any
+from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 
 
-def _save_rmsnorm(ctx: Any, inputs: tuple[Tensor, Tensor, float], output: Tensor) -> None:
+class _Context(Protocol):
+    """What autograd carries from a call to its backward pass."""
+
+    eps: float
+    saved_tensors: tuple[Tensor, ...]
+
+    def save_for_backward(self, *tensors: Tensor) -> None: ...
+
+
+def _save_rmsnorm(ctx: _Context, inputs: tuple[Tensor, Tensor, float], output: Tensor) -> None:
     del output
     x, weight, ctx.eps = inputs
     ctx.save_for_backward(x, weight)
 
 
-def _rmsnorm_backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+def _rmsnorm_backward(ctx: _Context, grad: Tensor) -> tuple[Tensor, Tensor, None]:
     x, weight = (saved.float() for saved in ctx.saved_tensors)
     scale = torch.rsqrt(x.square().mean(-1, keepdim=True) + ctx.eps)
     normed = x * scale
@@ -26,12 +35,12 @@ def _rmsnorm_backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
     return grad_x.to(grad.dtype), grad_weight.to(grad.dtype), None
 
 
-def _save_silu_and_mul(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+def _save_silu_and_mul(ctx: _Context, inputs: tuple[Tensor], output: Tensor) -> None:
     del output
     ctx.save_for_backward(*inputs)
 
 
-def _silu_and_mul_backward(ctx: Any, grad: Tensor) -> Tensor:
+def _silu_and_mul_backward(ctx: _Context, grad: Tensor) -> Tensor:
     gate, up = ctx.saved_tensors[0].float().tensor_split(2, dim=-1)
     sigmoid = torch.sigmoid(gate)
     grad_gate = grad * up * sigmoid * (1 + gate * (1 - sigmoid))
@@ -41,19 +50,20 @@ def _silu_and_mul_backward(ctx: Any, grad: Tensor) -> Tensor:
 def _guard_in_place(library: torch.library.Library, name: str, written: slice) -> None:
     """Make an op refuse tensors that need a gradient, and tell autograd what it has changed."""
     op = getattr(getattr(torch.ops, library.ns), name).default
-    key = torch.DispatchKey.ADInplaceOrView
+    # As torch.library.custom_op does; there is no public name for this.
+    later_keys = torch._C._after_ADInplaceOrView_keyset  # noqa: SLF001
 
-    def guarded(keyset: torch.DispatchKeySet, *arguments: Any) -> None:
+    def guarded(keyset: torch.DispatchKeySet, *arguments: object) -> None:
         if torch.is_grad_enabled() and any(getattr(a, "requires_grad", False) for a in arguments):
             message = (
                 f"{name} works in place and has no gradient, but an argument requires one. "
                 "Call it under torch.no_grad() or torch.inference_mode()."
             )
             raise RuntimeError(message)
-        op.redispatch(keyset.remove(key), *arguments)
-        torch.autograd.graph.increment_version(arguments[written])
+        op.redispatch(keyset & later_keys, *arguments)
+        torch.autograd.graph.increment_version(cast("tuple[Tensor, ...]", arguments[written]))
 
-    library.impl(name, guarded, key.name, with_keyset=True)
+    library.impl(name, guarded, "ADInplaceOrView", with_keyset=True)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def register(library: torch.library.Library) -> None:

@@ -9,7 +9,7 @@ from ._loader import load_library
 load_library("_C")
 
 # The registrations last as long as this object does.
-_library = torch.library.Library("torchwheel_kernels", "FRAGMENT")
+_library = torch.library.Library("torchwheel_kernels", "FRAGMENT")  # type: ignore[no-untyped-call, unused-ignore]
 _fake.register(_library)
 _autograd.register(_library)
 
@@ -33,13 +33,13 @@ def silu_and_mul(x: Tensor) -> Tensor:
     return out
 
 
-def rotary_embedding(  # noqa: PLR0913 - the signature that inference engines know
+def rotary_embedding(  # noqa: PLR0913, PLR0917 - the signature that inference engines know
     positions: Tensor,
     query: Tensor,
     key: Tensor,
     head_size: int,
     cos_sin_cache: Tensor,
-    is_neox: bool = True,
+    is_neox: bool = True,  # noqa: FBT001, FBT002
 ) -> None:
     """In place, rotate each head of `query` and `key` by the angles of its token's position.
 
@@ -50,6 +50,7 @@ def rotary_embedding(  # noqa: PLR0913 - the signature that inference engines kn
         head_size: the length of a head, of which the first `rotary_dim` elements are rotated.
         cos_sin_cache: `[max_position, rotary_dim]`; each row has the cosines, then the sines.
         is_neox: pair element `i` with `i + rotary_dim / 2`, rather than `2i` with `2i + 1`.
+
     """
     _ops.rotary_embedding.default(positions, query, key, head_size, cos_sin_cache, is_neox)
 

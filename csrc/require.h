@@ -1,0 +1,18 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+
+namespace kernels {
+
+// Raises RuntimeError in Python, with the parts as its message. Unlike STD_TORCH_CHECK, it does
+// not put a path of the build machine in front of what the user needs to read.
+template <typename... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (condition) return;
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::runtime_error(message.str());
+}
+
+}  // namespace kernels
