@@ -113,7 +113,12 @@ function(_torchwheel_use_classic_abi target)
 
   # at::parallel_for is inline, and runs on one thread unless its caller is built with OpenMP.
   target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-fopenmp>")
-  target_link_options(${target} INTERFACE "$<HOST_LINK:-fopenmp>")
+  # Link the runtime that torch ships: older wheels rename it, and the user may have no other.
+  file(GLOB openmp "${root}/lib/libgomp*.so*" "${root}/../torch.libs/libgomp*.so*")
+  if(NOT openmp)
+    set(openmp gomp)
+  endif()
+  target_link_libraries(${target} INTERFACE ${openmp})
 
   if(TORCHWHEEL_CUDA)
     target_link_libraries(${target} INTERFACE "${root}/lib/libc10_cuda.so")

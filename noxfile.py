@@ -1,0 +1,35 @@
+"""The repository's sessions. `nox -l` lists them."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent / "python"))
+
+from torchwheel.nox import register_sessions
+
+PYPROJECT = nox.project.load_toml("pyproject.toml")
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+register_sessions()
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests, with the real cpu and cu130 builds. `-- tests/unit` takes seconds."""
+    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, types, and the direction of imports."""
+    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    sources = sorted(path for path in Path("csrc").rglob("*") if path.is_file())
+    session.run("clang-format", "--dry-run", "--Werror", *sources)

@@ -1,0 +1,5 @@
+"""`python -m torchwheel`."""
+
+from torchwheel.cli import main
+
+main()

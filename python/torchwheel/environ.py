@@ -1,0 +1,48 @@
+"""The part of the user's environment that child processes inherit."""
+
+import os
+import re
+from pathlib import Path
+
+# These could swap the interpreter, torch or build tools that a cell was promised.
+_DROPPED_PREFIXES = ("PYTHON", "PIP_", "UV_", "TORCHWHEEL_", "CONDA_", "PYTEST_", "AUDITWHEEL_")
+_DROPPED = {
+    "VIRTUAL_ENV", "LD_PRELOAD", "LD_LIBRARY_PATH", "LD_RUN_PATH",
+    "Torch_DIR", "Torch_ROOT", "TORCH_ROOT", "TORCH_INSTALL_PREFIX", "Caffe2_DIR",
+    "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "SKBUILD_BUILD_DIR",
+    # Set inside git hooks, where they would point a build at the hook's repository.
+    "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE",
+}  # fmt: skip
+_BUILD_FLAG = re.compile(
+    r"\w*FLAGS|SKBUILD_\w+|CMAKE_(?!BUILD_PARALLEL_LEVEL)\w+|CPATH|C(PLUS)?_INCLUDE_PATH"
+    r"|LIBRARY_PATH|SOURCE_DATE_EPOCH"
+)
+
+
+def inherited() -> dict[str, str]:
+    """The environment, less whatever could change which Python packages or libraries are found."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _DROPPED and not name.startswith(_DROPPED_PREFIXES)
+    }
+    folders = filter(_holds_driver_or_python, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    if library_path := ":".join(folders):
+        kept["LD_LIBRARY_PATH"] = library_path
+    return kept
+
+
+def build_flags() -> dict[str, str]:
+    """The inherited variables that change what a compiler makes."""
+    return {name: value for name, value in inherited().items() if _BUILD_FLAG.fullmatch(name)}
+
+
+def search_path(*entries: str | Path | None) -> str:
+    """Join entries as PATH does, leaving out the empty ones, which would mean "here"."""
+    return os.pathsep.join(str(entry) for entry in entries if entry)
+
+
+def _holds_driver_or_python(folder: str) -> bool:
+    """Containers reach the GPU driver, and some Pythons their own library, only this way."""
+    patterns = ("libcuda.so.1", "libpython3*.so*")
+    return bool(folder) and any(any(Path(folder).glob(pattern)) for pattern in patterns)

@@ -1,0 +1,1 @@
+"""Files that projects copy into their own sources. Each stands alone."""

@@ -1,0 +1,1 @@
+"""Getting the right torch, and other packages, into a venv."""

@@ -1,0 +1,66 @@
+"""Put a set of requirements to uv in the one form that ties torch to its source.
+
+That form is a pyproject with an explicit index. Naming an index on the command line would
+let it serve every project, and the PyTorch index holds stale copies of many.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from torchwheel import storage
+from torchwheel.install.settings import IndexSettings
+from torchwheel.install.source import Kind, Source
+from torchwheel.redact import split_credentials
+
+# Built once for each variant of torch, so they must come from where torch does.
+VARIANT_BOUND = frozenset({"torchvision", "torchaudio", "torchcodec", "torchao"})
+
+
+def write_request(
+    folder: Path,
+    source: Source,
+    requirements: Sequence[str],
+    overrides: Sequence[str],
+    settings: IndexSettings,
+) -> tuple[list[str], dict[str, str]]:
+    """Write the request into `folder`. Returns the arguments and environment that give it to uv."""
+    indexes, env = [], {"UV_FIND_LINKS": ",".join(map(_as_url, settings.wheelhouses))}
+    for name, (place, form) in _indexes(source).items():
+        url, login = split_credentials(_as_url(place))
+        indexes.append({"name": name, "url": url, "format": form, "explicit": name == "torch"})
+        if login:
+            env[f"UV_INDEX_{name.upper()}_USERNAME"] = login[0]
+            env[f"UV_INDEX_{name.upper()}_PASSWORD"] = login[1]
+    names = {canonicalize_name(Requirement(text).name) for text in requirements}
+    tied = ["torch", *sorted(names & VARIANT_BOUND)] if indexes else []
+    dependencies = [source.requirement, *requirements]
+    document = {
+        "project": {"name": "torchwheel-request", "version": "0", "dependencies": dependencies},
+        "tool": {"uv": {"index": indexes, "sources": {name: {"index": "torch"} for name in tied}}},
+    }
+    storage.write_atomically(folder / "pyproject.toml", tomlkit.dumps(document))
+    # Relative names, because uv splits some of these values at spaces.
+    arguments = ["--directory", str(folder), "--requirements", "pyproject.toml"]
+    if overrides:
+        storage.write_atomically(folder / "overrides.txt", "\n".join(overrides))
+        arguments += ["--overrides", "overrides.txt"]
+    return arguments, {name: value for name, value in env.items() if value}
+
+
+def _indexes(source: Source) -> dict[str, tuple[str, str]]:
+    """Each index by name: where it is, and its format."""
+    if source.kind is Kind.DEFAULT_INDEX:
+        return {}
+    indexes = {"torch": (source.location, "simple" if source.kind is Kind.INDEX else "flat")}
+    if source.has_triton:
+        # Only direct requirements can be tied to an index, but one project's page is a flat index.
+        indexes["triton"] = (f"{source.location}/triton/", "flat")
+    return indexes
+
+
+def _as_url(place: str) -> str:
+    return place if "://" in place else Path(place).as_uri()

@@ -1,0 +1,148 @@
+"""Where torch comes from: a wheelhouse, else its variant's index, else the default index."""
+
+import enum
+import json
+import shlex
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from torchwheel import storage
+from torchwheel.errors import BuildError
+from torchwheel.install.identify import build_of_wheel, variant_of_resolution
+from torchwheel.install.listing import Offer, UnreachableError, list_wheels
+from torchwheel.install.uv import Uv
+from torchwheel.redact import redact, split_credentials
+from torchwheel.target import TorchBuild, Variant
+from torchwheel.wheels import supported_tags
+
+_OTHER_SOURCES = (
+    "set TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a folder that "
+    "holds its wheel, or change `torch`"
+)
+
+
+class Kind(enum.StrEnum):
+    """The kinds of source, in the order in which they are tried."""
+
+    WHEELHOUSE = "wheelhouse"
+    INDEX = "index"
+    DEFAULT_INDEX = "default index"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place that has a build of torch, under the version that the place gives it."""
+
+    kind: Kind
+    torch: TorchBuild
+    version: str
+    location: str = ""
+    has_triton: bool = False
+    detour: str = ""  # why the variant's index was passed over
+
+    @property
+    def requirement(self) -> str:
+        # "==2.13.0" would admit every local version, and so every variant.
+        return f"torch=={'' if '+' in self.version else '='}{self.version}"
+
+    @property
+    def pip_arguments(self) -> str:
+        """What makes pip take this torch, rather than the default index's."""
+        option = {Kind.WHEELHOUSE: "--find-links", Kind.INDEX: "--extra-index-url"}.get(self.kind)
+        place = [option, split_credentials(self.location)[0]] if option else []
+        return shlex.join([self.requirement, *place])
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {redact(self.location)}".rstrip()
+
+
+class UnavailableError(BuildError):
+    """No source has that build. `instead` is the default index's build, if it is another."""
+
+    def __init__(self, torch: TorchBuild, cause: str, instead: Source | None = None) -> None:
+        super().__init__(f"torch {torch} cannot be had", cause=cause, fix=_OTHER_SOURCES)
+        self.instead = instead
+
+
+def find_torch(torch: TorchBuild, python: str, uv: Uv) -> Source:
+    """Choose the source of one build of torch for one Python. Raises UnavailableError."""
+    for wheelhouse in uv.settings.wheelhouses:
+        try:
+            offers = list_wheels(wheelhouse, "torch", uv.settings)
+        except UnreachableError:
+            continue
+        if offer := _match(offers, torch, python, trust_unlabelled=False):
+            return Source(Kind.WHEELHOUSE, torch, str(offer.version), wheelhouse)
+    if not (index := uv.settings.index_for(torch.variant)):
+        return _from_default_index(torch, python, uv, "TORCHWHEEL_TORCH_INDEX is pypi")
+    try:
+        return _from_index(index, torch, python, uv)
+    except UnreachableError as error:
+        detour = f"{redact(index)} cannot be reached: {error.problem}"
+        return _from_default_index(torch, python, uv, detour)
+
+
+def _match(
+    offers: list[Offer], torch: TorchBuild, python: str, *, trust_unlabelled: bool
+) -> Offer | None:
+    """A wheel without a local version is PyPI's, and only its contents tell its variant."""
+    for offer in sorted(_fitting(offers, torch, python), key=lambda o: o.version.local is None):
+        if offer.version.local:
+            found = Variant(offer.version.local) == torch.variant
+        elif isinstance(offer.location, Path):
+            found = build_of_wheel(offer.location) == torch
+        else:
+            found = trust_unlabelled
+        if found:
+            return offer
+    return None
+
+
+def _fitting(offers: list[Offer], torch: TorchBuild, python: str) -> list[Offer]:
+    tags = supported_tags(python)
+    return [o for o in offers if o.version.public == str(torch.release) and o.tags & tags]
+
+
+def _from_index(index: str, torch: TorchBuild, python: str, uv: Uv) -> Source:
+    memo = storage.cache_folder() / "sources" / storage.digest(redact(index), torch, python)
+    if uv.settings.offline and (text := storage.read_stamp(memo)):
+        return Source(Kind.INDEX, torch, location=index, **json.loads(text))
+    offers = list_wheels(f"{index}/torch/", "torch", uv.settings)
+    if not (offer := _match(offers, torch, python, trust_unlabelled=True)):
+        raise UnavailableError(torch, f"the index {redact(index)} {_holds(offers, torch, python)}")
+    try:
+        has_triton = bool(
+            torch.variant.cuda and list_wheels(f"{index}/triton/", "triton", uv.settings)
+        )
+    except UnreachableError:
+        has_triton = False
+    source = Source(Kind.INDEX, torch, str(offer.version), index, has_triton)
+    facts = {key: asdict(source)[key] for key in ("version", "has_triton")}
+    storage.write_atomically(memo, json.dumps(facts))
+    return source
+
+
+def _holds(offers: list[Offer], torch: TorchBuild, python: str) -> str:
+    if other_variants := sorted({str(o.version) for o in _fitting(offers, torch, python)}):
+        return f"has that release only as {', '.join(other_variants)}"
+    if any(offer.version.public == str(torch.release) for offer in offers):
+        return f"has that release, but not for Python {python} on this platform"
+    newest = sorted({offer.version for offer in offers})[-3:]
+    return f"lacks that release; its newest are: {', '.join(map(str, newest)) or 'none'}"
+
+
+def _from_default_index(torch: TorchBuild, python: str, uv: Uv, detour: str) -> Source:
+    def source(variant: Variant) -> Source:
+        build = TorchBuild(torch.release, variant)
+        return Source(Kind.DEFAULT_INDEX, build, str(torch.release), detour=detour)
+
+    versions = uv.resolve([source(torch.variant).requirement], python)
+    if versions is None:
+        cause = f"{detour}, and the default index has no torch {torch.release} for Python {python}"
+        raise UnavailableError(torch, cause)
+    # Where the requirements do not tell, the check after installing does.
+    offered = variant_of_resolution(versions) or torch.variant
+    if offered != torch.variant:
+        cause = f"{detour}, and the default index's torch {torch.release} is the {offered} variant"
+        raise UnavailableError(torch, cause, instead=source(offered))
+    return source(offered)

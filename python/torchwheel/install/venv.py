@@ -1,0 +1,149 @@
+"""Venvs that hold one build of torch, and are kept for as long as that stays true."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from torchwheel import environ, storage
+from torchwheel.config.values import RUNNING_PYTHON
+from torchwheel.diagnosis import diagnose
+from torchwheel.errors import BuildError
+from torchwheel.install.identify import build_in
+from torchwheel.install.request import VARIANT_BOUND, write_request
+from torchwheel.install.source import Source
+from torchwheel.install.uv import Uv
+
+
+@dataclass(frozen=True)
+class _State:
+    """What a venv was made from, and what it has been given."""
+
+    identity: str = ""
+    base: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    wheels: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Venv:
+    """A venv at `path`, for one Python version and one source of torch."""
+
+    path: Path
+    python_version: str
+    source: Source
+    uv: Uv
+    overrides: Sequence[str] = ()
+
+    @property
+    def bin(self) -> Path:
+        return self.path / "bin"
+
+    @property
+    def python(self) -> Path:
+        return self.bin / "python"
+
+    @property
+    def site_packages(self) -> Path:
+        return self.path / "lib" / f"python{self.python_version}" / "site-packages"
+
+    def environ(self) -> dict[str, str]:
+        """The environment for a command that runs in this venv."""
+        env = environ.inherited()
+        path = environ.search_path(self.bin, env.get("PATH"))
+        return env | {"PATH": path, "VIRTUAL_ENV": str(self.path), "PYTHONUTF8": "1"}
+
+    def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
+        """Make the venv hold torch, these requirements, and nothing else."""
+        interpreter = _find_python(self.python_version)
+        source = (self.source.requirement, str(self.source), self.overrides)
+        wanted = _State(storage.digest(self.path, interpreter, source), [*requirements])
+        state = self._state()
+        if state.identity != wanted.identity or not self.python.exists() or self._mismatch():
+            self._create(interpreter)
+        elif wanted == (replace(state, added=[]) if keep_additions else state):
+            return
+        self._install(wanted, "--exact")
+
+    def add(self, requirements: Sequence[str]) -> None:
+        """Install more, in one resolution with what is there, so that torch cannot move."""
+        state = self._state()
+        if new := [text for text in requirements if text not in state.base + state.added]:
+            self._install(replace(state, added=state.added + new))
+
+    def add_wheel(self, wheel: Path) -> None:
+        """Install a local wheel without its requirements. `sync` takes it out again."""
+        state = self._state()
+        self._stamp.unlink()
+        options = ["--python", str(self.python), "--no-deps", "--no-cache", "--no-index"]
+        self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, wheel])
+        self._save(replace(state, wheels=[*state.wheels, wheel.name]))
+
+    @property
+    def _stamp(self) -> Path:
+        """Absent while the venv is being changed, so an interrupted install is never trusted."""
+        return self.path / "torchwheel-state.json"
+
+    def _state(self) -> _State:
+        try:
+            return _State(**json.loads(storage.read_stamp(self._stamp) or "{}"))
+        except (TypeError, ValueError):  # damaged, or from another release
+            return _State()
+
+    def _save(self, state: _State) -> None:
+        storage.write_atomically(self._stamp, json.dumps(asdict(state)))
+
+    def _create(self, interpreter: str) -> None:
+        self._stamp.unlink(missing_ok=True)
+        storage.remove(self.path)
+        done = self.uv.run(["venv", "--no-project", "--python", interpreter, self.path])
+        if not done.ok:
+            version = self.python_version
+            fix = f"install it (`uv python install {version}`), or change `python`"
+            raise diagnose(f"no venv could be made with Python {version}", done, fix=fix)
+
+    def _install(self, state: _State, *options: str) -> None:
+        self._stamp.unlink(missing_ok=True)
+        requirements = state.base + state.added
+        arguments, env = write_request(
+            self.path / "request", self.source, requirements, self.overrides, self.uv.settings
+        )
+        problem = f"torch {self.source.torch} and the other requirements could not be installed"
+        self.uv.check(
+            problem, ["pip", "install", "--python", self.python, *arguments, *options], env
+        )
+        if error := self._mismatch():
+            raise error
+        self._save(state)
+
+    def _mismatch(self) -> BuildError | None:
+        """Whether the venv's torch, or a companion of it, is not the build that was asked for."""
+        wanted, found = self.source.torch, build_in(self.site_packages)
+        if found != wanted:
+            return BuildError(
+                f"this cell needs torch {wanted}, but {self.source} gave {found or 'no torch'}",
+                cause=self.source.detour,
+                fix="set TORCHWHEEL_TORCH_INDEX to an index that has that variant, or pass "
+                "--find-links with a folder that holds its wheel",
+            )
+        for name in sorted(VARIANT_BOUND):
+            companion = build_in(self.site_packages, name)
+            if companion and companion.variant != wanted.variant:
+                return BuildError(
+                    f"{name} {companion} is not of the same variant as torch {wanted}",
+                    fix=f"list {name} in `companions`, and have {self.source} serve its "
+                    f"{wanted.variant} build",
+                )
+        return None
+
+
+def _find_python(version: str) -> str:
+    """An interpreter's path, or else the bare version, for uv to find or download."""
+    if version == RUNNING_PYTHON:
+        return os.path.realpath(sys.executable)
+    from python_discovery import get_interpreter  # sees pyenv's Pythons, which uv does not
+
+    found = get_interpreter(f"cpython{version}")
+    return found.system_executable if found and found.system_executable else version

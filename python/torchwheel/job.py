@@ -1,0 +1,86 @@
+"""What the stages are given to work on one cell, and what they report back."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from torchwheel.install.source import Source
+from torchwheel.install.uv import Uv
+from torchwheel.install.venv import Venv
+from torchwheel.plan import Cell
+from torchwheel.process import CancelledError, Runner
+
+
+class Progress(Protocol):
+    """Whoever shows a run to the user. Called from several threads."""
+
+    def stage(self, cell: Cell, name: str) -> None: ...
+    def output(self, cell: Cell, line: str) -> None: ...
+    def say(self, cell: Cell, text: str) -> None: ...
+    def finish(self, cell: Cell) -> None: ...
+
+
+@dataclass
+class Checks:
+    """What is known of a wheel. A check that could not run is in `skipped`, never in `passed`."""
+
+    passed: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One cell's work. `root` holds the configuration, and `folder` is this job's to fill."""
+
+    cell: Cell
+    root: Path
+    folder: Path
+    uv: Uv
+    progress: Progress
+    checks: Checks
+
+    @property
+    def runner(self) -> Runner:
+        return self.uv.runner
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.stop_if_cancelled()
+        self.progress.stage(self.cell, name)
+        self.runner.write(f"=== {name}")
+        started = time.monotonic()
+        yield
+        self.runner.write(f"=== {name}: {time.monotonic() - started:.1f} s\n")
+
+    def say(self, text: str) -> None:
+        """Tell the user now."""
+        self.runner.write(text)
+        self.progress.say(self.cell, text)
+
+    def note(self, text: str) -> None:
+        """Tell the user in the summary, and keep it in the wheel's record."""
+        self.runner.write(f"note: {text}")
+        self.checks.notes.append(text)
+
+    def stop_if_cancelled(self) -> None:
+        if self.runner.cancelled.is_set():
+            raise CancelledError
+
+    def venv(self, name: str, source: Source) -> Venv:
+        overrides = self.cell.target.overrides
+        return Venv(self.folder / name, self.cell.python, source, self.uv, overrides)
+
+    def variables(self) -> dict[str, str]:
+        """What a project's build and tests are told about the cell."""
+        target = self.cell.target
+        told = {
+            "TORCHWHEEL_TARGET": target.name,
+            "TORCHWHEEL_TORCH_VERSION": str(self.cell.torch.release),
+            "TORCHWHEEL_STABLE_ABI": str(target.stable_abi or ""),
+            "TORCH_CUDA_ARCH_LIST": ";".join(map(str, target.archs)),
+        }
+        return {**target.env, **{name: value for name, value in told.items() if value}}

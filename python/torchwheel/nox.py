@@ -1,0 +1,56 @@
+"""The nox sessions. They run the command, so both ways share one pipeline.
+
+`nox -l` imports this module, and in torchwheel's own checkout it does so with only nox
+installed. So it imports nothing that nox does not depend on.
+"""
+
+import sys
+from pathlib import Path
+
+import nox
+
+from torchwheel import bootstrap
+from torchwheel.errors import TorchwheelError
+from torchwheel.plan import Plan, load_plan
+from torchwheel.report import errors
+
+__all__ = ["register_sessions"]
+
+
+def register_sessions() -> None:
+    """Add a `build-<target>` session for each target. Call it from a noxfile."""
+    root = Path.cwd()  # nox runs a noxfile from its folder
+    try:
+        plan = load_plan(root)
+    except TorchwheelError as error:
+        print(errors.describe(error), file=sys.stderr)
+        sys.exit(error.status)
+    for target in plan.config.targets:
+        _register_build(plan, target.name)
+
+
+def _register_build(plan: Plan, target: str) -> None:
+    def build(session: nox.Session) -> None:
+        _run(session, plan, "build", *_arguments_for(session, plan, target))
+
+    build.__doc__ = f"Build and check the {target} wheels. Cell ids and options go after --."
+    nox.session(name=f"build-{target}", python=False, default=False, tags=["build"])(build)
+
+
+def _arguments_for(session: nox.Session, plan: Plan, target: str) -> list[str]:
+    """Every chosen session gets the same arguments, so each picks out its own cells."""
+    owners = {name: cell.target.name for cell in plan.cells for name in cell.names}
+    named = [word for word in session.posargs if word.lower() in owners]
+    own = [word for word in named if owners[word.lower()] == target]
+    if named and not own:
+        session.error(f"no cell of {target} is among {', '.join(named)}")
+    return [*(own or [target]), *(word for word in session.posargs if word not in named)]
+
+
+def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:
+    python, env = bootstrap.interpreter(session)
+    with session.chdir(plan.config.root):
+        # -P: a folder of the project's must not stand in for a module. The time-outs leave the
+        # command room to stop its compilers after Ctrl-C.
+        command = [python, "-P", "-m", "torchwheel", *arguments]
+        session.run(*command, env=env, log=False, interrupt_timeout=10, terminate_timeout=5)

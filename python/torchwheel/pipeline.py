@@ -1,0 +1,57 @@
+"""The order of the stages. CPU and CUDA differ only in the data that flows through."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from packaging.version import Version
+
+from torchwheel import toolchain
+from torchwheel.checkout import Checkout
+from torchwheel.install.source import Source, UnavailableError, find_torch
+from torchwheel.job import Checks, Job
+from torchwheel.stages import environment, preflight, repair, smoke, sources
+from torchwheel.stages.compile import compile_wheel
+from torchwheel.wheels import Wheel
+
+
+def make_wheel(job: Job, source: Source, checkout: Checkout, jobs: Callable[[], int]) -> Wheel:
+    """Build a cell's wheel, down to its final bytes. `jobs` says how many compiles fit by then."""
+    with job.stage("build environment"):
+        venv = environment.prepare_build_env(job, source)
+    with job.stage("preflight"):
+        tools = toolchain.provide(job, venv)
+        preflight.check_toolchain(job, tools)
+    with job.stage("stage"):
+        staged = sources.stage_sources(job, checkout)
+    with job.stage(f"compile with {tools}"):
+        compiled = compile_wheel(job, staged, venv, tools, jobs())
+    with job.stage("repair"):
+        return repair.repair_wheel(job, compiled, tools)
+
+
+def check_wheel(job: Job, wheel: Wheel, source: Source) -> None:
+    """Exercise a wheel on a cell's Python and torch."""
+    with job.stage("smoke"):
+        smoke.smoke_test(job, wheel, source)
+
+
+def check_floor(job: Job, wheel: Wheel) -> None:
+    """Exercise a stable-ABI wheel on the oldest torch that it admits, if that can be had."""
+    cell, floor = job.cell, job.cell.target.stable_abi
+    oldest = replace(cell.torch, release=Version(f"{floor}.0")) if floor else cell.torch
+    if oldest == cell.torch or cell.exact_torch in wheel.requires:
+        return
+    with job.stage(f"smoke on torch {oldest.release}"):
+        try:
+            source = find_torch(oldest, cell.python, job.uv)
+        except UnavailableError as error:
+            # The wheel links no CUDA library, so any CUDA build will do. A cpu wheel would load
+            # on one too, but that is not worth gigabytes to someone who builds for the CPU.
+            if not (error.instead and oldest.variant.cuda):
+                job.checks.skipped.append(f"the floor, torch {oldest} (it cannot be had here)")
+                return
+            source = error.instead
+        checks = Checks()
+        smoke.smoke_test_on_floor(replace(job, checks=checks), wheel, source)
+        job.checks.passed += [f"the floor, torch {source.torch}"] * (not checks.skipped)
+        job.checks.skipped += [f"on torch {source.torch}: {what}" for what in checks.skipped]

@@ -1,0 +1,85 @@
+"""What a project's pyproject says about how it is built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from torchwheel.config import values
+from torchwheel.target import Variant
+from torchwheel.tomlfile import read_toml
+
+# What PEP 517 prescribes for a project that names no backend.
+_LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+_LEGACY_REQUIRES = ("setuptools>=40.8.0",)
+
+
+@dataclass(frozen=True)
+class Project:
+    """A source folder and the pyproject that one target builds it with, if it has one."""
+
+    folder: Path
+    pyproject: Path | None = None
+    name: str | None = None
+    backend: str = _LEGACY_BACKEND
+    build_requires: tuple[str, ...] = _LEGACY_REQUIRES
+    dependencies: tuple[str, ...] = ()
+    tool: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def uses_scikit_build_core(self) -> bool:
+        return self.backend == "scikit_build_core.build"
+
+    @property
+    def is_buildable(self) -> bool:
+        return self.pyproject is not None or (self.folder / "setup.py").is_file()
+
+
+def is_torch(requirement: str) -> bool:
+    return canonicalize_name(Requirement(requirement).name) == "torch"
+
+
+def with_torch(requirements: Sequence[str], pin: str) -> list[str]:
+    """Put `pin` in place of the requirements on torch, keeping the extras that they ask for."""
+    replaced = [text for text in requirements if is_torch(text)]
+    torch = Requirement(pin)
+    torch.extras = {extra for text in replaced for extra in Requirement(text).extras}
+    return [str(torch), *(text for text in requirements if text not in replaced)]
+
+
+def default_pyproject(folder: Path, variant: Variant) -> Path | None:
+    names = (f"pyproject_{'cuda' if variant.cuda else 'cpu'}.toml", "pyproject.toml")
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def read_project(folder: Path, pyproject: Path | None) -> Project:
+    """Raises ValueError if the pyproject is not valid."""
+    if pyproject is None:
+        return Project(folder)
+    document = read_toml(pyproject)
+    system, project, tool = (_table(document, key) for key in ("build-system", "project", "tool"))
+    return Project(
+        folder,
+        pyproject,
+        name=_name(project),
+        backend=str(system.get("build-backend", _LEGACY_BACKEND)),
+        build_requires=values.requirements(system.get("requires", list(_LEGACY_REQUIRES))),
+        dependencies=values.requirements(project.get("dependencies", [])),
+        tool=tool,
+    )
+
+
+def _table(document: dict[str, Any], key: str) -> dict[str, Any]:
+    if isinstance(table := document.get(key, {}), dict):
+        return table
+    raise ValueError(f"{key} must be a table: [{key}]")
+
+
+def _name(project: dict[str, Any]) -> str | None:
+    if "name" not in project:
+        return None
+    canonicalize_name(name := values.string(project["name"]), validate=True)
+    return name

@@ -1,0 +1,1 @@
+"""Results, put into words for a terminal or into JSON."""

@@ -1,0 +1,1 @@
+"""The stages of a build. None imports another; `pipeline` knows their order."""

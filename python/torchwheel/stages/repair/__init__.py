@@ -1,0 +1,71 @@
+"""From the backend's wheel to the final bytes: true metadata, no path of ours, a true tag."""
+
+import json
+import sys
+from pathlib import Path
+
+from torchwheel import environ, storage
+from torchwheel.diagnosis import diagnose
+from torchwheel.errors import BuildError
+from torchwheel.facts import Provider
+from torchwheel.job import Job
+from torchwheel.provenance import IN_DIST_INFO, IN_PACKAGE, describe_build
+from torchwheel.stages.repair.linkage import needed_libraries, strip_absolute_rpaths, tools_path
+from torchwheel.stages.repair.metadata import rewrite_metadata
+from torchwheel.toolchain import Toolchain
+from torchwheel.wheels import Wheel
+
+
+def repair_wheel(job: Job, compiled: Path, toolchain: Toolchain) -> Wheel:
+    if not Wheel.read(compiled).libraries:
+        raise BuildError(
+            f"{compiled.name} holds no compiled library",
+            fix="install the library into the package; in CMake: install(TARGETS ... DESTINATION)",
+        )
+    folder = storage.emptied(job.folder / "repair")
+    _run_tool(job, "wheel", "unpack", compiled, "--dest", folder / "unpacked")
+    (tree,) = (folder / "unpacked").iterdir()
+
+    search_folders = strip_absolute_rpaths(job, tree)
+    requirement = _torch_requirement(job, tree)
+    dist_info, name, version = rewrite_metadata(tree, job.cell, requirement)
+    record = describe_build(job.cell, toolchain, name, version, requirement)
+    beside_loaders = [loader.with_name(IN_PACKAGE) for loader in tree.rglob("_loader.py")]
+    for path in (dist_info / IN_DIST_INFO, *beside_loaders):
+        path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+    _run_tool(job, "wheel", "pack", tree, "--dest-dir", folder)
+    (packed,) = folder.glob("*.whl")
+    return _tag_and_vendor(job, packed, search_folders)
+
+
+def _torch_requirement(job: Job, tree: Path) -> str:
+    """The stable ABI does not bridge CUDA's majors, and a later torch may bring another."""
+    cell = job.cell
+    cuda = sorted(filter(Provider.CUDA.provides, needed_libraries(tree)))
+    if cell.target.stable_abi and cuda:
+        job.note(
+            f"the wheel requires {cell.exact_torch} in spite of the stable ABI, because it needs "
+            f"{', '.join(cuda)}, which another torch may not bring; link statically to lift that"
+        )
+        return cell.exact_torch
+    return cell.torch_requirement
+
+
+def _tag_and_vendor(job: Job, wheel: Path, search_folders: list[str]) -> Wheel:
+    provided = [pattern for provider in Provider for pattern in provider.patterns]
+    excludes = [f"--exclude={pattern}" for pattern in (*provided, *job.cell.target.no_vendor)]
+    output = wheel.parent / "final"
+    libraries = environ.search_path(*search_folders, job.cell.target.env.get("LD_LIBRARY_PATH"))
+    arguments = ["repair", "--only-plat", *excludes, "--wheel-dir", str(output), str(wheel)]
+    _run_tool(job, "auditwheel", *arguments, AUDITWHEEL_LD_LIBRARY_PATH=libraries)
+    (final,) = output.glob("*.whl")
+    return Wheel.read(final)
+
+
+def _run_tool(job: Job, module: str, *arguments: str | Path, **env: str) -> None:
+    """From the job's folder, where nothing of the project's can stand in for the module."""
+    env = environ.inherited() | {"PATH": tools_path(), "PYTHONUTF8": "1"} | env
+    done = job.runner.run([sys.executable, "-m", module, *arguments], env=env, cwd=job.folder)
+    if not done.ok:
+        raise diagnose(f"`{module} {arguments[0]}` failed", done)

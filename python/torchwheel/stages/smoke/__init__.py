@@ -1,0 +1,70 @@
+"""Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
+
+import tempfile
+from pathlib import Path
+
+from torchwheel.diagnosis import diagnose
+from torchwheel.install.source import Source
+from torchwheel.job import Job
+from torchwheel.project import is_torch
+from torchwheel.stages.smoke.layout import import_roots, submodules
+from torchwheel.stages.smoke.trial import Trial
+from torchwheel.wheels import Wheel
+
+
+def smoke_test(job: Job, wheel: Wheel, source: Source) -> None:
+    """Import the wheel, load its libraries, then run the project's script and tests."""
+    target = job.cell.target
+    with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
+        trial = _install(job, wheel, source, "smoke-env", Path(elsewhere))
+        imported, has_gpu = _exercise(trial)
+        if target.test_command and imported:
+            _run_tests(trial)
+        elif target.test_command:
+            job.checks.skipped.append("test-command (the package needs the GPU driver)")
+    if target.variant.cuda and not has_gpu:
+        job.checks.skipped.append("GPU execution (no GPU here)")
+    elif target.variant.cuda and not (target.smoke or target.test_command):
+        job.checks.skipped.append("GPU execution (there is no `smoke` or `test-command`)")
+
+
+def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
+    """The same on the oldest torch that the wheel admits, without the project's test suite."""
+    with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
+        _exercise(_install(job, wheel, source, "floor-env", Path(elsewhere)))
+
+
+def _install(job: Job, wheel: Wheel, source: Source, name: str, cwd: Path) -> Trial:
+    venv = job.venv(name, source)
+    # The requirement on torch is among these, so uv also proves that it admits this torch.
+    venv.sync([text for text in wheel.requires if job.cell.applies(text)])
+    venv.add_wheel(wheel.path)
+    return Trial(job, wheel, venv, cwd)
+
+
+def _exercise(trial: Trial) -> tuple[bool, bool]:
+    """Returns whether the package could be imported here, and whether there is a GPU."""
+    job, wheel = trial.job, trial.wheel
+    imported = [trial.import_first(root, submodules(wheel, root)) for root in import_roots(wheel)]
+    has_gpu = trial.load_libraries()
+    if (script := job.cell.target.smoke) and all(imported):
+        done = trial.run([trial.venv.python, script])
+        if not done.ok:
+            raise diagnose(f"the smoke script {script.name} failed", done)
+        job.checks.passed.append("smoke script")
+    elif script:
+        job.checks.skipped.append("smoke script (the package needs the GPU driver)")
+    return all(imported), has_gpu
+
+
+def _run_tests(trial: Trial) -> None:
+    job, target = trial.job, trial.job.cell.target
+    with job.stage("test"):
+        trial.venv.add([text for text in target.test_requires if not is_torch(text)])
+        done = trial.run([word.replace("{project}", str(job.root)) for word in target.test_command])
+        if not done.ok:
+            fix = (
+                "see the log; the command runs outside the checkout, so start paths with {project}"
+            )
+            raise diagnose("test-command failed", done, fix=fix)
+    job.checks.passed.append("test-command")

@@ -1,0 +1,27 @@
+"""Makes the wheel's packages come from site-packages, even if the checkout gets onto sys.path.
+
+pytest puts it there for `pythonpath = [...]` or a top-level conftest.py, and Python does for a
+script that lies beside the package. The tests would then pass without touching the wheel.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+from importlib.machinery import ModuleSpec, PathFinder
+
+PACKAGES = os.environ.get("TORCHWHEEL_PACKAGES", "").split()
+
+
+class InstalledFirst:
+    """An import finder for the packages under test."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        if name in PACKAGES:
+            return PathFinder.find_spec(name, [sysconfig.get_path("platlib")])
+        return None
+
+
+sys.meta_path.insert(0, InstalledFirst)

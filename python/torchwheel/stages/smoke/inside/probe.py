@@ -1,0 +1,135 @@
+"""Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
+
+Usage: probe.py imports|libraries REQUEST ANSWER, where both files hold JSON.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import json
+import os
+import re
+import sys
+import sysconfig
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from importlib.machinery import ExtensionFileLoader
+from pathlib import Path
+from typing import Any
+
+SITE = Path(sysconfig.get_path("platlib"))
+
+
+def announce(step: str) -> None:
+    """If the process dies, this line tells what it was doing."""
+    os.write(1, f"> {step}\n".encode())
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def outcome(name: str, error: BaseException | None = None, text: str = "") -> dict[str, Any]:
+    """Root cause first: `torch.ops.load_library` hides the loader's message behind its own."""
+    chain = list(causes(error))[::-1]
+    text = text or "\n".join(f"{type(each).__name__}: {each}" for each in chain)
+    missing = [each.name for each in chain if isinstance(each, ModuleNotFoundError)]
+    return {
+        "name": name,
+        "error": text,
+        "missing": missing[0] if missing else None,
+        "absent_libraries": re.findall(r"([\w.+-]+): cannot open shared object", text),
+    }
+
+
+def attempt(name: str, action: Callable[[str], object]) -> dict[str, Any]:
+    try:
+        action(name)
+    except BaseException as error:  # noqa: BLE001 - a module that calls sys.exit fails too
+        traceback.print_exc()
+        return outcome(name, error)
+    return outcome(name)
+
+
+def mapped_files() -> list[str]:
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    return sorted({line[line.index("/") :] for line in lines if ".so" in line and "/" in line})
+
+
+def watch(
+    owner: type, method: str, path_of: Callable[..., object], loads: list[dict[str, Any]]
+) -> None:
+    """Record each load from site-packages, so that one whose error is swallowed still shows."""
+    original = getattr(owner, method)
+
+    def watched(*arguments: object, **options: object) -> object:
+        path = os.path.normpath(str(path_of(*arguments, **options)))
+        name, failure = os.path.relpath(path, SITE) if path.startswith("/") else path, None
+        try:
+            return original(*arguments, **options)
+        except Exception as error:
+            failure = error
+            raise
+        finally:
+            loads[:] = [load for load in loads if load["name"] != name]
+            loads.append(outcome(name, failure))
+
+    setattr(owner, method, watched)
+
+
+def imports(modules: list[str]) -> dict[str, Any]:
+    loads: list[dict[str, Any]] = []
+    watch(ctypes.CDLL, "__init__", lambda _self, name, *_, **__: name, loads)
+    for method in ("create_module", "exec_module"):
+        watch(ExtensionFileLoader, method, lambda loader, _: loader.path, loads)
+    results = []
+    for module in modules:
+        announce(f"import {module}")
+        results.append(attempt(module, importlib.import_module))
+        if results[0]["error"]:
+            break
+    return {"imports": results, "loads": loads, "mapped": mapped_files()}
+
+
+def load_in_child(library: str) -> dict[str, Any]:
+    """A fork has torch loaded already, and nothing that another library brought along."""
+    announce(f"load {library}")
+    with tempfile.TemporaryFile("w+") as answer, tempfile.TemporaryFile("w+") as printed:
+        if not (child := os.fork()):
+            os.dup2(printed.fileno(), 2)
+            result = attempt(library, lambda name: ctypes.CDLL(str(SITE / name), os.RTLD_NOW))
+            json.dump({**result, "mapped": mapped_files()}, answer)
+            answer.flush()
+            os._exit(0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        answer.seek(0)
+        printed.seek(0)
+        sys.stderr.write(last_words := printed.read())
+        if text := answer.read():
+            return dict(json.loads(text))
+        return outcome(library, text=f"{last_words}error: the process ended with status {status}")
+
+
+def libraries(libraries: list[str]) -> dict[str, Any]:
+    announce("import torch")
+    torch = importlib.import_module("torch")
+    loads = [load_in_child(library) for library in libraries]
+    return {"loads": loads, "gpu": bool(torch.version.cuda) and torch.cuda.is_available()}
+
+
+def main() -> None:
+    task, request, answer = sys.argv[1:]
+    del sys.argv[1:], sys.path[0]
+    tasks: dict[str, Callable[..., object]] = {"imports": imports, "libraries": libraries}
+    result = tasks[task](**json.loads(Path(request).read_text(encoding="utf-8")))
+    Path(answer).write_text(json.dumps(result), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Which modules a wheel offers for import."""
+
+from pathlib import PurePosixPath
+
+from torchwheel.errors import BuildError
+from torchwheel.wheels import Wheel
+
+# Where CMake and auditwheel put libraries that are never imported.
+_LIBRARY_FOLDERS = (PurePosixPath("lib"), PurePosixPath("lib64"))
+
+
+def import_roots(wheel: Wheel) -> list[str]:
+    """The names that a user imports. Raises if a library has lost the package around it."""
+    packages = wheel.packages
+    for library in own_libraries(wheel):
+        folder = library.parent
+        if folder.parts and not any(map(folder.is_relative_to, [*packages, *_LIBRARY_FOLDERS])):
+            raise _namespace_error(wheel, library)
+    modules = [file for file in wheel.files if file.suffix == ".py" and len(file.parts) == 1]
+    extensions = [library for library in wheel.libraries if len(library.parts) == 1]
+    # Beside a package, a top-level extension is that package's to import.
+    if roots := list(filter(None, map(_module_name, [*packages, *modules] or extensions))):
+        return roots
+    raise _namespace_error(wheel, wheel.libraries[0])
+
+
+def submodules(wheel: Wheel, root: str) -> list[str]:
+    """Python files only: compiled modules can be alternatives that must not meet in a process."""
+    names = (_module_name(file) for file in wheel.files if file.suffix == ".py")
+    inside = {name for name in names if name and name.startswith(f"{root}.")}
+    return sorted(name for name in inside if not name.endswith((".__main__", ".setup")))
+
+
+def own_libraries(wheel: Wheel) -> list[PurePosixPath]:
+    """All but those that auditwheel vendored, which are loaded with the ones that need them."""
+    return [library for library in wheel.libraries if not library.parts[0].endswith(".libs")]
+
+
+def _module_name(path: PurePosixPath) -> str | None:
+    stem = path.stem if path.suffix == ".py" else path.name.partition(".")[0]
+    parts = [*path.parent.parts, *([] if stem == "__init__" else [stem])]
+    return ".".join(parts) if all(map(str.isidentifier, parts)) else None
+
+
+def _namespace_error(wheel: Wheel, library: PurePosixPath) -> BuildError:
+    return BuildError(
+        f"{wheel.path.name} has {library} but no Python package around it",
+        cause=f"without an __init__.py, {library.parent} imports as an empty namespace package",
+        fix="name the package's folder in the pyproject: tool.scikit-build.wheel.packages",
+    )

@@ -1,0 +1,29 @@
+"""The staged tree: a copy of the project with the cell's pyproject. The checkout is only read."""
+
+import os
+from pathlib import Path
+
+from torchwheel.checkout import Checkout
+from torchwheel.errors import BuildError
+from torchwheel.job import Job
+from torchwheel.stages.sources.history import lend_history
+from torchwheel.stages.sources.mirror import mirror
+from torchwheel.stages.sources.pyproject import staged_pyproject
+
+
+def stage_sources(job: Job, checkout: Checkout) -> Path:
+    """Bring the staged tree up to date. Returns the extension's folder in it."""
+    project, tree = job.cell.project, job.folder / "tree"
+    folder = Path(os.path.relpath(project.folder, checkout.top))
+    rewritten = {}
+    if project.pyproject:
+        rewritten[str(folder / "pyproject.toml")] = staged_pyproject(job.cell)
+    if not any(Path(name).is_relative_to(folder) for name in checkout.files):
+        raise BuildError(
+            f"git ignores everything in {project.folder}, so there is nothing to build",
+            fix="take the folder out of .gitignore, or put torchwheel.toml inside it",
+        )
+    mirror(checkout, tree, rewritten)
+    if checkout.is_git:
+        lend_history(checkout, tree, list(rewritten))
+    return tree / folder

@@ -1,0 +1,46 @@
+"""Read TOML as editors save it."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+
+class Decimal(str):
+    """A TOML float as it was typed, so that `2.10` does not turn into `2.1`."""
+
+    __slots__ = ()
+
+
+def read_text(path: Path) -> str:
+    """Decode a file that may start with a byte order mark. Raises ValueError with advice."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"cannot be read: {error.strerror}") from None
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a file. Raises ValueError with the line at fault."""
+    text = read_text(path)
+    try:
+        return tomllib.loads(text, parse_float=Decimal)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"not valid TOML: {error}{_line_at_fault(text, str(error))}") from None
+
+
+def _line_at_fault(text: str, complaint: str) -> str:
+    number = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()
+    if re.search("[\u201c\u201d\u2018\u2019]", line):
+        return f': `{line}`; use straight quotes (")'
+    if re.search(r"=\s*\[?\s*\d+\.\d+[.+a-z]", line):
+        return f": `{line}`; put the version in quotes"
+    return f": `{line}`" if line else ""
