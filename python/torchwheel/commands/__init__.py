@@ -1,1 +1,1 @@
-"""One module a command, each with `run(arguments) -> ExitStatus`. `cli` imports only that one."""
+"""One module a command, each with `add_arguments(parser)` and `run(arguments) -> ExitStatus`."""

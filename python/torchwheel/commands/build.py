@@ -2,9 +2,10 @@
 
 import json
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from torchwheel.commands import options
 from torchwheel.errors import ExitStatus, UsageError
 from torchwheel.install.settings import IndexSettings
 from torchwheel.matrix import Built, Matrix
@@ -12,6 +13,16 @@ from torchwheel.plan import load_plan
 from torchwheel.report import build as report
 from torchwheel.report.progress import show_progress
 from torchwheel.storage import Workspace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_cells(parser)
+    options.add_sources(parser)
+    options.add_json(parser)
+    parser.add_argument(
+        "-j", "--jobs", type=options.positive, help="compiles at a time (default: what fits)"
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every tool's output")
 
 
 def run(arguments: Namespace) -> ExitStatus:

@@ -1,11 +1,19 @@
 """`torchwheel list`."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from torchwheel.commands import options
 from torchwheel.errors import ExitStatus
 from torchwheel.plan import Cell, load_plan
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_cells(parser)
+    form = parser.add_mutually_exclusive_group()
+    options.add_json(form)
+    form.add_argument("--github", action="store_true", help="print a GitHub Actions matrix")
 
 
 def run(arguments: Namespace) -> ExitStatus:

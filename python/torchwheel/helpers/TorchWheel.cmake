@@ -113,7 +113,7 @@ function(_torchwheel_use_classic_abi target)
 
   # at::parallel_for is inline, and runs on one thread unless its caller is built with OpenMP.
   target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-fopenmp>")
-  # Link the runtime that torch ships: older wheels rename it, and the user may have no other.
+  # Link the runtime that torch ships, so that the process has one pool of threads.
   file(GLOB openmp "${root}/lib/libgomp*.so*" "${root}/../torch.libs/libgomp*.so*")
   if(NOT openmp)
     set(openmp gomp)

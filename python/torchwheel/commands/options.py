@@ -1,0 +1,26 @@
+"""The options that several commands share."""
+
+import argparse
+
+
+def add_cells(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "cells", nargs="*", metavar="TARGET", help="targets or cell ids (default: all)"
+    )
+
+
+def add_json(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--find-links", action="append", default=[], metavar="FOLDER", help="a wheelhouse"
+    )
+    parser.add_argument("--offline", action="store_true", help="use only what is cached")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, found {text!r}")
+    return int(text)

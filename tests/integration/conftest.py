@@ -1,0 +1,87 @@
+"""Two kinds of project: with stubs on a loopback index, and with a real torch."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.index import Index
+from support.projects import CMAKE, QUICK, Project
+from support.stubs import stub_torch
+from torchwheel import storage
+from torchwheel.install.settings import DEFAULT_TORCH_INDEX, IndexSettings
+
+BUILD_TOOLS = [
+    "cmake",
+    "ninja",
+    "pytest",
+    "scikit-build-core",
+    "setuptools",
+    "setuptools-scm",
+    "wheel",
+]
+# Left in, these would let the machine's own settings decide a test.
+NOT_INHERITED = ("PIP_", "UV_", "TORCHWHEEL_", "CUDA", "MAX_JOBS", "CC", "CXX", "FORCE_COLOR")
+
+
+@pytest.fixture(scope="session")
+def build_tools():
+    """Real wheels for the loopback index, downloaded once for each machine."""
+
+    def download(folder):
+        command = [sys.executable, "-m", "pip", "download", "--only-binary=:all:", "--quiet"]
+        subprocess.run([*command, "--dest", folder, *BUILD_TOOLS], check=True)
+
+    name = storage.digest(BUILD_TOOLS, sys.version_info[:2])
+    return storage.fill_once(storage.cache_folder() / "test-wheels" / name, download)
+
+
+@pytest.fixture
+def index(tmp_path, build_tools):
+    """A default index with the build tools, and a PyTorch index with torch 2.13.0+cpu."""
+    with Index(tmp_path / "index") as server:
+        server.default.mkdir(parents=True)
+        for wheel in build_tools.glob("*.whl"):
+            (server.default / wheel.name).symlink_to(wheel)
+        stub_torch(server.variant("cpu"))
+        yield server
+
+
+@pytest.fixture
+def stub_env(index, tmp_path):
+    env = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
+    own = {
+        "TORCHWHEEL_CACHE_DIR": str(tmp_path / "cache"),
+        "UV_CACHE_DIR": str(tmp_path / "uv-cache"),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_HTTP_RETRIES": "0",
+        "NO_PROXY": "127.0.0.1",
+    }
+    return env | own | index.environ()
+
+
+@pytest.fixture
+def project(tmp_path, stub_env):
+    """Builds in a second or two. For the tool's logic."""
+    return Project(tmp_path / "project", stub_env).write(QUICK)
+
+
+@pytest.fixture
+def cmake_project(tmp_path, stub_env):
+    """The same through scikit-build-core, CMake and ninja."""
+    return Project(tmp_path / "project", stub_env).write(CMAKE)
+
+
+@pytest.fixture(scope="session")
+def real_env():
+    """The user's caches and mirror. PyTorch's index is named only if nothing else has a torch."""
+    wheelhouses = IndexSettings.from_environment().wheelhouses
+    has_cpu_torch = any(any(Path(house).glob("torch-2.13.0+cpu-*")) for house in wheelhouses)
+    index = os.environ.get("TORCHWHEEL_TORCH_INDEX")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("CUDA")}
+    return env | {
+        "TORCHWHEEL_TORCH_INDEX": index or ("pypi" if has_cpu_torch else DEFAULT_TORCH_INDEX),
+        "UV_PYTHON_DOWNLOADS": "never",
+    }
