@@ -79,7 +79,8 @@ class Staged {
 
   void* data() const { return used().data; }
 
-  Rows rows() const { return {data(), *outer_stride()}; }
+  // A lone row has no stride to speak of, and zero suits every test of alignment.
+  Rows rows() const { return {data(), count(operand_, 0, middle_) > 1 ? *outer_stride() : 0}; }
 
   Heads heads(int64_t head_size) const {
     if (is_empty(operand_)) return {};

@@ -46,7 +46,7 @@ Tensor silu_and_mul(const Tensor& x_) {
   const Operand x("x", x_);
   const DType dtype = check_silu_and_mul(x);
   std::vector<int64_t> shape = x.shape();
-  shape.back() /= 2;
+  shape.at(x.dim - 1) /= 2;
   const Operand out = allocate(x, shape);
   if (is_empty(out)) return out.tensor;
 

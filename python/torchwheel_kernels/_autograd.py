@@ -1,7 +1,7 @@
 """Keeps autograd right: gradients for the ops that allocate, guards for those that write in place.
 
 This is in Python because the stable ABI cannot see `requires_grad` or a version counter. None of
-it runs for tensors that were made under `torch.inference_mode()`.
+it runs under `torch.inference_mode()`, for tensors that were made there.
 """
 
 from typing import Protocol, cast

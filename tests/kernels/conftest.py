@@ -32,6 +32,7 @@ def _seed():
 def gpu():
     if reason := why_no_cuda():
         pytest.skip(reason)
+    torch.cuda.manual_seed_all(0)
     return "cuda"
 
 
