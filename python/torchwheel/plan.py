@@ -23,6 +23,7 @@ class Cell:
     torch: TorchBuild
     python: str
     project: Project
+    parent: Project | None = None
 
     @property
     def group(self) -> str:
@@ -101,13 +102,7 @@ def load_plan(root: Path) -> Plan:
     """Read and check the configuration in `root`. Raises ConfigError with every mistake."""
     problems: list[Problem] = []
     config = read_config(root, problems)
-    cells = [
-        Cell(target, TorchBuild(release, target.variant), python, project)
-        for target in config.targets
-        for project in [_project_of(target, config, problems)]
-        for release in target.torch
-        for python in target.python
-    ]
+    cells = [cell for target in config.targets for cell in _cells_of(target, config, problems)]
     problems += _floors_above_torch(cells, config)
     problems += _name_clashes(cells, config)
     problems += _pins_that_admit_no_cell(cells, config)
@@ -116,13 +111,20 @@ def load_plan(root: Path) -> Plan:
     return Plan(config, tuple(cells))
 
 
-def _project_of(target: Target, config: Config, problems: list[Problem]) -> Project:
-    pyproject = target.pyproject or default_pyproject(target.source, target.variant)
-    try:
-        return read_project(target.source, pyproject)
-    except ValueError as error:
-        problems.append(Problem(os.path.relpath(pyproject or "", config.root), "", str(error)))
-        return Project(target.source)
+def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterator[Cell]:
+    def read(folder: Path, chosen: Path | None = None) -> Project:
+        pyproject = chosen or default_pyproject(folder, target.variant)
+        try:
+            return read_project(folder, pyproject)
+        except ValueError as error:
+            problems.append(Problem(os.path.relpath(pyproject or "", config.root), "", str(error)))
+            return Project(folder)
+
+    project = read(target.source, target.pyproject)
+    parent = read(target.parent) if target.parent else None
+    for release in target.torch:
+        for python in target.python:
+            yield Cell(target, TorchBuild(release, target.variant), python, project, parent)
 
 
 def _problem(config: Config, cell: Cell, key: str, message: str) -> Problem:
@@ -157,19 +159,26 @@ def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Prob
     """A pin that no user of its pyproject meets is stale, and rewriting it would hide that."""
     users: dict[tuple[Path, str, str], list[Cell]] = {}
     for cell in cells:
-        declared = {
-            "build-system.requires": cell.project.build_requires,
-            "project.dependencies": cell.project.dependencies,
-        }
-        for key, requirements in declared.items():
-            for pin in filter(is_torch, requirements):
-                if cell.project.pyproject and cell.applies(pin):
-                    users.setdefault((cell.project.pyproject, key, pin), []).append(cell)
+        for declaration in _torch_pins(cell):
+            users.setdefault(declaration, []).append(cell)
     for (pyproject, key, pin), its_cells in users.items():
         builds = sorted({str(cell.torch) for cell in its_cells})
-        if not any(Requirement(pin).specifier.contains(b, prereleases=True) for b in builds):
-            message = (
-                f"{pin!r} admits none of the targets that use it ({', '.join(builds)}); "
-                f"change it, or `torch` in {config.file.name}"
-            )
-            yield Problem(os.path.relpath(pyproject, config.root), key, message)
+        if any(Requirement(pin).specifier.contains(build, prereleases=True) for build in builds):
+            continue
+        message = f"{pin!r} admits none of the targets that use it ({', '.join(builds)})"
+        if (extension := its_cells[0].project.declared_in) != pyproject:
+            message += f", so it cannot agree with {os.path.relpath(extension, config.root)}"
+        message += f"; change it, or `torch` in {config.file.name}"
+        yield Problem(os.path.relpath(pyproject, config.root), key, message)
+
+
+def _torch_pins(cell: Cell) -> Iterator[tuple[Path, str, str]]:
+    """Each requirement on torch that holds for the cell, after its file and key."""
+    for project in filter(None, (cell.project, cell.parent)):
+        declared = {
+            "build-system.requires": project.build_requires,
+            "project.dependencies": project.dependencies,
+        }
+        for key, requirements in declared.items():
+            pins = filter(cell.applies, filter(is_torch, requirements))
+            yield from ((project.declared_in, key, pin) for pin in pins)

@@ -34,8 +34,8 @@ class Project:
         return self.backend == "scikit_build_core.build"
 
     @property
-    def is_buildable(self) -> bool:
-        return self.pyproject is not None or (self.folder / "setup.py").is_file()
+    def declared_in(self) -> Path:
+        return self.pyproject or self.folder / "setup.py"
 
 
 def is_torch(requirement: str) -> bool:

@@ -28,11 +28,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     plan = load_plan(Path.cwd())
     cells = plan.select(arguments.cells)
-    if unbuildable := [cell.project for cell in cells if not cell.project.is_buildable]:
-        raise UsageError(
-            f"{unbuildable[0].folder} has no pyproject.toml and no setup.py",
-            fix="set `source` to the extension's folder, or `pyproject` to its pyproject",
-        )
+    for project in (p for cell in cells for p in (cell.project, cell.parent) if p):
+        if not project.declared_in.is_file():
+            raise UsageError(
+                f"{project.folder} has no pyproject.toml and no setup.py",
+                fix="correct `source`, `pyproject` or `parent`",
+            )
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     with show_progress(verbose=arguments.verbose) as progress:
         jobs = arguments.jobs or _inherited_jobs()

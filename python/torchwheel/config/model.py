@@ -41,6 +41,7 @@ class Target:
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())
     test_command: tuple[str, ...] = _key(values.command, ())
+    parent: Path | None = _key(values.folder, path=True)
     destination: str = _key(values.one_of("pypi", "index"), "pypi")
 
     @property
