@@ -31,7 +31,7 @@ class Target:
     pyproject: Path | None = _key(values.file, path=True)
     suffix: str | None = _key(values.suffix, target_only=True)
     stable_abi: Version | None = _key(values.stable_abi)
-    toolchain: str = _key(values.one_of("host"), "host")
+    toolchain: str = _key(values.one_of("managed", "host"), "managed")
     archs: tuple[Arch, ...] = _key(values.archs, ())
     env: Mapping[str, str] = _key(values.environment, {})
     config_settings: Mapping[str, str | list[str]] = _key(values.config_settings, {})

@@ -48,11 +48,10 @@ def compile_wheel(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs
 
 
 def _environment(job: Job, venv: Venv, toolchain: Toolchain, build_folder: Path) -> dict[str, str]:
-    env = venv.environ() | job.variables() | toolchain.environ()
-    nvcc_folder = toolchain.toolkit.nvcc.parent if toolchain.toolkit else None
+    env = toolchain.applied_to(venv.environ() | job.variables())
     torch_cmake = venv.site_packages / "torch" / "share" / "cmake"
     env |= {
-        "PATH": environ.search_path(venv.bin, nvcc_folder, env["PATH"]),
+        "PATH": environ.search_path(venv.bin, env["PATH"]),
         "CMAKE_PREFIX_PATH": environ.search_path(torch_cmake, env.get("CMAKE_PREFIX_PATH")),
         "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         "DIST_EXTRA_CONFIG": str(_setuptools_config(job, build_folder)),

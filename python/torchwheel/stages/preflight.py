@@ -71,7 +71,8 @@ def _a_kernel_compiles(job: Job, toolchain: Toolchain, toolkit: Toolkit) -> None
     tried = {archs[0].sm, *(arch.sm for arch in archs if arch.suffix)}
     codes = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in sorted(tried)]
     command = [str(toolkit.nvcc), "-ccbin", str(toolchain.compiler.cxx), *codes, "-c", "trial.cu"]
-    done = job.runner.run(command, env=environ.inherited() | job.variables(), cwd=trial)
+    env = toolchain.applied_to(environ.inherited() | job.variables())
+    done = job.runner.run(command, env=env, cwd=trial)
     if not done.ok:
         problem = f"nvcc {toolkit.version} cannot compile an empty kernel with {toolchain.compiler}"
         raise diagnose(problem, done, fix=_replace(toolkit))

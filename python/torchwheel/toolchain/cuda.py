@@ -1,38 +1,59 @@
 """A CUDA toolkit put together in the cache: nvcc, and the very libraries that torch brings."""
 
 import importlib.metadata
+import os
 import re
+import shutil
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel import storage
-from torchwheel.errors import BuildError
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
+from torchwheel.toolchain.conda import Packages, toolchains_folder
 from torchwheel.toolchain.model import Toolkit
 
 _FIRST_NVCC_ON_PYPI = 13
+_PROFILE = """\
+TOP = $(_HERE_)/..
+CICC_PATH = $(TOP)/nvvm/bin
+NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
+PATH += $(CICC_PATH):$(_HERE_):
+INCLUDES += "-I$(TOP)/include" $(_SPACE_)
+LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib/stubs" "-L$(TOP)/lib"
+"""
+
+
+def conda_packages(cuda: Version) -> Packages | None:
+    """None if the package index has this nvcc."""
+    return Packages.pinned("nvcc", cuda=cuda) if cuda.major < _FIRST_NVCC_ON_PYPI else None
+
+
+def requirements(cuda: Version) -> list[str]:
+    if packages := conda_packages(cuda):
+        return list(packages.specs)
+    # Only this package keeps the parts in step: nvidia-cuda-nvcc alone takes the newest nvvm.
+    return [f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={cuda}.*"]
 
 
 def install_toolkit(job: Job, build_env: Venv) -> Toolkit:
     cuda = job.cell.torch.variant.cuda
     assert cuda
-    if cuda.major < _FIRST_NVCC_ON_PYPI:
-        raise BuildError(
-            f"the package index has no nvcc for CUDA {cuda}",
-            fix=f"set CUDA_HOME to a CUDA {cuda} toolkit",
-        )
-    libraries = _nvidia_pins(build_env)
-    folder = storage.cache_folder() / "toolchains" / f"cuda-{cuda}-{storage.digest(libraries)}"
+    libraries, packages = _nvidia_pins(build_env), conda_packages(cuda)
+    key = storage.digest(requirements(cuda), libraries)
+    folder = toolchains_folder() / f"cuda-{cuda}-{key}"
     home = folder / "nvidia" / f"cu{cuda.major}"
 
     def fill(_: Path) -> None:
-        job.say(f"installing nvcc {cuda} into {folder}")
         install = ["pip", "install", "--python", str(build_env.python), "--target", str(folder)]
         problem = f"the CUDA {cuda} toolkit could not be installed"
-        job.uv.check(problem, [*install, _compiler_requirement(cuda)])
+        if packages:
+            _rearrange(packages.install(job), home)
+        else:
+            job.say(f"installing nvcc {cuda} into {folder}")
+            job.uv.check(problem, [*install, *requirements(cuda)])
         if libraries:
             job.uv.check(problem, [*install, "--no-deps", *libraries])
         _complete(home, folder / "nvidia")
@@ -41,9 +62,12 @@ def install_toolkit(job: Job, build_env: Venv) -> Toolkit:
     return Toolkit.at(home, home / "bin" / "nvcc")
 
 
-def _compiler_requirement(cuda: Version) -> str:
-    # Only this package keeps the parts in step: nvidia-cuda-nvcc alone takes the newest nvvm.
-    return f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={cuda}.*"
+def _rearrange(prefix: Path, home: Path) -> None:
+    """Lay conda's toolkit out as the wheels are, with one folder that build tools call its home."""
+    (target,) = (prefix / "targets").iterdir()
+    for part in (prefix / "bin", prefix / "nvvm", target / "include", target / "lib"):
+        shutil.copytree(part, home / part.name, symlinks=True, copy_function=os.link)
+    storage.write_atomically(home / "bin" / "nvcc.profile", _PROFILE)
 
 
 def _nvidia_pins(venv: Venv) -> list[str]:

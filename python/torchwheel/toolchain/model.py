@@ -1,7 +1,9 @@
 """Compilers, as they describe themselves."""
 
+import platform
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +12,13 @@ from packaging.version import Version
 from torchwheel import environ
 from torchwheel.errors import BuildError
 from torchwheel.process import query
+
+# Each of these would bring a part of the machine's own toolchain into a managed build.
+_MACHINE_TOOLS = re.compile(
+    r"CC|CXX|CPP|AR|AS|LD|NM|RANLIB|STRIP|OBJCOPY|LD(CXX)?SHARED|GCC_EXEC_PREFIX|COMPILER_PATH"
+    r"|CUDA(CXX|HOSTCXX|_HOME|_PATH|_ROOT|_BIN_PATH|_INC_PATH|_LIB_PATH|_NVCC_EXECUTABLE)"
+    r"|CUDA_TOOLKIT_ROOT\w*|CUDAToolkit_ROOT|NVCC_CCBIN|PYTORCH_NVCC"
+)
 
 
 def _ask(program: Path, option: str) -> str:
@@ -58,6 +67,11 @@ class Toolkit:
             raise BuildError(f"{nvcc} gives no version", evidence=banner, fix="name an nvcc")
         return cls(home, nvcc, Version(number[1] + (number[2] or "")), chosen_by)
 
+    @property
+    def takes_seed(self) -> bool:
+        """Whether it has `--frandom-seed`, without which no two compiles give the same bytes."""
+        return self.version >= Version("12.9")
+
     def gpus(self) -> list[str]:
         """The compute capabilities that it compiles for, such as `9.0`."""
         codes = re.findall(r"^sm_(\d+)(\d)$", _ask(self.nvcc, "--list-gpu-code"), re.MULTILINE)
@@ -82,10 +96,24 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Everything that compiles one cell."""
+    """Everything that compiles one cell. Only a managed one has `programs` and `variables`."""
 
     compiler: Compiler
     toolkit: Toolkit | None
+    programs: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def platform_tag(self) -> str:
+        """The tag that it promises, or `auto` for whichever one a wheel earns."""
+        return f"manylinux_2_28_{platform.machine()}" if self.programs else "auto"
+
+    def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
+        """That environment, changed so that a build finds this toolchain and no other."""
+        kept = {k: v for k, v in env.items() if not (self.programs and _MACHINE_TOOLS.fullmatch(k))}
+        nvcc_folder = self.toolkit.nvcc.parent if self.toolkit else None
+        path = environ.search_path(self.programs, nvcc_folder, env.get("PATH"))
+        return kept | self.environ() | {"PATH": path}
 
     def environ(self) -> dict[str, str]:
         """The variables by which CMake, `find_package(Torch)` and setuptools find it."""
@@ -95,7 +123,7 @@ class Toolchain:
             env |= dict.fromkeys(homes, self.toolkit.home)
             env |= {"CUDACXX": self.toolkit.nvcc, "CUDAHOSTCXX": self.compiler.cxx}
             env |= {"NVCC_CCBIN": self.compiler.cxx, "CUDA_NVCC_EXECUTABLE": self.toolkit.nvcc}
-        return {name: str(path) for name, path in env.items()}
+        return {name: str(path) for name, path in env.items()} | dict(self.variables)
 
     def __str__(self) -> str:
         return str(self.compiler) + (f", nvcc {self.toolkit.version}" if self.toolkit else "")

@@ -36,7 +36,7 @@ def repair_wheel(job: Job, compiled: Path, toolchain: Toolchain) -> Wheel:
 
     _run_tool(job, "wheel", "pack", tree, "--dest-dir", folder)
     (packed,) = folder.glob("*.whl")
-    return _tag_and_vendor(job, packed, search_folders)
+    return _tag_and_vendor(job, packed, search_folders, toolchain.platform_tag)
 
 
 def _torch_requirement(job: Job, tree: Path) -> str:
@@ -52,13 +52,13 @@ def _torch_requirement(job: Job, tree: Path) -> str:
     return cell.torch_requirement
 
 
-def _tag_and_vendor(job: Job, wheel: Path, search_folders: list[str]) -> Wheel:
+def _tag_and_vendor(job: Job, wheel: Path, search_folders: list[str], tag: str) -> Wheel:
     provided = [pattern for provider in Provider for pattern in provider.patterns]
     excludes = [f"--exclude={pattern}" for pattern in (*provided, *job.cell.target.no_vendor)]
     output = wheel.parent / "final"
     libraries = environ.search_path(*search_folders, job.cell.target.env.get("LD_LIBRARY_PATH"))
     arguments = ["repair", "--only-plat", *excludes, "--wheel-dir", str(output), str(wheel)]
-    _run_tool(job, "auditwheel", *arguments, AUDITWHEEL_LD_LIBRARY_PATH=libraries)
+    _run_tool(job, "auditwheel", *arguments, f"--plat={tag}", AUDITWHEEL_LD_LIBRARY_PATH=libraries)
     (final,) = output.glob("*.whl")
     return Wheel.read(final)
 
