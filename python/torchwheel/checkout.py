@@ -11,6 +11,7 @@ from torchwheel.process import query
 from torchwheel.storage import WORK_FOLDER
 
 _LITTER = {".git", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_SUBMODULE_MODE = "160000"
 
 
 def git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
@@ -29,6 +30,7 @@ class Checkout:
     top: Path
     files: tuple[str, ...]
     is_git: bool
+    submodules: tuple[str, ...] = ()  # those that are checked out, at any depth
 
     @classmethod
     def scan(cls, root: Path, source: Path) -> Self:
@@ -38,8 +40,19 @@ class Checkout:
         top = repository or folder
         names = _git_files(top) if repository else _walk(top, "")
         dist = os.path.relpath(root / "dist", top) + "/"
-        files = {n for n in names if not n.startswith(dist) and WORK_FOLDER not in n.split("/")}
-        return cls(top, tuple(sorted(files)), repository is not None)
+        kept = {n for n in names if not n.startswith(dist) and WORK_FOLDER not in n.split("/")}
+        files = sorted(name for name in kept if not name.endswith("/"))
+        submodules = sorted(name.removesuffix("/") for name in kept if name.endswith("/"))
+        return cls(top, tuple(files), repository is not None, tuple(submodules))
+
+    def absent_submodules(self) -> list[str]:
+        """Those that git knows of and that are not checked out."""
+        absent = []
+        for place in ("", *self.submodules) if self.is_git else ():
+            entries = (git(self.top / place, "ls-files", "-z", "--stage") or "").split("\0")
+            links = [e.partition("\t")[2] for e in entries if e.startswith(_SUBMODULE_MODE)]
+            absent += [str(Path(place, name)) for name in links]
+        return [name for name in absent if name not in self.submodules]
 
 
 def _repository_of(folder: Path) -> Path | None:
@@ -51,6 +64,7 @@ def _repository_of(folder: Path) -> Path | None:
 
 
 def _git_files(folder: Path, prefix: str = "") -> Iterator[str]:
+    """The files, and with a slash at its end each repository inside this one."""
     listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or ""
     for name in filter(None, listing.split("\0")):
         path = folder / name
@@ -58,7 +72,8 @@ def _git_files(folder: Path, prefix: str = "") -> Iterator[str]:
             if "__pycache__/" not in name:
                 yield prefix + name
         elif (path / ".git").exists():  # a submodule, or a repository that is not one yet
-            yield from _git_files(path, f"{prefix}{name.rstrip('/')}/")
+            yield (inner := f"{prefix}{name.rstrip('/')}/")
+            yield from _git_files(path, inner)
 
 
 def _walk(folder: Path, prefix: str) -> Iterator[str]:

@@ -20,7 +20,7 @@ def rewrite_metadata(tree: Path, cell: Cell, torch_requirement: str) -> tuple[Pa
     fields = re.split(r"\n(?![ \t])", head.rstrip("\n"))  # an indented line continues a field
 
     def values(key: str) -> list[str]:
-        return [field.partition(":")[2].strip() for field in fields if field.startswith(f"{key}:")]
+        return [field.partition(":")[2].strip() for field in fields if _is_named(field, key)]
 
     built_name = values("Name")[0]
     name, version = cell.rename(built_name), _version(Version(values("Version")[0]), cell)
@@ -29,12 +29,12 @@ def rewrite_metadata(tree: Path, cell: Cell, torch_requirement: str) -> tuple[Pa
     for_extras = [text for text in requires if is_torch(text) and "extra" in text.partition(";")[2]]
     requires = with_torch([t for t in requires if t not in for_extras], torch_requirement)
 
-    replaced = ("Metadata-Version:", "Name:", "Version:", "Requires-Dist:")
+    replaced = ("Metadata-Version", "Name", "Version", "Requires-Dist")
     lines = [
         f"Metadata-Version: {values('Metadata-Version')[0]}",
         f"Name: {name}",
         f"Version: {version}",
-        *(field for field in fields if not field.startswith(replaced)),
+        *(field for field in fields if not _is_named(field, *replaced)),
         *(f"Requires-Dist: {text}" for text in (*requires, *for_extras)),
     ]
     metadata.write_text("\n".join(lines) + f"\n\n{description}", encoding="utf-8")
@@ -43,6 +43,10 @@ def rewrite_metadata(tree: Path, cell: Cell, torch_requirement: str) -> tuple[Pa
     for data in tree.glob("*.data"):
         data.rename(tree / f"{stem}.data")
     return dist_info.rename(tree / f"{stem}.dist-info"), name, version
+
+
+def _is_named(field: str, *keys: str) -> bool:
+    return field.partition(":")[0].lower() in map(str.lower, keys)
 
 
 def _version(built: Version, cell: Cell) -> str:

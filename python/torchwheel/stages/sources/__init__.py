@@ -23,7 +23,12 @@ def stage_sources(job: Job, checkout: Checkout) -> Path:
             f"git ignores everything in {project.folder}, so there is nothing to build",
             fix="take the folder out of .gitignore, or put torchwheel.toml inside it",
         )
+    if absent := checkout.absent_submodules():
+        job.say(
+            f"the submodule {', '.join(absent)} is not checked out; if the build needs it, run "
+            "`git submodule update --init --recursive`"
+        )
     mirror(checkout, tree, rewritten)
     if checkout.is_git:
-        lend_history(checkout, tree, list(rewritten))
+        lend_history(checkout, tree, rewritten)
     return tree / folder

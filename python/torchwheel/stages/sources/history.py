@@ -1,25 +1,76 @@
-"""Let a build in the staged tree ask git for its version, and get the checkout's answer."""
+"""Let a build in the staged tree ask git for its version, and get the checkout's answer.
 
+Each repository gets a stand-in that borrows its objects and settings and has a copy of its refs
+and index. It shares nothing that can be written, because builds also run the likes of
+`git submodule update`, which would otherwise point the user's submodule at the staged tree.
+"""
+
+import os
+import re
 import shutil
+from collections.abc import Container
 from pathlib import Path
 
 from torchwheel import storage
 from torchwheel.checkout import Checkout, git
 
+_CONFIG = """\
+[include]
+\tpath = "{original}"
+[core]
+\trepositoryformatversion = 1
+\tbare = false
+\tfsmonitor = false
+\tsparseCheckout = false
+[extensions]
+\tobjectformat = {object_format}
+"""
 
-def lend_history(checkout: Checkout, tree: Path, rewritten: list[str]) -> None:
-    """Make `tree` a worktree that the repository does not know of: its refs, but an own index."""
-    places = git(checkout.top, "rev-parse", "--git-dir", "--git-common-dir") or ""
-    own, common = (checkout.top / line for line in places.splitlines())
-    lent = storage.emptied(tree / ".git")
-    (lent / "commondir").write_text(f"{common}\n", encoding="utf-8", errors="surrogateescape")
-    for state in (own / "HEAD", *own.glob("index"), *own.glob("sharedindex.*")):
+
+def lend_history(checkout: Checkout, tree: Path, rewritten: Container[str]) -> None:
+    """`rewritten` names the files that staging has replaced."""
+    staged = {*checkout.files, *checkout.submodules}
+    for place in (*checkout.submodules, ""):
+        original, copy = checkout.top / place, tree / place
+        _make_stand_in(original, storage.emptied(copy / ".git"))
+        # What staging changed or left out must not make the version a dirty one.
+        untouched = _listed(original) - _listed(original, "--modified")
+        differing = [
+            name
+            for name in sorted(untouched)
+            for in_tree in [str(Path(place, name))]
+            if in_tree not in staged or in_tree in rewritten or (original / name).is_symlink()
+        ]
+        git(copy, "update-index", "--skip-worktree", "-z", "--stdin", stdin="\0".join(differing))
+        git(copy, "update-index", "-q", "--refresh")  # `git diff-index` trusts the timestamps
+
+
+def _listed(repository: Path, *options: str) -> set[str]:
+    return set((git(repository, "ls-files", "-z", *options) or "").split("\0")) - {""}
+
+
+def _make_stand_in(repository: Path, lent: Path) -> None:
+    def ask(*arguments: str) -> str:
+        return (git(repository, *arguments) or "").removesuffix("\n")
+
+    own = repository / ask("rev-parse", "--git-dir")
+    common = repository / ask("rev-parse", "--git-common-dir")
+    branch = ask("symbolic-ref", "--quiet", "HEAD")
+    excluded = storage.read_stamp(common / "info" / "exclude") or ""
+    texts = {
+        "HEAD": f"ref: {branch}\n" if branch else ask("rev-parse", "HEAD") + "\n",
+        "config": _CONFIG.format(
+            original=re.sub(r'["\\]', r"\\\g<0>", str(common / "config")),
+            object_format=ask("config", "--local", "extensions.objectformat") or "sha1",
+        ),
+        "packed-refs": git(repository, "for-each-ref", "--format=%(objectname) %(refname)") or "",
+        "objects/info/alternates": f"{common / 'objects'}\n",
+        # Staging gives a pyproject.toml even to a project that has only a cpu and cuda pair.
+        "info/exclude": f"{excluded}\npyproject.toml\n",
+    }
+    (lent / "refs").mkdir()
+    for name, text in texts.items():
+        (lent / name).parent.mkdir(parents=True, exist_ok=True)
+        (lent / name).write_bytes(os.fsencode(text))
+    for state in (*own.glob("index"), *own.glob("sharedindex.*"), *common.glob("shallow")):
         shutil.copyfile(state, lent / state.name)
-    if (own / "reftable").is_dir():
-        shutil.copytree(own / "reftable", lent / "reftable")
-    # What staging changed or left out must not make the version a dirty one.
-    tracked = set((git(checkout.top, "ls-files", "-z") or "").split("\0")) - {""}
-    edited = set((git(checkout.top, "diff", "--name-only", "-z") or "").split("\0"))
-    differing = (tracked - set(checkout.files)) | tracked.intersection(rewritten)
-    names = "\0".join(sorted(differing - edited))
-    git(tree, "update-index", "--skip-worktree", "-z", "--stdin", stdin=names)
