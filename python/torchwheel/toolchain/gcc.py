@@ -12,6 +12,8 @@ from torchwheel.process import Runner
 from torchwheel.toolchain.baseline import make_baseline
 from torchwheel.toolchain.conda import HERE, Packages
 
+GLIBC = "2.28"
+
 
 @dataclass(frozen=True)
 class Gcc:
@@ -26,6 +28,11 @@ class Gcc:
     @property
     def sysroot(self) -> Path:
         return self.prefix / self.triplet / "sysroot"
+
+    @property
+    def loader(self) -> Path:
+        """The program that starts another under the sysroot's glibc."""
+        return self.sysroot / "lib64" / f"ld-{GLIBC}.so"
 
     @property
     def support(self) -> Path:

@@ -1,13 +1,15 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from torchwheel.diagnosis import diagnose
 from torchwheel.install.source import Source
 from torchwheel.job import Job
 from torchwheel.project import is_torch
-from torchwheel.stages.smoke.layout import import_roots, submodules
+from torchwheel.stages.smoke import old_system
+from torchwheel.stages.smoke.layout import import_roots, own_libraries, submodules
 from torchwheel.stages.smoke.trial import Trial
 from torchwheel.wheels import Wheel
 
@@ -17,7 +19,7 @@ def smoke_test(job: Job, wheel: Wheel, source: Source) -> None:
     target = job.cell.target
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
         trial = _install(job, wheel, source, "smoke-env", Path(elsewhere))
-        imported, has_gpu = _exercise(trial)
+        imported, has_gpu = _exercise(trial, on_old_system=target.toolchain == "managed")
         if target.test_command and imported:
             _run_tests(trial)
         elif target.test_command:
@@ -31,7 +33,7 @@ def smoke_test(job: Job, wheel: Wheel, source: Source) -> None:
 def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
     """The same on the oldest torch that the wheel admits, without the project's test suite."""
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
-        _exercise(_install(job, wheel, source, "floor-env", Path(elsewhere)))
+        _exercise(_install(job, wheel, source, "floor-env", Path(elsewhere)), on_old_system=False)
 
 
 def _install(job: Job, wheel: Wheel, source: Source, name: str, cwd: Path) -> Trial:
@@ -42,19 +44,33 @@ def _install(job: Job, wheel: Wheel, source: Source, name: str, cwd: Path) -> Tr
     return Trial(job, wheel, venv, cwd)
 
 
-def _exercise(trial: Trial) -> tuple[bool, bool]:
-    """Returns whether the package could be imported here, and whether there is a GPU."""
-    job, wheel = trial.job, trial.wheel
-    imported = [trial.import_first(root, submodules(wheel, root)) for root in import_roots(wheel)]
-    has_gpu = trial.load_libraries()
-    if (script := job.cell.target.smoke) and all(imported):
-        done = trial.run([trial.venv.python, script])
-        if not done.ok:
-            raise diagnose(f"the smoke script {script.name} failed", done)
+def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
+    """Returns whether the package could be imported here, and whether there is a GPU.
+
+    Most of each probe's time goes into importing torch, so they run side by side. They are judged
+    in a fixed order, so that one fault always gives one message.
+    """
+    job, wheel, script = trial.job, trial.wheel, trial.job.cell.target.smoke
+    with ThreadPoolExecutor() as pool:
+        imports = {
+            root: pool.submit(trial.probe, "imports", {"modules": [root, *submodules(wheel, root)]})
+            for root in import_roots(wheel)
+        }
+        loads = pool.submit(trial.probe, "libraries", {"libraries": own_libraries(wheel)}, script)
+        old = pool.submit(old_system.probe, trial) if on_old_system else None
+
+    imported = [trial.judge_imports(root, probe.result().answer) for root, probe in imports.items()]
+    loaded = loads.result()
+    trial.judge_libraries(loaded.answer)
+    if script and all(imported):
+        if not loaded.done.ok:
+            raise diagnose(f"the smoke script {script.name} failed", loaded.script)
         job.checks.passed.append("smoke script")
     elif script:
         job.checks.skipped.append("smoke script (the package needs the GPU driver)")
-    return all(imported), has_gpu
+    if old:
+        old_system.judge(trial, old.result(), has_gpu=loaded.answer["gpu"])
+    return all(imported), loaded.answer["gpu"]
 
 
 def _run_tests(trial: Trial) -> None:

@@ -1,43 +1,90 @@
 """Run the probes in a venv that has the wheel, and judge what they saw."""
 
 import json
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from torchwheel import storage
 from torchwheel.diagnosis import diagnose, explain
 from torchwheel.errors import BuildError
 from torchwheel.facts import Provider
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.process import Command, Completed
-from torchwheel.stages.smoke.layout import import_roots, own_libraries
+from torchwheel.stages.smoke.layout import import_roots
 from torchwheel.wheels import Wheel
 
 _INSIDE = Path(__file__).parent / "inside"
 
 
 @dataclass(frozen=True)
+class Probe:
+    """A finished probe. `written` is None if its process ended before it could answer."""
+
+    task: str
+    done: Completed
+    written: dict[str, Any] | None
+    ran_script: bool
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        if self.written is None or not (self.done.ok or self.ran_script):
+            steps = [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
+            step = steps[-1] if steps else self.task
+            raise diagnose(f"the process ends during `{step}`", self.done)
+        return self.written
+
+    @property
+    def script(self) -> Completed:
+        """The smoke script's part of the process."""
+        return replace(self.done, output=self.done.output.partition("> smoke script")[2].strip())
+
+
+@dataclass(frozen=True)
 class Trial:
-    """A wheel, installed in `venv`, to be run from the empty folder `cwd`."""
+    """A wheel, installed in `venv`, to be run from empty folders under `cwd`."""
 
     job: Job
     wheel: Wheel
     venv: Venv
     cwd: Path
 
-    def run(self, command: Command) -> Completed:
+    def run(self, command: Command, **more: str) -> Completed:
         """Run a command for which the wheel's packages come from the venv, whatever sys.path is."""
         tops = sorted({root.partition(".")[0] for root in import_roots(self.wheel)})
-        guard = {"PYTHONPATH": str(_INSIDE / "guard"), "TORCHWHEEL_PACKAGES": " ".join(tops)}
+        guard = {
+            "PYTHONPATH": str(_INSIDE / "guard"),
+            "TORCHWHEEL_PACKAGES": " ".join(tops),
+            "TORCHWHEEL_SITE_PACKAGES": str(self.venv.site_packages),
+        }
         # A library path that the build was given would stand in for what users lack.
         told = {k: v for k, v in self.job.variables().items() if k != "LD_LIBRARY_PATH"}
-        return self.job.runner.run(command, env=self.venv.environ() | told | guard, cwd=self.cwd)
+        env = self.venv.environ() | told | guard | more
+        return self.job.runner.run(command, env=env, cwd=Path(tempfile.mkdtemp(dir=self.cwd)))
 
-    def import_first(self, root: str, submodules: list[str]) -> bool:
-        """Import a package before torch, then its submodules. False if it needs the driver."""
+    def probe(
+        self,
+        task: str,
+        arguments: Mapping[str, Iterable[object]],
+        script: Path | None = None,
+        python: Command = (),
+        **env: str,
+    ) -> Probe:
+        """Several may run at once: it records nothing, and raises nothing about the wheel."""
+        folder = Path(tempfile.mkdtemp(dir=self.cwd))
+        request, answer = folder / "request", folder / "answer"
+        texts = {name: list(map(str, values)) for name, values in arguments.items()}
+        request.write_text(json.dumps(texts), encoding="utf-8")
+        command = [*(python or [self.venv.python]), _INSIDE / "probe.py", task, request, answer]
+        done = self.run([*command, script] if script else command, **env)
+        return Probe(task, done, json.loads(storage.read_stamp(answer) or "null"), bool(script))
+
+    def judge_imports(self, root: str, seen: dict[str, Any]) -> bool:
+        """A package imported before torch, then its submodules. False if it needs the driver."""
         checks, tops = self.job.checks, [root.partition(".")[0], "torch"]
-        seen = self._probe("imports", modules=[root, *submodules])
         package, *rest = seen["imports"]
         if self._needs_driver(package):
             checks.skipped.append(f"import {root} (it needs the GPU driver)")
@@ -58,10 +105,8 @@ class Trial:
         checks.passed += [_count(imported, "submodule", "submodules")] * bool(imported)
         return True
 
-    def load_libraries(self) -> bool:
-        """Load each shared object in a process of its own. Returns whether there is a GPU."""
-        libraries = [str(library) for library in own_libraries(self.wheel)]
-        seen = self._probe("libraries", libraries=libraries)
+    def judge_libraries(self, seen: dict[str, Any]) -> None:
+        """Each shared object, loaded in a process of its own."""
         loaded = 0
         for load in seen["loads"]:
             if self._needs_driver(load):
@@ -73,17 +118,6 @@ class Trial:
                 loaded += 1
         if loaded:
             self.job.checks.passed.append(f"{_count(loaded, 'library', 'libraries')} loaded")
-        return bool(seen["gpu"])
-
-    def _probe(self, task: str, **arguments: object) -> dict[str, Any]:
-        request, answer = self.cwd / f"{task}.request", self.cwd / f"{task}.answer"
-        request.write_text(json.dumps(arguments), encoding="utf-8")
-        answer.unlink(missing_ok=True)
-        done = self.run([self.venv.python, _INSIDE / "probe.py", task, request, answer])
-        if not done.ok or not answer.exists():
-            steps = [line[2:] for line in done.output.splitlines() if line.startswith("> ")]
-            raise diagnose(f"the process ends during `{steps[-1] if steps else task}`", done)
-        return dict(json.loads(answer.read_text(encoding="utf-8")))
 
     def _needs_driver(self, attempt: dict[str, Any]) -> bool:
         absent = any(map(Provider.DRIVER.provides, attempt["absent_libraries"]))

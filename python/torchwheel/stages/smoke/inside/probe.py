@@ -1,6 +1,7 @@
 """Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
 
-Usage: probe.py imports|libraries REQUEST ANSWER, where both files hold JSON.
+Usage: probe.py TASK REQUEST ANSWER [SCRIPT], where the first two files hold JSON. The script runs
+once the answer is written, which saves it the seconds that importing torch takes.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ import importlib
 import json
 import os
 import re
+import runpy
 import sys
-import sysconfig
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from typing import Any
 
-SITE = Path(sysconfig.get_path("platlib"))
+SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
 
 
 def announce(step: str) -> None:
@@ -116,19 +117,56 @@ def load_in_child(library: str) -> dict[str, Any]:
         return outcome(library, text=f"{last_words}error: the process ended with status {status}")
 
 
+def has_gpu() -> bool:
+    """Asked in a fork, so that the script finds the driver untouched."""
+    torch = sys.modules["torch"]
+    if not torch.version.cuda:
+        return False
+    if not (child := os.fork()):
+        try:
+            os._exit(0 if torch.cuda.is_available() else 1)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
 def libraries(libraries: list[str]) -> dict[str, Any]:
     announce("import torch")
-    torch = importlib.import_module("torch")
-    loads = [load_in_child(library) for library in libraries]
-    return {"loads": loads, "gpu": bool(torch.version.cuda) and torch.cuda.is_available()}
+    importlib.import_module("torch")
+    return {"loads": [load_in_child(library) for library in libraries], "gpu": has_gpu()}
+
+
+def everything(modules: list[str], libraries: list[str]) -> dict[str, Any]:
+    """The short form of both other tasks, for a wheel that goes through those as well."""
+    attempts = []
+    for module in [*modules, "torch"]:
+        announce(f"import {module}")
+        attempts.append(attempt(module, importlib.import_module))
+    if not any(each["error"] for each in attempts):
+        attempts += [load_in_child(library) for library in libraries]
+    return {
+        "attempts": attempts,
+        "mapped": mapped_files(),
+        "libc": os.confstr("CS_GNU_LIBC_VERSION"),
+    }
+
+
+TASKS: dict[str, Callable[..., object]] = {
+    "imports": imports,
+    "libraries": libraries,
+    "everything": everything,
+}
 
 
 def main() -> None:
-    task, request, answer = sys.argv[1:]
+    task, request, answer, *script = sys.argv[1:]
     del sys.argv[1:], sys.path[0]
-    tasks: dict[str, Callable[..., object]] = {"imports": imports, "libraries": libraries}
-    result = tasks[task](**json.loads(Path(request).read_text(encoding="utf-8")))
+    result = TASKS[task](**json.loads(Path(request).read_text(encoding="utf-8")))
     Path(answer).write_text(json.dumps(result), encoding="utf-8")
+    if script:
+        announce("smoke script")
+        sys.path.insert(0, str(Path(script[0]).resolve().parent))
+        runpy.run_path(script[0], run_name="__main__")
 
 
 if __name__ == "__main__":

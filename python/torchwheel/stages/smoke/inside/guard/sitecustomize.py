@@ -7,11 +7,12 @@ script that lies beside the package. The tests would then pass without touching 
 from __future__ import annotations
 
 import os
+import site
 import sys
-import sysconfig
 from importlib.machinery import ModuleSpec, PathFinder
 
 PACKAGES = os.environ.get("TORCHWHEEL_PACKAGES", "").split()
+SITE = os.environ.get("TORCHWHEEL_SITE_PACKAGES", "")
 
 
 class InstalledFirst:
@@ -20,8 +21,10 @@ class InstalledFirst:
     @staticmethod
     def find_spec(name: str, *_: object) -> ModuleSpec | None:
         if name in PACKAGES:
-            return PathFinder.find_spec(name, [sysconfig.get_path("platlib")])
+            return PathFinder.find_spec(name, [SITE])
         return None
 
 
 sys.meta_path.insert(0, InstalledFirst)
+if os.environ.get("TORCHWHEEL_GLIBC"):  # that run's Python is not the venv's
+    site.addsitedir(SITE)
