@@ -20,7 +20,7 @@ register_sessions()
 def tests(session: nox.Session) -> None:
     """Run the tests, with the real cpu and cu130 builds. `-- tests/unit` takes seconds."""
     session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
-    session.run("pytest", *session.posargs)
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
 
 
 @nox.session

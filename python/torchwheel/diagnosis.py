@@ -1,5 +1,6 @@
 """From a failed command's output to its first real error, the cause and the remedy."""
 
+import itertools
 import re
 import signal
 from dataclasses import dataclass
@@ -100,7 +101,7 @@ _SIGNS = (
     ),
     _Sign(
         r"^CMake Error",
-        "CMake could not configure the project",
+        "CMake stopped at the place that it names",
         "correct what it names; files that git ignores are not part of the build",
     ),
     _Sign(
@@ -140,9 +141,6 @@ def _first_match(pattern: str, lines: list[str]) -> int | None:
 
 def _excerpt(lines: list[str], index: int) -> str:
     """A line, and the indented ones that continue it."""
-    excerpt = [lines[index]]
-    for line in lines[index + 1 : index + 1 + _CONTEXT_LINES]:
-        if line and not line[0].isspace():
-            break
-        excerpt.append(line)
-    return "\n".join(excerpt).strip()
+    following = filter(None, lines[index + 1 :])
+    continued = itertools.takewhile(lambda line: line[0].isspace(), following)
+    return "\n".join([lines[index], *itertools.islice(continued, _CONTEXT_LINES)]).strip()

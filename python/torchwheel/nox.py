@@ -34,7 +34,7 @@ def _register_build(plan: Plan, target: str) -> None:
         _run(session, plan, "build", *_arguments_for(session, plan, target))
 
     build.__doc__ = f"Build and check the {target} wheels. Cell ids and options go after --."
-    nox.session(name=f"build-{target}", python=False, default=False, tags=["build"])(build)
+    nox.session(name=f"build-{target}", python=False, tags=["build"])(build)
 
 
 def _arguments_for(session: nox.Session, plan: Plan, target: str) -> list[str]:

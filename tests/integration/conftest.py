@@ -9,7 +9,7 @@ import pytest
 
 from support.index import Index
 from support.projects import CMAKE, QUICK, Project
-from support.stubs import stub_torch
+from support.stubs import stub_toolkit, stub_torch
 from torchwheel import storage
 from torchwheel.install.settings import DEFAULT_TORCH_INDEX, IndexSettings
 
@@ -66,6 +66,14 @@ def stub_env(index, tmp_path):
 def project(tmp_path, stub_env):
     """Builds in a second or two. For the tool's logic."""
     return Project(tmp_path / "project", stub_env).write(QUICK)
+
+
+@pytest.fixture
+def cuda_project(project, index, tmp_path):
+    """The same for cu130, with a toolkit that only answers questions."""
+    stub_torch(index.variant("cu130"), variant="cu130")
+    project.env["CUDA_HOME"] = str(stub_toolkit(tmp_path / "cuda"))
+    return project.configure(target="cu130")
 
 
 @pytest.fixture

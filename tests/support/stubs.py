@@ -97,3 +97,21 @@ def stub_companion(folder, name, release, variant, *, label=..., requires=()):
     }
     version = f"{release}+{label}" if label else release
     return make_wheel(folder, name, version, files, requires=requires, tag=f"py3-none-{PLATFORM}")
+
+
+def script(path, body):
+    write_files(path.parent, {path.name: f"#!/bin/sh\n{body}\n"})
+    path.chmod(0o755)
+    return path
+
+
+def stub_toolkit(home, release="13.0", compiles="exit 0"):
+    """A CUDA toolkit that answers questions. `compiles` is what its nvcc does when given work."""
+    nvcc = f"""case "$1" in
+        --version) echo "Cuda compilation tools, release {release}, V{release}.88" ;;
+        --list-gpu-code) printf 'sm_%s\\n' 75 80 86 90 100 120 ;;
+        *) {compiles} ;;
+    esac"""
+    script(home / "bin/nvcc", nvcc)
+    files = {"include/crt/host_config.h": "#if __GNUC__ > 98\n", "lib64/libcudart.so": ""}
+    return write_files(home, files)

@@ -1,17 +1,16 @@
 """Venvs that hold one build of torch, and are kept for as long as that stays true."""
 
 import json
-import os
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from torchwheel import environ, storage
-from torchwheel.config.values import RUNNING_PYTHON
 from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
+from torchwheel.install.bytecode import share_bytecode
 from torchwheel.install.identify import build_in
+from torchwheel.install.pythons import find_python
 from torchwheel.install.request import VARIANT_BOUND, write_request
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
@@ -53,19 +52,23 @@ class Venv:
         """The environment for a command that runs in this venv."""
         env = environ.inherited()
         path = environ.search_path(self.bin, env.get("PATH"))
-        return env | {"PATH": path, "VIRTUAL_ENV": str(self.path), "PYTHONUTF8": "1"}
+        own = {"VIRTUAL_ENV": str(self.path), "PYTHONPYCACHEPREFIX": str(self._bytecode)}
+        return env | own | {"PATH": path, "PYTHONUTF8": "1"}
 
     def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
         """Make the venv hold torch, these requirements, and nothing else."""
-        interpreter = _find_python(self.python_version)
+        interpreter = find_python(self.python_version)
         source = (self.source.requirement, str(self.source), self.overrides)
         wanted = _State(storage.digest(self.path, interpreter, source), [*requirements])
         state = self._state()
         if state.identity != wanted.identity or not self.python.exists() or self._mismatch():
             self._create(interpreter)
-        elif wanted == (replace(state, added=[]) if keep_additions else state):
-            return
-        self._install(wanted, "--exact")
+            state = _State()
+        storage.remove(self._bytecode)
+        if wanted == (replace(state, added=[]) if keep_additions else state):
+            share_bytecode(self._bytecode, self.python, self.site_packages)
+        else:
+            self._install(wanted, "--exact")
 
     def add(self, requirements: Sequence[str]) -> None:
         """Install more, in one resolution with what is there, so that torch cannot move."""
@@ -85,6 +88,10 @@ class Venv:
     def _stamp(self) -> Path:
         """Absent while the venv is being changed, so an interrupted install is never trusted."""
         return self.path / "torchwheel-state.json"
+
+    @property
+    def _bytecode(self) -> Path:
+        return self.path / "bytecode"
 
     def _state(self) -> _State:
         try:
@@ -116,6 +123,7 @@ class Venv:
         )
         if error := self._mismatch():
             raise error
+        share_bytecode(self._bytecode, self.python, self.site_packages)
         self._save(state)
 
     def _mismatch(self) -> BuildError | None:
@@ -137,13 +145,3 @@ class Venv:
                     f"{wanted.variant} build",
                 )
         return None
-
-
-def _find_python(version: str) -> str:
-    """An interpreter's path, or else the bare version, for uv to find or download."""
-    if version == RUNNING_PYTHON:
-        return os.path.realpath(sys.executable)
-    from python_discovery import get_interpreter  # sees pyenv's Pythons, which uv does not
-
-    found = get_interpreter(f"cpython{version}")
-    return found.system_executable if found and found.system_executable else version

@@ -1,0 +1,109 @@
+"""Staging and compiling, through scikit-build-core, CMake and ninja."""
+
+import os
+import shutil
+
+import pytest
+
+from support.projects import CMAKE, Project
+from support.stubs import script, stub_torch
+
+ASKS = 'smoke = "smoke.py"'
+
+
+def expect(project, answer):
+    return project.write({"smoke.py": f"import demo\nassert demo.library.answer() == {answer}"})
+
+
+def compiles(project, **env):
+    project.run("build", **env)
+    return "Building C object" in project.logs()
+
+
+def test_a_build_in_an_awkward_path_outside_git(tmp_path, stub_env):
+    project = Project(tmp_path / "mes données (v2) 100%" / "démo", stub_env).write(CMAKE)
+    fake_tools = script(tmp_path / "bin/cmake", "exit 9").parent
+    script(fake_tools / "ninja", "exit 9")
+
+    project.run("build", PATH=f"{fake_tools}:{os.environ['PATH']}")
+
+    assert project.dist()[0].startswith("demo_cpu-1.0-cp3")
+    assert "import torch" in project.member("demo/__init__.py")
+
+
+def test_only_what_changed_is_compiled(cmake_project):
+    project = expect(cmake_project.configure(ASKS), 2130).write({".gitignore": "dist\n"}).commit()
+    assert compiles(project)
+    assert not project.git("status", "--porcelain")
+
+    assert not compiles(project.write({"src/demo/more.py": ""}))
+
+    source = project.root / "csrc/demo.c"
+    before = source.stat()
+    project.replace("csrc/demo.c", "return torch_release();", "return-torch_release();")
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert compiles(expect(project, -2130))
+
+
+def test_a_build_folder_does_not_outlive_what_it_was_made_from(cmake_project, index, tmp_path):
+    project = cmake_project
+    assert compiles(project)
+
+    project.env["CC"] = str(script(tmp_path / "other-cc", 'exec cc "$@"'))
+    assert compiles(project)
+
+    project.env["CFLAGS"] = "-DSOMETHING"
+    assert compiles(project)
+
+    stub_torch(tmp_path / "house")
+    assert compiles(project, PIP_FIND_LINKS=tmp_path / "house")
+
+    stub_torch(index.variant("cpu"), release="2.14.1")
+    expect(project.configure(ASKS).replace("torchwheel.toml", "2.13.0", "2.14.1"), 2141)
+    assert compiles(project)
+
+
+def test_a_changed_default_of_a_cmake_option_takes_effect(cmake_project):
+    project = cmake_project.configure(ASKS).replace(
+        "csrc/demo.c", "torch_release();", "N + 0 * torch_release();"
+    )
+    option = 'set(N 1 CACHE STRING "")\nadd_compile_definitions(N=${N})\nadd_library'
+    expect(project.replace("CMakeLists.txt", "add_library", option), 1).run("build")
+
+    expect(project.replace("CMakeLists.txt", "N 1", "N 2"), 2).run("build")
+
+
+def test_a_checkout_can_be_moved(cmake_project, tmp_path):
+    cmake_project.run("build")
+    moved = Project(shutil.move(cmake_project.root, tmp_path / "moved"), cmake_project.env)
+
+    assert compiles(moved.write({"src/demo/more.py": ""}))
+
+
+def test_a_compiler_error_is_shown_with_its_remedy_and_log(cmake_project):
+    text = cmake_project.replace("csrc/demo.c", "torch_release()", "nonsense").refusal()
+
+    assert "csrc/demo.c:2:" in text
+    assert "undeclared" in text
+    assert "cause: the compiler rejected the source" in text
+    assert (cmake_project.root / text.split("log:")[1].split()[0]).is_file()
+
+
+def test_a_compiler_that_is_killed_points_to_memory(cmake_project, tmp_path):
+    dies = 'case "$*" in *demo.c*) exit 137 ;; esac; exec cc "$@"'
+
+    text = cmake_project.refusal(CC=script(tmp_path / "dying-cc", dies))
+
+    assert "ran out of memory" in text
+    assert "--jobs 1" in text
+
+
+@pytest.mark.parametrize("flag", ["-march=native", "-mtune=native"])
+def test_tuning_to_the_builders_cpu_is_a_warning(cmake_project, flag):
+    cmake_project.replace(
+        "CMakeLists.txt", "add_library", f"add_compile_options({flag})\nadd_library"
+    )
+
+    warned = "tunes the wheel to this machine's CPU" in cmake_project.run("build").stdout
+
+    assert warned == (flag == "-march=native")

@@ -1,0 +1,172 @@
+import re
+
+import pytest
+from packaging.version import Version
+
+from support.projects import REPOSITORY
+from torchwheel.config.model import Config, Target, keys_of
+from torchwheel.errors import UsageError
+
+MINIMAL = 'torch = "2.13.0"\n[targets.cpu]\n'
+
+
+def target_of(plan):
+    return plan.config.targets[0]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        MINIMAL.encode("utf-8-sig"),
+        MINIMAL.encode("utf-16"),
+        MINIMAL.replace("\n", "\r\n").encode("utf-8-sig"),
+        MINIMAL.replace("cpu", "CPU"),
+        MINIMAL.strip(),
+        "format = 1\n" + MINIMAL,
+    ],
+)
+def test_it_reads_the_same_however_it_was_saved(plan_of, saved):
+    assert plan_of(saved) == plan_of(MINIMAL)
+
+
+def test_it_can_live_in_the_pyproject(plan_of, problems_of):
+    text = '[tool.torchwheel]\ntorch = "2.13.0"\n[tool.torchwheel.targets.CU130]\n'
+    assert target_of(plan_of(None, {"pyproject.toml": text})).name == "cu130"
+
+    (problem,) = problems_of(None, {"pyproject.toml": text + "arch = 1"})
+    assert problem.startswith("pyproject.toml: tool.torchwheel.targets.CU130.arch: unknown key")
+
+
+def test_a_folder_without_one_says_what_to_do(plan_of):
+    with pytest.raises(UsageError, match=r"has no torchwheel\.toml"):
+        plan_of(None)
+
+
+def test_numbers_keep_their_zeros(plan_of):
+    config = (
+        'torch = "2.13.0"\npython = [3.12, 3.10]\nstable-abi = 2.10\n[targets.cu130]\narchs = [9.0]'
+    )
+
+    target = target_of(plan_of(config))
+
+    assert target.python == ("3.10", "3.12")
+    assert target.stable_abi == Version("2.10")
+    assert list(map(str, target.archs)) == ["9.0"]
+
+
+def test_a_target_replaces_what_it_repeats(plan_of):
+    shared = (
+        'torch = "2.13.0"\nstable-abi = "2.10"\narchs = "9.0"\nenv = { A = 1 }\n[targets.cpu]\n'
+    )
+    own = '[targets.cu128]\ntorch = "2.10.0"\nstable-abi = false\nenv = { B = true }\n'
+
+    cpu, cuda = plan_of(shared + own).config.targets
+
+    assert (cpu.torch, cpu.env, cpu.archs) == ((Version("2.13.0"),), {"A": "1"}, ())
+    assert (cuda.torch, cuda.env, cuda.stable_abi) == ((Version("2.10.0"),), {"B": "1"}, None)
+
+
+def test_config_settings_need_no_quotes(plan_of):
+    config = MINIMAL + 'config-settings = { cmake.define.A = false, "cmake.args" = ["-DB=1"] }'
+
+    expected = {"cmake.define.A": "false", "cmake.args": ["-DB=1"]}
+    assert target_of(plan_of(config)).config_settings == expected
+
+
+@pytest.mark.parametrize(
+    ("archs", "expected"),
+    [
+        ('"8.0 9.0a;12.0+PTX"', "8.0 9.0a 12.0+PTX"),
+        ('["Ampere+PTX", "hopper"]', "8.0 8.6+PTX 9.0"),
+        ('["12.0", "7.5", "12.0+ptx", "10.0f"]', "7.5 10.0f 12.0+PTX"),
+    ],
+)
+def test_archs_become_numbers(plan_of, archs, expected):
+    target = target_of(plan_of(f'torch = "2.13.0"\n[targets.cu130]\narchs = {archs}'))
+
+    assert " ".join(map(str, target.archs)) == expected
+
+
+@pytest.mark.parametrize(("name", "oldest"), [("cu126", "5.0"), ("cu130", "7.5"), ("cu147", "7.5")])
+def test_default_archs_follow_the_cuda_version(plan_of, name, oldest):
+    assert str(target_of(plan_of(MINIMAL.replace("cpu", name))).archs[0]) == oldest
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("torch = 2.10", 'write "2.10.0", in quotes'),
+        ("torch = 2.10.0", "put the version in quotes"),
+        ("torch = \u201c2.10.0\u201d", "use straight quotes"),
+        ('torch = ">=2.10"', "not an exact release"),
+        ('torch = "2.13.0+cpu"', "the target names the variant"),
+        ("torch = []", "the list is empty"),
+        ("torch = true", "expected a string"),
+        ('python = "cp312"', 'such as "3.12"'),
+        ('stable-abi = "2.6"', "begins with torch 2.9"),
+        ("stable-abi = true", "expected the oldest torch"),
+        ('stable-abi = "2.14"', "older than the floor"),
+        ('stable_abi = "2.10"', "did you mean 'stable-abi'?"),
+        ('toolchain = "hots"', "did you mean 'host'?"),
+        ('archs = ["sm_90a"]', 'write "9.0a"'),
+        ('archs = ["Hoper"]', "did you mean 'hopper'?"),
+        ('suffix = "-"', "cannot end a distribution name"),
+        ('pyproject = "pyprojet.toml"', "did you mean 'pyproject.toml'?"),
+        ('source = "kernels"', "there is no folder"),
+        ('test-command = "pytest && echo"', "runs without a shell"),
+        ('test-command = "pytest \'"', "No closing quotation"),
+        ('test-requires = ["a b"]', "not a requirement"),
+        ('overrides = ["Torch==2.9.0"]', "cannot name torch"),
+        ('env = { TORCH_CUDA_ARCH_LIST = "9.0" }', "use the `archs` key"),
+        ("env = 1", "expected a table"),
+        ("format = 1", "move it above the first table"),
+    ],
+)
+def test_a_bad_value_gets_its_remedy(problems_of, line, advice):
+    (problem,) = problems_of(f'torch = "2.13.0"\n[targets.cu130]\n{line}\n')
+
+    assert problem.startswith("torchwheel.toml: ")
+    assert advice in problem
+
+
+@pytest.mark.parametrize(
+    ("config", "advice"),
+    [
+        ("[targets.cpu]\n[targets.cu130]", "torch: is missing"),
+        ('torch = "2.13.0"', "name at least one"),
+        ('torch = "2.13.0"\n[targets.cuda130]', "did you mean 'cu130'?"),
+        ('torch = "2.13.0"\n[targets.cu13.0]', "did you mean 'cu130'?"),
+        ('torch = "2.13.0"\n[targets.rocm]', "write cpu, or cu and the digits"),
+        ('torch = "2.13.0"\n[targets.cpu]\n[targets.CPU]', "repeats the target cpu"),
+        ('suffix = ""\n' + MINIMAL, "belongs in a [targets.X] table"),
+        (MINIMAL + 'archs = ["9.0"]', "a cpu target has no GPU archs"),
+        ("format = 2\n" + MINIMAL, "reads format 1, not 2"),
+        (b"# caf\xe9\n" + MINIMAL.encode(), "line 1 is not UTF-8"),
+    ],
+)
+def test_a_bad_layout_gets_its_remedy(problems_of, config, advice):
+    assert advice in problems_of(config)[0]
+
+
+def test_all_mistakes_come_at_once(problems_of):
+    config = (
+        'torch = "2.13.0"\nsmok = "x"\n[targets.cpu]\npython = "2"\n[targets.cu130]\narchs = ["x"]'
+    )
+    files = {"pyproject_cuda.toml": '[project]\nname = "a"\ndependencies = ["torch==2.9.0"]'}
+
+    places = [problem.split(": ")[:2] for problem in problems_of(config, files)]
+
+    assert places == [
+        ["torchwheel.toml", "smok"],
+        ["torchwheel.toml", "targets.cpu.python"],
+        ["torchwheel.toml", "targets.cu130.archs"],
+        ["pyproject_cuda.toml", "project.dependencies"],
+    ]
+
+
+def test_the_manual_lists_every_key():
+    manual = (REPOSITORY / "docs/configuration.md").read_text()
+
+    listed = set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE))
+
+    assert listed == {*keys_of(Target), *keys_of(Config)}

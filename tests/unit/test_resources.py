@@ -1,0 +1,39 @@
+import pytest
+
+from support.stubs import write_files
+from torchwheel.resources import GIB, Resources
+
+
+@pytest.mark.parametrize(
+    ("memory", "cpu_jobs", "cuda_jobs"), [(GIB, 1, 1), (8 * GIB, 4, 2), (512 * GIB, 16, 16)]
+)
+def test_memory_limits_parallel_compiles(memory, cpu_jobs, cuda_jobs):
+    machine = Resources(cores=16, memory=memory)
+
+    assert (machine.compile_jobs(cuda=False), machine.compile_jobs(cuda=True)) == (
+        cpu_jobs,
+        cuda_jobs,
+    )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/pod/job\n",
+            "sys/fs/cgroup/pod/memory.max": f"{GIB // 2}\n",
+            "sys/fs/cgroup/pod/cpu.max": "max 100000\n",
+            "sys/fs/cgroup/pod/job/memory.max": "max\n",
+            "sys/fs/cgroup/pod/job/cpu.max": "50000 100000\n",
+        },
+        {
+            "proc/self/cgroup": "4:memory:/docker/1\n2:cpu,cpuacct:/docker/1\n",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": f"{GIB // 2}\n",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "100000\n",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+        },
+    ],
+    ids=["v2", "v1"],
+)
+def test_a_containers_limits_count(tmp_path, files):
+    assert Resources.detect(write_files(tmp_path, files)) == Resources(cores=1, memory=GIB // 2)
