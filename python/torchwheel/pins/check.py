@@ -1,0 +1,122 @@
+"""Judge the pins against the matrix, offline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.config import Target
+from torchwheel.pins import manifests, published
+from torchwheel.pins.document import Remark
+from torchwheel.pins.owners import is_other_hardware, words_in_name
+from torchwheel.pins.spellings import Form, Pin
+from torchwheel.pins.survey import Found, Survey
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`judged` counts the pins that could have been found wrong; `unjudged` lists the others."""
+
+    problems: list[Remark]
+    unjudged: list[Remark]
+    judged: int
+
+
+def check(survey: Survey) -> Verdict:
+    problems, unjudged = manifests.check_manifests(survey)
+    declared = _declared_companions(survey)
+    judged = 0
+    for found in survey.pins:
+        pin = found.pin
+        is_open = pin.package != "torch" and pin.form is Form.RANGE
+        if is_open or is_other_hardware(found.claim.words) or survey.setting(found) == "overrides":
+            continue
+        if not found.claim.targets:
+            complaint, doubt = _judge_stray(survey, found)
+        elif pin.package == "torch":
+            complaint, doubt = _judge_torch(survey, found), None
+        else:
+            complaint, doubt = _judge_companion(survey, found, declared)
+        problems += [Remark(pin.place, complaint)] if complaint else []
+        unjudged += [Remark(pin.place, doubt)] if doubt else []
+        judged += not doubt
+    return Verdict(sorted(set(problems)), sorted(set(unjudged)), judged)
+
+
+def is_overridden(pin: Pin, targets: list[Target]) -> bool:
+    """Whether a pin repeats what `overrides` force, which outranks what torch asks for."""
+    overrides = (Requirement(text) for target in targets for text in target.overrides)
+    forced = (r.specifier for r in overrides if canonicalize_name(r.name) == pin.package)
+    return any(published.overlaps(pin, bound) for bound in forced)
+
+
+def matrix_in_words(targets: list[Target]) -> str:
+    """Such as "cpu and cu130 have torch 2.13.0; cu128 has torch 2.10.0"."""
+    groups: dict[tuple[Version, ...], list[str]] = {}
+    for target in targets:
+        groups.setdefault(target.torch, []).append(target.name)
+    return "; ".join(
+        f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} torch "
+        + ", ".join(map(str, releases))
+        for releases, names in groups.items()
+    )
+
+
+def _judge_torch(survey: Survey, found: Found) -> str | None:
+    if any(map(found.pin.admits, survey.releases_of(found))):
+        return None
+    return f"{found.pin.quote}, but {matrix_in_words(survey.targets_of(found))}"
+
+
+def _judge_stray(survey: Survey, found: Found) -> tuple[str | None, str | None]:
+    """A pin for a variant that is no target is another's affair, unless it is plainly stale."""
+    pin, targets = found.pin, list(survey.config.targets)
+    is_labelled = pin.package == "torch" and words_in_name(pin.hint.partition("+")[2])
+    if is_labelled and not any(pin.admits(release) for t in targets for release in t.torch):
+        return f"{pin.quote} is no build of the matrix: {matrix_in_words(targets)}", None
+    return None, f"{pin.quote} is for {', '.join(found.claim.words)}, which is not a target"
+
+
+def _judge_companion(
+    survey: Survey, found: Found, declared: dict[tuple[str, str], Found]
+) -> tuple[str | None, str | None]:
+    """A pin that several targets share has to suit one of them."""
+    pin, targets = found.pin, survey.targets_of(found)
+    if is_overridden(pin, targets):
+        return None, None
+    objections, is_certain = [], False
+    for target in targets:
+        reference = declared.get((target.name, pin.package), found)
+        for release in target.torch:
+            objection = published.objection(pin, release)
+            if not objection and not pin.admits(Version(reference.pin.release)):
+                objection = f"{reference.pin.place} has {reference.pin.quote}"
+            objections.append(objection)
+            is_compared = reference is not found or published.is_known(pin, release)
+            is_certain |= is_compared and not objection
+    if all(objections):
+        reasons = "; ".join(dict.fromkeys(filter(None, objections)))
+        return f"{pin.quote}, but {reasons} ({matrix_in_words(targets)})", None
+    return None, None if is_certain else f"{pin.quote}: which torch it needs is not known offline"
+
+
+def _declared_companions(survey: Survey) -> dict[tuple[str, str], Found]:
+    """By target and package, the pin that others must repeat: `companions`, else a pyproject's."""
+    declared: dict[tuple[str, str], Found] = {}
+    for found in _declarations(survey):
+        releases = survey.releases_of(found)
+        if len(releases) == 1 and not published.objection(found.pin, releases[0]):
+            for target in found.claim.targets:
+                declared.setdefault((target, found.pin.package), found)
+    return declared
+
+
+def _declarations(survey: Survey) -> Iterator[Found]:
+    exact = [f for f in survey.pins if f.pin.package != "torch" and f.pin.form is Form.EXACT]
+    pyprojects = {path for member in survey.members for path in member.pyprojects}
+    yield from (found for found in exact if survey.setting(found) == "companions")
+    for found in exact:
+        if found.key == ("project", "dependencies") and found.layout.document.path in pyprojects:
+            yield found

@@ -1,0 +1,89 @@
+"""Which of a project's files can hold a pin."""
+
+import functools
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from torchwheel.checkout import Checkout
+from torchwheel.config.reader import FILE_NAME
+from torchwheel.errors import UsageError
+from torchwheel.pins.document import Document, Kind, decode
+
+_NAMES = {
+    Kind.README: r"readme([-_.]\w+)*\.(md|rst|txt|markdown|adoc)|readme",
+    Kind.TOML: r".*pyproject.*\.toml",
+    Kind.REQUIREMENTS: r".*(requirements|constraints).*\.(txt|in)|setup\.(py|cfg)",
+    Kind.CMAKE: r"cmakelists\.txt|.*\.cmake(\.in)?",
+    Kind.SCRIPT: r"(docker|container)file([-_.].*)?(?<!\.md)(?<!\.rst)|.*\.(docker|container)file"
+    r"|.*\.(sh|bash|zsh|mk)|(gnu)?makefile",
+    Kind.WORKFLOW: r"(action|.*gitlab-ci|azure-pipelines.*)\.ya?ml",
+}
+_PATHS = {
+    Kind.REQUIREMENTS: r"(.*/)?(requirements|constraints)/.*\.(txt|in)",
+    Kind.WORKFLOW: r"(.*/)?\.(github/workflows|gitlab|buildkite|circleci|(forgejo|gitea)/workflows)"
+    r"/.*\.ya?ml",
+}
+_BY_NAME, _BY_PATH = (
+    re.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in table.items()))
+    for table in (_NAMES, _PATHS)
+)
+_SHELL = re.compile(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
+_WORTH_READING = re.compile(r"torch|triton|git_tag|cpmaddpackage")
+
+
+def kind_of(name: str) -> Kind | None:
+    """What a relative path is, by its name alone."""
+    name = name.lower()
+    found = _BY_NAME.fullmatch(name.rpartition("/")[2]) or _BY_PATH.fullmatch(name)
+    return Kind[found.lastgroup] if found and found.lastgroup else None
+
+
+def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Kind]]:
+    """The files in the smallest folder that holds `root` and `folders`, but for others' files."""
+    scope = Path(os.path.commonpath([root, *folders]))
+    checkout = Checkout.scan(root, scope)
+    prefix = "" if scope == checkout.top else f"{scope.relative_to(checkout.top)}/"
+    submodules = {checkout.top / name for name in checkout.submodules}
+
+    @functools.cache
+    def is_anothers(folder: Path) -> bool:
+        if folder in (scope, root, *folders):
+            return False
+        has_own_rules = folder in submodules or (folder / FILE_NAME).exists()
+        return has_own_rules or is_anothers(folder.parent)
+
+    for name in checkout.files:
+        if name.startswith(prefix):
+            kind = kind_of(name)
+            if not kind and "." not in name.rpartition("/")[2] and _is_shell(checkout.top / name):
+                kind = Kind.SCRIPT
+            # A link's target is read under its own name, or else is no part of the project.
+            if (
+                kind
+                and not (path := checkout.top / name).is_symlink()
+                and not is_anothers(path.parent)
+            ):
+                yield path, kind
+
+
+def read_document(path: Path, kind: Kind, root: Path, needed: Collection[Path]) -> Document | None:
+    """None for a binary file, and for one that says nothing of torch and is not `needed`."""
+    try:
+        decoded = decode(path.read_bytes())
+    except OSError as error:
+        raise UsageError(
+            f"{os.path.relpath(path, root)} cannot be read: {error.strerror}",
+            fix="make it readable, or name it in `ignore-pins`",
+        ) from None
+    if decoded and (path in needed or _WORTH_READING.search(decoded[0].lower())):
+        return Document(path, os.path.relpath(path, root), kind, *decoded)
+    return None
+
+
+def _is_shell(path: Path) -> bool:
+    if not os.access(path, os.X_OK | os.R_OK) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _SHELL.match(file.read(80)) is not None

@@ -1,0 +1,89 @@
+"""A project in a temporary folder, and the library's view of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from support.index import Index
+from support.stack import publish, stack
+from support.stubs import write_files
+from torchwheel.install.settings import IndexSettings
+from torchwheel.pins import edits
+from torchwheel.pins.bump import plan_bump
+from torchwheel.pins.check import check
+from torchwheel.pins.indexes import Indexes
+from torchwheel.pins.move import plan_move
+from torchwheel.pins.survey import load_survey
+
+
+@dataclass
+class Tree:
+    root: Path
+    settings: IndexSettings
+
+    def write(self, files):
+        write_files(self.root, files)
+        return self
+
+    def replace(self, name, old, new):
+        text = self.read(name)
+        assert old in text
+        return self.write({name: text.replace(old, new, 1)})
+
+    def read(self, name):
+        return (self.root / name).read_bytes().decode()
+
+    def files(self):
+        paths = (p for p in self.root.rglob("*") if p.is_file() and ".git" not in p.parts)
+        return {str(path.relative_to(self.root)): path.read_bytes() for path in paths}
+
+    def verdict(self):
+        return check(load_survey(self.root))
+
+    def problems(self):
+        return list(map(str, self.verdict().problems))
+
+    def plan(self, version, *targets, old=None):
+        survey = load_survey(self.root)
+        move = plan_move(survey, Version(version), targets, old and Version(old))
+        return plan_bump(survey, move, Indexes(self.settings))
+
+    def bump(self, version, *targets, old=None):
+        bump = self.plan(version, *targets, old=old)
+        edits.write(bump.changes)
+        return bump
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    with Index(tmp_path_factory.mktemp("index")) as server:
+        publish(server)
+        yield server
+
+
+@pytest.fixture
+def index(served, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    served.broken.clear()
+    served.requests.clear()
+    return served
+
+
+@pytest.fixture
+def settings(index):
+    return IndexSettings(f"{index.url}/whl/{{variant}}", mirror=f"{index.url}/simple")
+
+
+@pytest.fixture
+def tree(tmp_path, settings):
+    """Two targets on torch 2.9.0, and nothing else."""
+    config = 'torch = "2.9.0"\n[targets.cpu]\n[targets.cu130]\n'
+    return Tree(tmp_path / "project", settings).write({"torchwheel.toml": config})
+
+
+@pytest.fixture
+def server(tree):
+    return tree.write(stack())
