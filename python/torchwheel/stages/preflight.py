@@ -4,13 +4,13 @@ from torchwheel import environ, storage
 from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
 from torchwheel.job import Job
-from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit
+from torchwheel.toolchain.model import Toolchain, Toolkit
 
 
 def check_toolchain(job: Job, toolchain: Toolchain) -> None:
     if toolkit := toolchain.toolkit:
         _cuda_matches_torch(job, toolkit)
-        _compiler_suits(toolkit, toolchain.compiler)
+        _compiler_suits(toolkit, toolchain)
         _archs_exist(job, toolkit)
         _runtime_exists(toolkit)
         _a_kernel_compiles(job, toolchain, toolkit)
@@ -33,12 +33,14 @@ def _cuda_matches_torch(job: Job, toolkit: Toolkit) -> None:
         job.note(f"nvcc is CUDA {toolkit.version}, but torch has {cuda}; that usually works")
 
 
-def _compiler_suits(toolkit: Toolkit, compiler: Compiler) -> None:
+def _compiler_suits(toolkit: Toolkit, toolchain: Toolchain) -> None:
+    compiler = toolchain.compiler
+    use_host = 'set toolchain = "host", and ' if toolchain.programs else ""
     newest = toolkit.newest_supported(compiler.family)
     if newest and compiler.version.major > newest:
         raise BuildError(
             f"{compiler.cxx} is {compiler}, which is too new for nvcc {toolkit.version}",
-            fix=f"set CC and CXX to {compiler.family} {newest} or older",
+            fix=f"{use_host}set CC and CXX to {compiler.family} {newest} or older",
         )
 
 

@@ -10,6 +10,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel import storage
+from torchwheel.config.values import RUNNING_PYTHON
+from torchwheel.errors import BuildError
+from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.toolchain.conda import Packages, toolchains_folder
@@ -42,7 +45,7 @@ def install_toolkit(job: Job, build_env: Venv) -> Toolkit:
     cuda = job.cell.torch.variant.cuda
     assert cuda
     libraries, packages = _nvidia_pins(build_env), conda_packages(cuda)
-    key = storage.digest(requirements(cuda), libraries)
+    key = storage.digest(requirements(cuda), libraries, _PROFILE)
     folder = toolchains_folder() / f"cuda-{cuda}-{key}"
     home = folder / "nvidia" / f"cu{cuda.major}"
 
@@ -52,6 +55,7 @@ def install_toolkit(job: Job, build_env: Venv) -> Toolkit:
         if packages:
             _rearrange(packages.install(job), home)
         else:
+            check_on_index(cuda, job.uv)
             job.say(f"installing nvcc {cuda} into {folder}")
             job.uv.check(problem, [*install, *requirements(cuda)])
         if libraries:
@@ -62,12 +66,29 @@ def install_toolkit(job: Job, build_env: Venv) -> Toolkit:
     return Toolkit.at(home, home / "bin" / "nvcc")
 
 
+def check_on_index(cuda: Version, uv: Uv) -> None:
+    """Raise if the package index has no such nvcc, without downloading one."""
+    if uv.resolve(requirements(cuda), RUNNING_PYTHON) is None:
+        raise BuildError(
+            f"the package index has no toolkit for CUDA {cuda}",
+            cause=f"nothing satisfies {requirements(cuda)[0]}",
+            fix='check the name of the target, or set toolchain = "host" and name a CUDA_HOME',
+        )
+
+
 def _rearrange(prefix: Path, home: Path) -> None:
     """Lay conda's toolkit out as the wheels are, with one folder that build tools call its home."""
     (target,) = (prefix / "targets").iterdir()
     for part in (prefix / "bin", prefix / "nvvm", target / "include", target / "lib"):
-        shutil.copytree(part, home / part.name, symlinks=True, copy_function=os.link)
+        shutil.copytree(part, home / part.name, symlinks=True, copy_function=_share)
     storage.write_atomically(home / "bin" / "nvcc.profile", _PROFILE)
+
+
+def _share(file: str, copy: str) -> None:
+    try:
+        os.link(file, copy)
+    except OSError:  # a file system without hard links
+        shutil.copy2(file, copy)
 
 
 def _nvidia_pins(venv: Venv) -> list[str]:

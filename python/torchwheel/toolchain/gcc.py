@@ -49,9 +49,13 @@ class Gcc:
         return {path.name.removeprefix(f"{self.triplet}-"): path for path in found}
 
 
+def baseline_packages() -> Packages:
+    return Packages.pinned("baseline")
+
+
 def packages() -> Packages:
-    recipe = (storage.sha256_of(HERE / "baseline.py"), Packages.pinned("baseline").specs)
-    return Packages.pinned("compiler", storage.digest(*recipe))
+    steps = [storage.sha256_of(HERE / name) for name in ("gcc.py", "baseline.py")]
+    return Packages.pinned("compiler", storage.digest(steps, baseline_packages().specs))
 
 
 def install(job: Job) -> Gcc:
@@ -70,5 +74,5 @@ def _finish(job: Job, gcc: Gcc) -> None:
     specs = gcc.support / "specs"
     text = re.sub(r"%\{!static:-rpath .*/lib\}", "", specs.read_text(encoding="utf-8"))
     storage.write_atomically(specs, text)
-    old = Packages.pinned("baseline").install(job)
+    old = baseline_packages().install(job)
     make_baseline(gcc.support / "baseline", old / "lib", gcc.support / "libstdc++.a", tool)

@@ -18,7 +18,7 @@ from torchwheel.errors import BuildError
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.toolchain import conda, cuda, gcc
-from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit
+from torchwheel.toolchain.model import MACHINE_TOOLS, Compiler, Toolchain, Toolkit
 
 _LAUNCH = conda.HERE / "scripts" / "launch.py"
 _SPECS = conda.HERE / "specs"
@@ -43,11 +43,13 @@ def recipe() -> str:
 def provide(job: Job, build_env: Venv) -> Toolchain:
     require_platform()
     installed = gcc.install(job)
-    view = _View(job.folder.resolve(), build_env.site_packages.resolve())
+    if ignored := sorted(filter(MACHINE_TOOLS.fullmatch, job.cell.target.env)):
+        job.note(f'{", ".join(ignored)} in `env` is ignored unless toolchain = "host"')
+    view = _View(job.folder)
     storage.emptied(view.folder)
     view.bin.mkdir()
     (view.folder / "gcc").symlink_to(installed.prefix)
-    (view.folder / "site-packages").symlink_to(view.site_packages)
+    (view.folder / "site-packages").symlink_to(build_env.site_packages)
     _link_debian_pyconfig(view, job.cell.python)
     _add_compilers(view)
 
@@ -75,8 +77,9 @@ def provide(job: Job, build_env: Venv) -> Toolchain:
 
 @dataclass(frozen=True)
 class _View:
+    """The `toolchain` folder in a cell's work folder."""
+
     work: Path
-    site_packages: Path
 
     @property
     def folder(self) -> Path:
@@ -88,7 +91,7 @@ class _View:
 
     def wrap(self, name: str, before: Sequence[str | Path], after: Sequence[str] = ()) -> Path:
         """Write a program that gives its arguments, between those two, to the launcher."""
-        launch = [sys.executable, "-I", "-S", _LAUNCH, self.work, self.site_packages, *before]
+        launch = [sys.executable, "-I", "-S", _LAUNCH, self.work, *before]
         command = f'exec {shlex.join(map(str, launch))} "$@" {shlex.join(after)}'
         return _write_script(self.bin / name, command)
 
@@ -112,6 +115,7 @@ def _add_compilers(view: _View) -> None:
 
 def _add_nvcc(view: _View, toolkit: Toolkit) -> dict[str, str]:
     """CMake finds the toolkit by where nvcc is, so it gets the real one and a launcher."""
+    (view.folder / "cuda").symlink_to(toolkit.home)
     seed = ["--frandom-seed"] if toolkit.takes_seed else []
     view.wrap("cached-nvcc", [toolkit.nvcc], seed)
     launcher = view.wrap("launch-nvcc", [], seed)

@@ -14,7 +14,7 @@ from torchwheel.errors import BuildError
 from torchwheel.process import query
 
 # Each of these would bring a part of the machine's own toolchain into a managed build.
-_MACHINE_TOOLS = re.compile(
+MACHINE_TOOLS = re.compile(
     r"CC|CXX|CPP|AR|AS|LD|NM|RANLIB|STRIP|OBJCOPY|LD(CXX)?SHARED|GCC_EXEC_PREFIX|COMPILER_PATH"
     r"|CUDA(CXX|HOSTCXX|_HOME|_PATH|_ROOT|_BIN_PATH|_INC_PATH|_LIB_PATH|_NVCC_EXECUTABLE)"
     r"|CUDA_TOOLKIT_ROOT\w*|CUDAToolkit_ROOT|NVCC_CCBIN|PYTORCH_NVCC"
@@ -110,7 +110,7 @@ class Toolchain:
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """That environment, changed so that a build finds this toolchain and no other."""
-        kept = {k: v for k, v in env.items() if not (self.programs and _MACHINE_TOOLS.fullmatch(k))}
+        kept = {k: v for k, v in env.items() if not (self.programs and MACHINE_TOOLS.fullmatch(k))}
         nvcc_folder = self.toolkit.nvcc.parent if self.toolkit else None
         path = environ.search_path(self.programs, nvcc_folder, env.get("PATH"))
         return kept | self.environ() | {"PATH": path}

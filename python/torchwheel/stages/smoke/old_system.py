@@ -25,6 +25,7 @@ def probe(trial: Trial) -> Probe | BuildError:
         runtimes = Packages.pinned("old-system").install(job)
     except BuildError as error:
         return error
+    _keep_bytecode(trial, interpreter.resolve().parents[1])
     folders = (compiler.sysroot / "lib64", runtimes / "lib", interpreter.parents[1] / "lib")
     # The interpreter's own RPATH leads to new runtimes. To the loader, its name is empty.
     loader: list[str | Path] = [compiler.loader, "--inhibit-cache", "--inhibit-rpath", ""]
@@ -36,6 +37,16 @@ def probe(trial: Trial) -> Probe | BuildError:
         TORCHWHEEL_GLIBC=gcc.GLIBC,
         PYTHONNOUSERSITE="1",
     )
+
+
+def _keep_bytecode(trial: Trial, python_home: Path) -> None:
+    """The venv's bytecode folder starts empty, and knows only its own Python's standard library."""
+    kept = python_home / "bytecode"
+    link = Path(trial.venv.environ()["PYTHONPYCACHEPREFIX"], python_home.relative_to("/"), "lib")
+    if not link.exists():
+        kept.mkdir(exist_ok=True)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(kept)
 
 
 def judge(trial: Trial, result: Probe | BuildError, *, has_gpu: bool) -> None:

@@ -1,31 +1,37 @@
 """Runs a managed compiler through ccache, so that its result does not depend on where it ran.
 
-Usage: launch.py WORK SITE_PACKAGES COMPILER ARGUMENT...
+Usage: launch.py WORK COMPILER ARGUMENT...
 It starts once for every file that is compiled, so it imports next to nothing.
 """
 
 # pathlib takes longer to import than Python takes to start.
-# ruff: noqa: PTH109, PTH113, PTH123
+# ruff: noqa: PTH109, PTH113, PTH114, PTH115, PTH123
 
 import os
 import sys
 
 SEED = "--frandom-seed"
+PRIME = 2**32 - 5
 
 
-def value_of(option: str, arguments: list[str]) -> str | None:
-    return arguments[arguments.index(option) + 1] if option in arguments[:-1] else None
+def value_of(option: str, command: list[str]) -> str | None:
+    return command[command.index(option) + 1] if option in command[:-1] else None
 
 
-def portable(arguments: list[str], work: str, site_packages: str) -> list[str]:
-    """Reach torch by a path with no Python version in it, and give nvcc a seed for each file."""
-    output = os.path.relpath(value_of("-o", arguments) or work, work)
-    return [
-        f"{SEED}=0x{int.from_bytes(os.fsencode(output)) % 0xFFFFFFFB:x}"
-        if argument == SEED
-        else argument.replace(f"{site_packages}/", f"{work}/toolchain/site-packages/")
-        for argument in arguments
-    ]
+def through_links(command: list[str], work: str) -> list[str]:
+    """Reach torch and CUDA by paths that name no Python version and no cache folder."""
+    for link in (f"{work}/toolchain/site-packages", f"{work}/toolchain/cuda"):
+        if os.path.islink(link):
+            real = os.readlink(link)
+            command = [word.replace(f"{real}/", f"{link}/") for word in command]
+    return command
+
+
+def seeded(command: list[str], work: str) -> list[str]:
+    """Give nvcc a seed for the names that it makes up, which no two files may share."""
+    output = os.fsencode(os.path.relpath(value_of("-o", command) or work, work))
+    seed = f"{SEED}=0x{int.from_bytes(output) % PRIME:x}"
+    return [seed if word == SEED else word for word in command]
 
 
 def make_absolute(depfile: str) -> None:
@@ -37,11 +43,13 @@ def make_absolute(depfile: str) -> None:
         file.write(target + colon + needs.replace(b" ../", b" " + here + b"/../"))
 
 
-def main(work: str, site_packages: str, compiler: str, *given: str) -> int:
+def main(work: str, *given: str) -> int:
     ccache = f"{work}/toolchain/gcc/bin/ccache"
-    arguments = portable(list(given), work, site_packages)
-    status = os.spawnv(os.P_WAIT, ccache, [ccache, compiler, *arguments])  # noqa: S606
-    depfile = value_of("-MF", arguments) or value_of("--dependency-output", arguments)
+    command = seeded(list(given), work)
+    if "-c" in command:  # a link is never cached, and CMake reads the paths in its trial links
+        command = through_links(command, work)
+    status = os.spawnv(os.P_WAIT, ccache, [ccache, *command])  # noqa: S606
+    depfile = value_of("-MF", command) or value_of("--dependency-output", command)
     if status == 0 and depfile and os.path.isfile(depfile):
         make_absolute(depfile)
     return status if status >= 0 else 128 - status  # as a shell reports a signal
