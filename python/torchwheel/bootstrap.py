@@ -30,4 +30,4 @@ def interpreter(session: nox.Session) -> tuple[str, dict[str, str | None]]:
         session.run(python, "-m", "pip", "install", *dependencies, env=env, silent=True, log=False)
 
     storage.fill_once(venv, install)
-    return python, {"PYTHONPATH": str(_PACKAGES)}
+    return python, {"PYTHONPATH": str(_PACKAGES), "PYTHONDONTWRITEBYTECODE": None}

@@ -12,28 +12,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchwheel import pipeline, storage
-from torchwheel.checkout import Checkout
 from torchwheel.diagnosis import explain
 from torchwheel.errors import BuildError, TorchwheelError
+from torchwheel.inputs import Snapshot
 from torchwheel.install.settings import IndexSettings
+from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.job import Checks, Job, Progress
+from torchwheel.ledger import Delivery, Ledger, Reuse
 from torchwheel.plan import Cell
 from torchwheel.process import CancelledError, Runner
-from torchwheel.records import Record
 from torchwheel.resources import Resources
-from torchwheel.stages.deliver import deliver
 from torchwheel.stages.environment import locate_torch
+from torchwheel.wheels import Wheel, installs_on
 
 
 @dataclass(frozen=True)
 class Built:
-    """A wheel that reached `dist/`. `torch_arguments` make pip take the torch that it is for."""
+    """Cells whose wheels are in `dist/`."""
 
     cells: tuple[Cell, ...]
     seconds: float
-    record: Record
-    torch_arguments: str
+    delivery: Delivery
+    up_to_date: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,10 @@ class Matrix:
     settings: IndexSettings
     progress: Progress
     jobs: int | None = None
+    reuse: Reuse = Reuse.THIS_MACHINES
     resources: Resources = field(default_factory=Resources.detect)
     _cancelled: threading.Event = field(default_factory=threading.Event)
+    _sources: dict[str, Source] = field(default_factory=dict)
     _unfinished: set[str] = field(default_factory=set)
 
     def build(self, cells: Sequence[Cell]) -> list[Outcome]:
@@ -95,24 +98,25 @@ class Matrix:
         return outcomes
 
     def _build_wheel(self, candidates: list[Cell]) -> Outcome:
-        started, checks = time.monotonic(), Checks()
-        first = job = self._job(candidates[0], checks)
-        served = [first.cell]
+        """Get the first cell a wheel, and check it on each candidate that it installs on."""
+        started, served = time.monotonic(), candidates[:1]
+        job = self._job(candidates[0], Checks())
         try:
-            self.workspace.log(first.cell.id).write_text("")
-            source = locate_torch(first)
-            checkout = Checkout.scan(self.workspace.root, first.cell.project.folder)
-            jobs = functools.partial(self._share, first.cell)
-            wheel = pipeline.make_wheel(first, source, checkout, jobs)
-            served += [cell for cell in candidates[1:] if wheel.installs_on(cell.python)]
-            pipeline.check_wheel(first, wheel, source)
-            pipeline.check_floor(first, wheel)
-            for cell in served[1:]:
+            ledger = self._ledger(job.cell)
+            if kept := ledger.fresh(self.reuse):
+                wheels, checks, checked = ledger.reopen(kept)
+            else:
+                wheels, checks, checked = self._make(job, ledger.snapshot), job.checks, []
+            served = [cell for cell in candidates if installs_on(wheels[0].path.name, cell.python)]
+            unchecked = [cell for cell in served if cell.id not in checked]
+            if kept and not unchecked:
+                return Built(tuple(served), time.monotonic() - started, kept, up_to_date=True)
+            for cell in unchecked:
                 job = self._job(cell, checks)
-                self.workspace.log(cell.id).write_text("")
-                pipeline.check_wheel(job, wheel, locate_torch(job))
-            record = deliver(wheel, served, checks, self.workspace)
-            return Built(tuple(served), time.monotonic() - started, record, source.pip_arguments)
+                pipeline.check_wheels(job, wheels, self._begin(job), on_floor=not checked)
+                checked.append(cell.id)
+            delivery = ledger.enter(wheels, checked, checks, self._begin(job).pip_arguments)
+            return Built(tuple(served), time.monotonic() - started, delivery)
         except CancelledError:
             raise
         except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
@@ -121,6 +125,21 @@ class Matrix:
         finally:
             for cell in served:
                 self.progress.finish(cell)
+
+    def _ledger(self, cell: Cell) -> Ledger:
+        root = self.workspace.root
+        return Ledger(self.workspace, cell, Snapshot.take(root, cell), self.settings, None)
+
+    def _make(self, job: Job, snapshot: Snapshot) -> list[Wheel]:
+        jobs = functools.partial(self._share, job.cell)
+        return [pipeline.make_wheel(job, self._begin(job), snapshot.checkout, jobs)]
+
+    def _begin(self, job: Job) -> Source:
+        """Start a cell's log and find its torch, once, and only if there is work to do."""
+        if job.cell.id not in self._sources:
+            self.workspace.log(job.cell.id).write_text("")
+            self._sources[job.cell.id] = locate_torch(job)
+        return self._sources[job.cell.id]
 
     def _job(self, cell: Cell, checks: Checks) -> Job:
         on_line = functools.partial(self.progress.output, cell)

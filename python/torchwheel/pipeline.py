@@ -29,13 +29,15 @@ def make_wheel(job: Job, source: Source, checkout: Checkout, jobs: Callable[[], 
         return repair.repair_wheel(job, compiled, tools)
 
 
-def check_wheel(job: Job, wheel: Wheel, source: Source) -> None:
-    """Exercise a wheel on a cell's Python and torch."""
+def check_wheels(job: Job, wheels: list[Wheel], source: Source, *, on_floor: bool) -> None:
+    """Exercise the wheels on a cell's Python and torch."""
     with job.stage("smoke"):
-        smoke.smoke_test(job, wheel, source)
+        smoke.smoke_test(job, wheels[0], source)
+    if on_floor:
+        _check_floor(job, wheels[0])
 
 
-def check_floor(job: Job, wheel: Wheel) -> None:
+def _check_floor(job: Job, wheel: Wheel) -> None:
     """Exercise a stable-ABI wheel on the oldest torch that it admits, if that can be had."""
     cell, floor = job.cell, job.cell.target.stable_abi
     oldest = replace(cell.torch, release=Version(f"{floor}.0")) if floor else cell.torch

@@ -1,13 +1,16 @@
-"""The record beside the work folders of what was checked on which bytes."""
+"""The records, beside the work folders, of what was checked on which bytes."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from torchwheel import storage
 
 FORMAT = 1
+
+Role = Literal["extension", "parent", "sdist"]
 
 
 @dataclass(frozen=True)
@@ -17,19 +20,23 @@ class Record:
     file: str
     sha256: str
     size: int
+    role: Role
     distribution: str
     version: str
     target: str
     torch: str
+    revision: str | None
+    dirty: bool
+    locked: bool
+    inputs: str | None  # their fingerprint, or None if they changed during the build
     cells: list[str]
     checked: list[str]
     not_checked: list[str]
     notes: list[str]
 
     def save(self, path: Path) -> None:
-        storage.write_atomically(
-            path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n"
-        )
+        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=2)
+        storage.write_atomically(path, text + "\n")
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -40,3 +47,14 @@ class Record:
             return cls(**known) if data["format"] <= FORMAT else None
         except (ValueError, TypeError, KeyError):
             return None
+
+    def describes(self, path: Path) -> bool:
+        return path.is_file() and path.name == self.file and storage.sha256_of(path) == self.sha256
+
+
+def delivered(workspace: storage.Workspace, inputs: str) -> Iterator[Record]:
+    """The files in `dist/` that were made from these inputs, and have not changed since."""
+    for path in sorted(workspace.dist.glob("*")):
+        record = Record.load(workspace.record(path.name))
+        if record and record.inputs == inputs and record.describes(path):
+            yield record

@@ -23,6 +23,10 @@ def supported_tags(python: str) -> frozenset[tags.Tag]:
     return frozenset([*own, *tags.compatible_tags(version, abi.removesuffix("t"))])
 
 
+def installs_on(file_name: str, python: str) -> bool:
+    return bool(parse_wheel_filename(file_name)[3] & supported_tags(python))
+
+
 def is_library_name(name: str) -> bool:
     return re.search(r"\.so(\.\d+)*$", name) is not None
 
@@ -53,9 +57,6 @@ class Wheel:
         requires = tuple(metadata.get_all("Requires-Dist", []))
         files = tuple(installed.values())
         return cls(path, metadata["Name"], metadata["Version"], requires, files, tuple(libraries))
-
-    def installs_on(self, python: str) -> bool:
-        return bool(parse_wheel_filename(self.path.name)[3] & supported_tags(python))
 
     @property
     def packages(self) -> list[PurePosixPath]:

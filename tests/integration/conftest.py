@@ -59,6 +59,7 @@ def stub_env(index, tmp_path):
         "UV_HTTP_RETRIES": "0",
         "NO_PROXY": "127.0.0.1",
     }
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command compiles its imports again
     return env | own | index.environ()
 
 

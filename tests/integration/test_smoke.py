@@ -22,7 +22,7 @@ def test_a_sound_wheel_is_checked_in_order_and_delivered(project):
     )
 
     for _ in range(2):  # the second time, the kept venv must lose pytest again
-        (build,) = project.run("build", "--json", CFLAGS=f"-O{_}").json["builds"]
+        (build,) = project.run("build", "--json", "--force").json["builds"]
 
     assert project.dist() == [build["file"]]
     expected = ["import before torch", "1 submodule", "1 library loaded", "smoke script"]

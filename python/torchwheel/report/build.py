@@ -34,7 +34,9 @@ def as_json(outcomes: Sequence[Outcome]) -> dict[str, object]:
             "seconds": round(outcome.seconds, 1),
         }
         if isinstance(outcome, Built):
-            entry |= asdict(outcome.record) | {"install": _install_command(outcome)}
+            extension, *parent = map(asdict, outcome.delivery.records)
+            entry |= extension | {"parent": parent[0] if parent else None}
+            entry |= {"up_to_date": outcome.up_to_date, "install": _install_command(outcome)}
         else:
             entry |= {"error": errors.as_json(outcome.error), "log": str(outcome.log)}
         builds.append(entry)
@@ -44,18 +46,21 @@ def as_json(outcomes: Sequence[Outcome]) -> dict[str, object]:
 def _row(outcome: Outcome) -> list[str | Text]:
     first, *others = outcome.cells
     cells = ", ".join([first.id, *(cell.id.rpartition("-")[2] for cell in others)])
-    wheel, size = Text("FAILED", "bold red"), "-"
+    wheel, size, time = Text("FAILED", "bold red"), "-", duration(outcome.seconds)
     if isinstance(outcome, Built):
-        wheel, size = Text(outcome.record.file, "green"), decimal(outcome.record.size)
-    return [cells, str(first.torch), wheel, size, duration(outcome.seconds)]
+        record = outcome.delivery.records[0]
+        wheel, size = Text(record.file, "green"), decimal(record.size)
+        time = "up to date" if outcome.up_to_date else time
+    return [cells, str(first.torch), wheel, size, time]
 
 
 def _details(outcome: Outcome) -> list[Text]:
     if not isinstance(outcome, Built):
         first, *rest = errors.describe(outcome.error, log=os.path.relpath(outcome.log)).split("\n")
         return [Text(first, "red"), *map(Text, rest)]
-    record = outcome.record
+    record, *parent = outcome.delivery.records
     labelled = [
+        *(("parent", each.file, "") for each in parent),
         ("checked", "; ".join(record.checked), ""),
         *(("not checked", text, "yellow") for text in record.not_checked),
         *(("note", text, "yellow") for text in record.notes),
@@ -69,4 +74,5 @@ def _details(outcome: Outcome) -> list[Text]:
 
 
 def _install_command(built: Built) -> str:
-    return f"pip install {shlex.quote(f'dist/{built.record.file}')} {built.torch_arguments}"
+    files = shlex.join(f"dist/{record.file}" for record in built.delivery.records)
+    return f"pip install {files} {built.delivery.pip_arguments}".rstrip()

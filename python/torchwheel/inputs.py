@@ -1,0 +1,107 @@
+"""Fingerprints of all that goes into a wheel, so that a stale one never passes for fresh."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+from torchwheel import __version__, environ, storage, toolchain
+from torchwheel.checkout import Checkout, git
+from torchwheel.install.settings import IndexSettings
+from torchwheel.plan import Cell
+from torchwheel.redact import redact
+from torchwheel.revision import Revision
+
+_BUILD_SCRIPT = re.compile(
+    r"(^|/)(CMakeLists\.txt|setup\.py|pyproject\w*\.toml|Makefile)$|\.cmake$"
+)
+_SET_BY_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "PATH"}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A cell's checkout at one moment."""
+
+    root: Path
+    checkout: Checkout
+    revision: Revision
+    contents: str
+
+    @classmethod
+    def take(cls, root: Path, cell: Cell) -> Self:
+        folders = [project.folder for project in (cell.project, cell.parent) if project]
+        checkout = Checkout.scan(root, Path(os.path.commonpath(folders)))
+        named = {os.path.relpath(path, checkout.top) for path in _named_files(root, cell, checkout)}
+        contents = _contents(checkout.top, sorted(named.union(checkout.files)))
+        return cls(root, checkout, Revision.of(checkout, root / "dist"), contents)
+
+    def fingerprint(self, cell: Cell) -> str:
+        """The same on every machine: the sources, their revision, the settings and the tool."""
+        settings = [getattr(cell.target, key.name) for key in fields(cell.target)]
+        portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
+        return storage.digest(self.contents, self.revision, portable, cell.torch, _the_tool())
+
+    def machine_fingerprint(self, cell: Cell, settings: IndexSettings) -> str:
+        """What this machine adds: its toolchain, its variables, and where it gets torch."""
+        places = [settings.torch_index, settings.mirror, *settings.wheelhouses]
+        wheels = (
+            wheel for house in settings.wheelhouses for wheel in Path(house).glob("torch*.whl")
+        )
+        return storage.digest(
+            toolchain.identity(cell),
+            environ.build_flags(),
+            self._variables_that_scripts_name(),
+            [redact(place or "") for place in places],
+            sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
+            git(self.checkout.top, "describe", "--tags") if self.checkout.is_git else None,
+            Path("/dev/nvidiactl").exists(),  # with a GPU, more can be checked
+        )
+
+    def _variables_that_scripts_name(self) -> dict[str, str]:
+        """A script can read any variable, as in `USE_FP8=1 torchwheel build`, but must name it."""
+        scripts = (self.checkout.top / n for n in self.checkout.files if _BUILD_SCRIPT.search(n))
+        texts = (script.read_text(errors="replace") for script in scripts if script.is_file())
+        words = {word for text in texts for word in re.findall(r"\w+", text)} - _SET_BY_THE_SHELL
+        return {name: value for name, value in environ.inherited().items() if name in words}
+
+
+def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:
+    """What the configuration points at, which counts even if git ignores it."""
+    projects = filter(None, (cell.project, cell.parent))
+    yield from filter(None, (cell.target.smoke, *(project.pyproject for project in projects)))
+    for word in cell.target.test_command:
+        if word.startswith("{project}/"):
+            path = root / word.removeprefix("{project}/").partition("::")[0]
+            folder = os.path.relpath(path, checkout.top) + "/"
+            if not root.is_relative_to(path) and not any(
+                n.startswith(folder) for n in checkout.files
+            ):
+                yield from _files_in(path)
+
+
+def _files_in(path: Path) -> list[Path]:
+    found = [path] if path.is_file() else sorted(path.rglob("*"))
+    return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
+
+
+def _contents(top: Path, names: Iterable[str]) -> str:
+    """By content, since an edit can keep size and mtime. A link counts with what it reaches."""
+    entries = []
+    for name in names:
+        path = top / name
+        leaves = path.is_symlink() and not path.resolve().is_relative_to(top)
+        files = _files_in(path) if leaves else [path] * path.is_file()
+        hashes = [(storage.sha256_of(file), file.stat().st_mode & 0o100) for file in files]
+        entries.append((name, path.is_symlink() and str(path.readlink()), hashes))
+    return storage.digest(entries)
+
+
+@functools.cache
+def _the_tool() -> str:
+    """Its files too, because a tool that is installed from git changes under one version."""
+    package = Path(__file__).parent
+    names = [str(file.relative_to(package)) for file in _files_in(package)]
+    return storage.digest(__version__, _contents(package, names))
