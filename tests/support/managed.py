@@ -23,7 +23,7 @@ def managed_project(root, stub_env, files=CMAKE, keys=""):
     """With a stub torch, and the user's toolchains. No other test has compiled its source."""
     env = stub_env | {"TORCHWHEEL_CACHE_DIR": str(storage.cache_folder())}
     env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
-    salt = f'const char *salt = "{uuid.uuid4()}", *file = __FILE__;\n'
+    salt = f'#include <stdio.h>\nconst char *salt = "{uuid.uuid4()}", *file = __FILE__;\n'
     salted = {name: text + salt for name, text in files.items() if name.endswith(".c")}
     return Project(root, env).write(files | salted | {"torchwheel.toml": CONFIG.format(keys=keys)})
 

@@ -53,20 +53,23 @@ def provide(job: Job, build_env: Venv) -> Toolchain:
     _link_debian_pyconfig(view, job.cell.python)
     _add_compilers(view)
 
-    toolkit, versions = None, [(installed.prefix / "packages.txt").read_text(encoding="utf-8")]
+    toolkit, inputs = None, [(installed.prefix / "packages.txt").read_text(encoding="utf-8")]
     # By name, because setuptools splits these at spaces.
     variables = {"CC": "gcc", "CXX": "g++", "AR": "ar"}
     if job.cell.torch.variant.cuda:
         toolkit = cuda.install_toolkit(job, build_env)
         variables |= _add_nvcc(view, toolkit)
-        versions.append(str(toolkit.version))
+        # nvcc reads flags from these, unknown to ccache.
+        env = {**os.environ, **job.cell.target.env}
+        flags = (env.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+        inputs += [str(toolkit.version), *flags]
     elif shutil.which("nvcc"):
         refusal = "echo 'torchwheel: a cpu build does not use the nvcc of this machine' >&2; exit 1"
         _write_script(view.bin / "nvcc", refusal)
     variables |= {
         "CCACHE_DIR": str(storage.cache_folder() / "ccache"),
         "CCACHE_BASEDIR": str(view.work),
-        "CCACHE_COMPILERCHECK": f"string:{storage.digest(recipe(), versions)}",
+        "CCACHE_COMPILERCHECK": f"string:{storage.digest(recipe(), inputs)}",
         "CCACHE_NOHASHDIR": "1",  # -ffile-prefix-map takes it out of the debug information
         "CCACHE_SLOPPINESS": "",  # the user's setting could let a stale object through
     }
@@ -102,7 +105,8 @@ def _add_compilers(view: _View) -> None:
         if name not in {"cc", "gcc", "c++", "g++"}:
             (view.bin / name).symlink_to(program)
     flags = [
-        "-no-canonical-prefixes",  # or gcc would find its headers by their path in the cache
+        # Without these two, gcc would name its headers by their real path, in the cache.
+        *("-no-canonical-prefixes", "-fno-canonical-system-headers"),
         f"-ffile-prefix-map={view.work}=.",
         *("-idirafter", f"{view.folder}/include"),
         f"-specs={_SPECS / 'c.specs'}",

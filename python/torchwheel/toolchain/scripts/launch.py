@@ -24,7 +24,8 @@ def through_links(command: list[str], work: str) -> list[str]:
         if os.path.islink(link):
             real = os.readlink(link)
             command = [word.replace(f"{real}/", f"{link}/") for word in command]
-    return command
+    # ccache takes this form of the option for plain text. The PATH leads to the same compiler.
+    return [word.replace(f"-ccbin={work}/toolchain/bin/", "-ccbin=") for word in command]
 
 
 def seeded(command: list[str], work: str) -> list[str]:
