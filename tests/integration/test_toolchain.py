@@ -87,7 +87,7 @@ install("""
     cmake.run("build")
     clone = copy_of(cmake, tmp_path / "the clone")
     assert cache_results(clone, "demo.c") == ["hit"]
-    assert cache_results(clone, "demo.c") == []
+    assert cache_results(clone.write({"src/demo/more.py": ""}), "demo.c") == []
 
     clone.replace("made.in", "made 1", "made 2").run("build")
     assert b"made 2" in library_of(clone)
