@@ -139,7 +139,9 @@ def test_without_git_only_litter_stays_out(plain):
 
 def test_git_need_not_be_installed(repository, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    assert files_in(stage(repository)) == set(FILES)
+    said = []
+    assert files_in(stage(repository, said)) == set(FILES)
+    assert "git cannot read" in said[0]
 
 
 @pytest.mark.parametrize("ignored", ["", "unpacked/"])

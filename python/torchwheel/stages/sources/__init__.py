@@ -23,12 +23,22 @@ def stage_sources(job: Job, checkout: Checkout) -> Path:
             f"git ignores everything in {project.folder}, so there is nothing to build",
             fix="take the folder out of .gitignore, or put torchwheel.toml inside it",
         )
+    _say_what_is_lacking(job, checkout)
+    mirror(checkout, tree, rewritten)
+    if checkout.is_git:
+        lend_history(checkout, tree, rewritten)
+    return tree / folder
+
+
+def _say_what_is_lacking(job: Job, checkout: Checkout) -> None:
+    """Neither is an error, since many builds do without. One that cannot will fail obscurely."""
     if absent := checkout.absent_submodules():
         job.say(
             f"the submodule {', '.join(absent)} is not checked out; if the build needs it, run "
             "`git submodule update --init --recursive`"
         )
-    mirror(checkout, tree, rewritten)
-    if checkout.is_git:
-        lend_history(checkout, tree, rewritten)
-    return tree / folder
+    if not checkout.is_git and (checkout.top / ".git").exists():
+        job.say(
+            f"git cannot read {checkout.top}, so the build gets no history and sees ignored "
+            "files; run `git status` there to see why"
+        )
