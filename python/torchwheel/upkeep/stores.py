@@ -19,6 +19,8 @@ CACHE_SECTIONS = {
     "toolchains": ("compilers and CUDA toolkits", rf"[a-z][a-z0-9.-]*-{_DIGEST}"),
     "toolchains/conda": ("conda-forge downloads", "listings|packages"),
     "ccache": ("compiled objects", "torchwheel"),
+    "bytecode": ("Python bytecode", rf"[\w.]+-{_DIGEST}"),
+    "exports/v1": ("symbols of torch builds", rf"({_DIGEST}|2\.\d+\.\d+[\w.+]*)\.zip"),
     "tool": ("torchwheel's own venvs", _DIGEST),
     "sources": ("where torch was found", _DIGEST),
     "offers": ("index pages", _DIGEST),
