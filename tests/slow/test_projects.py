@@ -1,0 +1,85 @@
+"""Two published sdists, built unchanged with the configurations that the manual shows."""
+
+import re
+import tarfile
+
+import pytest
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
+
+from integration.conftest import real_env  # noqa: F401
+from support.projects import REPOSITORY, Project
+from torchwheel import storage
+from torchwheel.install.settings import IndexSettings
+from torchwheel.plan import load_plan
+
+pytestmark = pytest.mark.real_torch
+
+# Their code is run, so it has to be the code that these tests were written for.
+SHA256 = {
+    "torchfx 0.8.0": "7f6958ae09806ee90c1c6a5fafe700f27b69f5d705e07a0d01619638ea339802",
+    "torch-scatter 2.1.2": "69b3aa435f2424ac6a1bfb6ff702da6eb73b33ca0db38fb26989c74159258e47",
+}
+
+
+def documented_configuration(release):
+    manual = (REPOSITORY / "docs/adopting.md").read_text(encoding="utf-8")
+    return re.search(rf"### {re.escape(release)}\n.*?```toml\n(.*?)```", manual, re.DOTALL)[1]
+
+
+def unpack(release, folder):
+    name, version = release.split()
+    settings, archive = IndexSettings.from_environment(), folder / "sdist.tar.gz"
+    with PyPISimple(settings.mirror or PYPI_SIMPLE_ENDPOINT) as index:
+        index.s.verify = settings.certificates or True
+        files = index.get_project_page(name).packages
+        (sdist,) = (f for f in files if (f.version, f.package_type) == (version, "sdist"))
+        index.download_package(sdist, archive, verify=False)
+    assert storage.sha256_of(archive) == SHA256[release]
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    return folder / sdist.filename.removesuffix(".tar.gz")
+
+
+def digests(root):
+    made = {".torchwheel", "dist", "__pycache__"}
+    files = (path for path in root.rglob("*") if path.is_file() and made.isdisjoint(path.parts))
+    return {path: storage.sha256_of(path) for path in files}
+
+
+@pytest.fixture
+def build(tmp_path, real_env):  # noqa: F811
+    def run(release, target):
+        project = Project(unpack(release, tmp_path), real_env)
+        project.run("init")
+        guessed = load_plan(project.root).select(["cpu"])[0]
+        project.write({"torchwheel.toml": documented_configuration(release)})
+        documented = load_plan(project.root).select(["cpu"])[0]
+        assert (guessed.torch, guessed.target.env) == (documented.torch, documented.target.env)
+
+        before = digests(project.root)
+        (result,) = project.run("build", target, "--json").json["builds"]
+        assert digests(project.root) == before
+        assert "test-command" in result["checked"]
+        assert "manylinux_2_28" in result["file"]
+        assert "Requires-Dist: torch==2.13.0\n" in project.member("METADATA")
+        return project, result
+
+    return run
+
+
+def test_torchfx_for_cpu_passes_its_own_tests(build):
+    project, result = build("torchfx 0.8.0", "cpu")
+    assert result["file"].startswith("torchfx_cpu-0.8.0-")
+    assert re.search(r"^1333 passed\b", project.logs(), re.MULTILINE)
+
+
+def test_torchfx_for_cu130_has_kernels_for_the_one_arch(build):
+    project, result = build("torchfx 0.8.0", "cu130")
+    assert result["file"].startswith("torchfx-0.8.0-")
+    assert set(re.findall(r"-arch sm_(\d+)", project.member(".so"))) == {"80"}
+
+
+def test_torch_scatter(build):
+    _, result = build("torch-scatter 2.1.2", "cpu")
+    assert result["file"].startswith("torch_scatter-2.1.2-")
+    assert any(check.startswith("4 libraries") for check in result["checked"])
