@@ -1,0 +1,67 @@
+"""Write the shipped export table. `nox -s export-tables` runs this, and downloads about 25 GB."""
+
+import asyncio
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import rattler
+from packaging.version import Version
+
+from torchwheel.audit import table
+from torchwheel.audit.fetch import Fetcher
+from torchwheel.audit.torches import Library, Torch, read_library
+from torchwheel.errors import UncheckedError
+from torchwheel.install.settings import IndexSettings
+from torchwheel.target import TorchBuild, Variant
+
+OLDEST = Version("2.6")
+BESIDES_PYPI = [TorchBuild(Version("2.13.0"), Variant("cpu"))]
+
+# What every process has loaded once it has imported torch. A library that forgot to link one of
+# these names its symbols without a version, and only a list tells them from the truly undefined.
+_SYSTEM_PACKAGES = ["sysroot_linux-64=2.28", "libstdcxx", "libgcc"]
+_SYSTEM_LIBRARIES = [
+    "ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libgcc_s.so.1", "libm.so.6",
+    "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libutil.so.1",
+]  # fmt: skip
+
+
+def read_torches(fetcher: Fetcher) -> tuple[list[Torch], dict[TorchBuild, list[str]]]:
+    """Every build to ship, and the Pythons of those that are PyPI's."""
+    torches = []
+    for build in BESIDES_PYPI:
+        if not (torch := fetcher.labelled(build)):
+            raise UncheckedError(f"no wheelhouse or index has torch {build}")
+        torches.append(torch)
+    offers = [o for o in fetcher.default_offers("torch") if not o.version.is_prerelease]
+    pypi = {}
+    for release in sorted({offer.version for offer in offers if offer.version >= OLDEST}):
+        torches.append(fetcher.default(release))
+        tags = {t.interpreter for o in offers if o.version == release for t in o.tags}
+        minors = sorted(int(tag[3:]) for tag in tags if re.fullmatch(r"cp3\d+", tag))
+        pypi[torches[-1].build] = [f"3.{minor}" for minor in minors]
+    return sorted(torches, key=lambda torch: torch.build), pypi
+
+
+def read_system() -> list[Library]:
+    with tempfile.TemporaryDirectory() as folder:
+        prefix, host = Path(folder, "prefix"), rattler.VirtualPackage.detect()
+        records = asyncio.run(
+            rattler.solve(["conda-forge"], _SYSTEM_PACKAGES, virtual_packages=host)
+        )
+        asyncio.run(rattler.install(records, prefix, Path(folder, "cache"), show_progress=False))
+        found = (read_library(min(prefix.rglob(name)), "") for name in _SYSTEM_LIBRARIES)
+        return [library for library in found if library]
+
+
+def main() -> None:
+    fetcher = Fetcher(IndexSettings.from_environment(), lambda text: print(text, file=sys.stderr))  # noqa: T201
+    system = read_system()
+    torches, pypi = read_torches(fetcher)
+    table.SHIPPED.write_bytes(table.pack(torches, system, pypi))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Export tables: which library of which torch defines each symbol, for many builds in one file.
+
+A table is a zip file. `index.json` lists the builds and their libraries. The other members hold
+the sorted lines `symbol group`, where a group is a set of libraries. Releases share most of their
+symbols, so each is stored once, and a look-up unpacks only the block that it falls into.
+"""
+
+import bisect
+import functools
+import io
+import json
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from packaging.version import Version
+
+from torchwheel.audit.torches import Library, Torch
+from torchwheel.target import TorchBuild, Variant
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent / "data" / "exports.zip"
+
+_BLOCK_LINES = 4096
+
+
+class Table:
+    """`pypi` has the builds that PyPI serves, each with the Pythons that it has wheels for."""
+
+    def __init__(self, data: bytes) -> None:
+        self._zip = zipfile.ZipFile(io.BytesIO(data))
+        index = json.loads(self._zip.read("index.json"))
+        if index["format"] != FORMAT:
+            raise ValueError(f"the table has format {index['format']}, not {FORMAT}")
+        self._starts: list[str] = index["blocks"]
+        self._groups: list[str] = index["groups"]
+        self._blocks: dict[int, list[str]] = {}
+        self._masks: dict[str, int] = {}
+        self._exporters: dict[int, list[Library]] = {}
+        self.libraries = [
+            Library(name, soname, package, tuple(needed), _Exports(self, 1 << bit))
+            for bit, (name, soname, package, needed) in enumerate(index["libraries"])
+        ]
+        self.system = tuple(self.libraries[bit] for bit in index["system"])
+        self.torches = {
+            _build(name): Torch(_build(name), tuple(self.libraries[bit] for bit in bits))
+            for name, bits in index["builds"].items()
+        }
+        self._build_masks = {
+            _build(name): sum(1 << bit for bit in set(bits))
+            for name, bits in index["builds"].items()
+        }
+        self.pypi: dict[TorchBuild, list[str]] = {_build(n): p for n, p in index["pypi"].items()}
+
+    def mask(self, symbol: str) -> int:
+        """One bit for each library that exports the symbol."""
+        if (mask := self._masks.get(symbol)) is None:
+            mask = self._masks[symbol] = self._look_up(symbol)
+        return mask
+
+    def exporters(self, symbol: str) -> list[Library]:
+        mask = self.mask(symbol)
+        if mask not in self._exporters:
+            self._exporters[mask] = [it for bit, it in enumerate(self.libraries) if mask >> bit & 1]
+        return self._exporters[mask]
+
+    def builds_with(self, symbol: str) -> list[TorchBuild]:
+        mask = self.mask(symbol)
+        return [build for build, its in self._build_masks.items() if mask & its]
+
+    def packages_with(self, library: str) -> set[str]:
+        return {it.package for it in self.libraries if library in {it.name, it.soname}}
+
+    def _look_up(self, symbol: str) -> int:
+        key = f"{symbol} "
+        if (number := bisect.bisect(self._starts, key) - 1) < 0:
+            return 0
+        if number not in self._blocks:
+            self._blocks[number] = self._zip.read(str(number)).decode("latin-1").split("\n")
+        lines = self._blocks[number]
+        line = lines[min(bisect.bisect(lines, key), len(lines) - 1)]
+        name, _, group = line.rpartition(" ")
+        return int(self._groups[int(group)], 16) if name == symbol else 0
+
+
+@dataclass(frozen=True)
+class _Exports:
+    table: Table
+    bit: int
+
+    def __contains__(self, symbol: object) -> bool:
+        return bool(self.table.mask(str(symbol)) & self.bit)
+
+
+@functools.cache
+def shipped() -> Table:
+    return Table(SHIPPED.read_bytes())
+
+
+def pack(
+    torches: Sequence[Torch],
+    system: Sequence[Library] = (),
+    pypi: Mapping[TorchBuild, Sequence[str]] | None = None,
+) -> bytes:
+    """The same input gives the same bytes. The libraries must have been read from ELF files."""
+    libraries = dict.fromkeys([*system, *(lib for torch in torches for lib in torch.libraries)])
+    bits = {library: bit for bit, library in enumerate(libraries)}
+    masks: defaultdict[str, int] = defaultdict(int)
+    for library, bit in bits.items():
+        for symbol in cast("Iterable[str]", library.exports):
+            masks[f"{symbol} "] |= 1 << bit
+    # No compiler puts a space or a line break into a symbol.
+    keys = sorted(key for key in masks if "\n" not in key and key.count(" ") == 1)
+    groups = {mask: number for number, mask in enumerate(dict.fromkeys(map(masks.get, keys)))}
+    blocks = [keys[start : start + _BLOCK_LINES] for start in range(0, len(keys), _BLOCK_LINES)]
+    index = {
+        "format": FORMAT,
+        "builds": {str(t.build): [bits[library] for library in t.libraries] for t in torches},
+        "pypi": {str(build): pythons for build, pythons in (pypi or {}).items()},
+        "system": [bits[library] for library in system],
+        "libraries": [[lib.name, lib.soname, lib.package, lib.needed] for lib in libraries],
+        "groups": [f"{mask:x}" for mask in groups],
+        "blocks": [block[0] for block in blocks],
+    }
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("index.json"), json.dumps(index), zipfile.ZIP_LZMA)
+        for number, block in enumerate(blocks):
+            text = "\n".join(f"{key}{groups[masks[key]]}" for key in block)
+            archive.writestr(zipfile.ZipInfo(str(number)), text.encode("latin-1"), zipfile.ZIP_LZMA)
+    return output.getvalue()
+
+
+def _build(name: str) -> TorchBuild:
+    release, _, variant = name.partition("+")
+    return TorchBuild(Version(release), Variant(variant))
