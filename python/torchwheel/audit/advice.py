@@ -1,0 +1,77 @@
+"""The torch requirement that would be true of a wheel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from torchwheel.audit.case import Case, Finding
+from torchwheel.audit.catalog import Rule
+from torchwheel.audit.claims import Claims
+from torchwheel.audit.link import Verdict, link, verdict_of
+from torchwheel.audit.selection import admits_older_than_shipped, for_variant
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`requirement` is None if no known release will do."""
+
+    requirement: str | None
+    reason: str
+
+
+def advise(case: Case, findings: Sequence[Finding]) -> Advice:
+    """From every known build of the wheel's variant, admitted or not, and any that were named."""
+    links: dict[Version, bool] = {}
+    for torch in for_variant(case.claims):
+        is_done = case.torches.get(torch.build) is torch
+        gaps = case.gaps[torch.build] if is_done else link(case.scopes, torch, case.claims)
+        release = torch.build.release
+        links[release] = links.get(release, True) and verdict_of(gaps) is Verdict.LINKS
+    for build in case.torches:
+        if verdict_of(case.gaps[build]) is Verdict.LINKS:
+            links.setdefault(build.release, True)
+    if not (good := sorted(release for release, does in links.items() if does)):
+        return Advice(None, "it links on no known release that its users would get")
+    if _is_true_already(case.claims, links, findings):
+        return Advice(case.claims.declared, "as declared")
+    if not case.classic_symbols:
+        # The stable ABI holds for releases to come, but they will have no folder.
+        is_open = not any(scope.binary.release for scope in case.scopes)
+        return Advice(_range(links, good, is_open=is_open), "the known releases that it links on")
+    return _pin(case, good)
+
+
+def _is_true_already(
+    claims: Claims, links: Mapping[Version, bool], findings: Sequence[Finding]
+) -> bool:
+    admitted = {does for release, does in links.items() if claims.admits(str(release))}
+    about_range = {Rule.STABLE_ABI_FLOOR, Rule.CLASSIC_ABI_RANGE}
+    return (
+        admitted == {True}
+        and len(claims.specifiers) == 1
+        and not admits_older_than_shipped(claims)
+        and not any(finding.rule in about_range for finding in findings)
+    )
+
+
+def _pin(case: Case, good: list[Version]) -> Advice:
+    admitted = [release for release in good if case.claims.admits(str(release))] or good
+    recorded = [r for r in good if str(r) == case.contents.provenance.get("torch")]
+    if len(good) == 1:
+        return Advice(f"torch=={good[0]}", "the one known release that it links on")
+    reason = f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs a pin"
+    if not recorded and len(admitted) > 1:
+        reason += "; if it was built on another, pin that"
+    return Advice(f"torch=={(recorded or admitted)[0]}", reason)
+
+
+def _range(links: Mapping[Version, bool], good: list[Version], *, is_open: bool) -> str:
+    first, last = good[0], good[-1]
+    clauses = [f">={first}"]
+    clauses += [f"!={r}" for r in sorted(links) if first < r < last and not links[r]]
+    if later := [release for release in links if release > last]:
+        clauses.append(f"<{min(later)}")
+    elif not is_open:
+        clauses.append(f"<{last.major}.{last.minor + 1}")
+    return "torch" + ",".join(clauses)

@@ -1,0 +1,151 @@
+"""What a wheel promises: its variant, its GPU archs, and which torch on which Python."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from torchwheel.archs import Arch, parse_archs
+from torchwheel.audit.archive import UnreadableError
+from torchwheel.audit.contents import Contents
+from torchwheel.audit.torches import LINUX
+from torchwheel.target import Variant
+
+_MINORS = range(6, 30)  # of Python 3
+_LOCAL_VARIANT = r"cpu|xpu|rocm\d+(\.\d+)?|cu(da)?(\d\d\.\d|\d{2,4})"
+_NAME_VARIANT = r"(?<=-)(cpu|xpu|rocm\d*|cu(da)?\d{2,4}x?)$"
+
+
+@dataclass(frozen=True)
+class Claims:
+    """`pins` has, for each Python, what the wheel asks of torch: anything, if it does not ask."""
+
+    variant: Variant | None
+    archs: tuple[Arch, ...]
+    pins: tuple[tuple[str, SpecifierSet], ...]
+    requires_torch: bool
+    only_in_extra: bool
+    dependencies: frozenset[str]
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.variant == Variant("cpu")
+
+    @property
+    def cuda_major(self) -> int | None:
+        """Also for a variant that names no minor, such as `cu12`."""
+        digits = re.match(r"cu(\d\d)", str(self.variant))
+        return int(digits[1]) if digits else None
+
+    @property
+    def specifiers(self) -> list[SpecifierSet]:
+        return list(dict.fromkeys(specifier for _, specifier in self.pins))
+
+    @property
+    def declared(self) -> str:
+        return " or ".join(f"torch{specifier}" for specifier in self.specifiers)
+
+    def admits(self, version: str, pythons: Iterable[str] | None = None) -> bool:
+        """`pythons` are those that this torch has wheels for, if that is known."""
+        public = version.partition("+")[0]  # `===` compares text, and PyPI's has no local part
+        return any(
+            specifier.contains(version, prereleases=True) or str(specifier) == f"==={public}"
+            for python, specifier in self.pins
+            if pythons is None or python in pythons
+        )
+
+    def named_versions(self) -> list[Version]:
+        """The versions that the pins spell out."""
+        texts = {clause.version for specifier in self.specifiers for clause in specifier}
+        return sorted(Version(t) for t in texts if re.fullmatch(r"\d+(\.\d+)*(\+[a-z\d.]*\w)?", t))
+
+
+def read_claims(contents: Contents) -> Claims:
+    try:
+        return _read(contents)
+    except (UndefinedComparison, UndefinedEnvironmentName, InvalidSpecifier, InvalidVersion) as bad:
+        member = f"{contents.dist_info}/METADATA"
+        problem = f"{member} has a requirement that cannot be evaluated: {bad}"
+        raise UnreadableError(problem, member, fix="correct it, and build again") from None
+
+
+def _read(contents: Contents) -> Claims:
+    pythons = _pythons(contents)
+    extras = [str(extra) for extra in contents.metadata.get_all("Provides-Extra", [])]
+    on_torch = [r for r in contents.requires if canonicalize_name(r.name) == "torch"]
+    always = tuple(_pins(on_torch, pythons, [""]))
+    pins = always or tuple(_pins(on_torch, pythons, extras))
+    return Claims(
+        _variant(contents),
+        _archs(contents),
+        pins or tuple((python, SpecifierSet()) for python in pythons),
+        requires_torch=bool(pins),
+        only_in_extra=bool(pins) and not always,
+        dependencies=frozenset(
+            canonicalize_name(requirement.name)
+            for requirement in contents.requires
+            if any(_applies(requirement, python, "") for python in pythons)
+        ),
+    )
+
+
+def _variant(contents: Contents) -> Variant | None:
+    if target := contents.provenance.get("target"):
+        return Variant(str(target))
+    found = re.search(_LOCAL_VARIANT, contents.version.local or "")
+    found = found or re.search(_NAME_VARIANT, contents.name)
+    if not found:
+        return None
+    return Variant(re.sub(r"da|x|\.", "", found[0]) if found[0].startswith("cu") else found[0])
+
+
+def _archs(contents: Contents) -> tuple[Arch, ...]:
+    try:
+        return parse_archs(contents.provenance.get("archs", ()))
+    except (TypeError, ValueError) as error:
+        member = f"{contents.dist_info}/torchwheel.json"
+        raise UnreadableError(f"{member} is damaged: {error}", member) from None
+
+
+def _pythons(contents: Contents) -> list[str]:
+    allowed = SpecifierSet(str(contents.metadata.get("Requires-Python", "")))
+    return [
+        f"3.{minor}"
+        for minor in _MINORS
+        if any(_installs_on(tag, minor) for tag in contents.tags)
+        and any(f"3.{minor}.{patch}" in allowed for patch in (0, 99))
+    ]
+
+
+def _installs_on(tag: Tag, minor: int) -> bool:
+    if not (named := re.fullmatch(r"(cp|py)3(\d{0,2})", tag.interpreter)):
+        return False
+    is_floor = named[1] == "py" or tag.abi.startswith("abi3")
+    return minor >= int(named[2] or 0) if is_floor else named[2] == str(minor)
+
+
+def _pins(
+    on_torch: list[Requirement], pythons: list[str], extras: list[str]
+) -> Iterator[tuple[str, SpecifierSet]]:
+    for python in pythons:
+        for extra in extras:
+            if applying := [r for r in on_torch if _applies(r, python, extra)]:
+                yield python, SpecifierSet([c for r in applying for c in r.specifier])
+
+
+def _applies(requirement: Requirement, python: str, extra: str) -> bool:
+    full = f"{python}.99"
+    versions = {
+        "python_version": python,
+        "python_full_version": full,
+        "implementation_version": full,
+    }
+    return not requirement.marker or requirement.marker.evaluate(
+        LINUX | versions | {"extra": extra}
+    )

@@ -1,0 +1,53 @@
+"""Which GPUs a wheel's kernels run on."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from torchwheel import facts
+from torchwheel.archs import Arch, parse_archs
+from torchwheel.audit.contents import Binary
+from torchwheel.audit.fatbin import Container
+
+_ONLY_THEIR_OWN = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}  # Jetsons take no other cubin
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many of the wheel's `total` groups of kernels one GPU runs as cubins, and from PTX."""
+
+    name: str
+    arch: Arch
+    native: int
+    from_ptx: int
+    total: int
+
+
+def coverage(libraries: Iterable[Binary]) -> list[Coverage]:
+    """A row for each GPU that has a name or that the wheel names. None without GPU code."""
+    code: Counter[Container] = Counter()
+    for library in libraries:
+        code.update(library.elf.gpu_code)
+    names = {
+        arch: name
+        for name, numbers in facts.table("arch-names").items()
+        for arch in parse_archs(numbers)
+    }
+    gpus = {arch for arch, name in names.items() if "Tegra" not in name}
+    gpus |= {Arch(arch.major, arch.minor) for archs in code for arch in archs}
+    rows = []
+    for gpu in sorted(gpus) if code else ():
+        ways: Counter[bool | None] = Counter()
+        for archs, number in code.items():
+            ways[min((arch.ptx for arch in archs if runs_on(arch, gpu)), default=None)] += number
+        rows.append(Coverage(names.get(gpu, ""), gpu, ways[False], ways[True], code.total()))
+    return rows
+
+
+def runs_on(code: Arch, gpu: Arch) -> bool:
+    built, present = (code.major, code.minor), (gpu.major, gpu.minor)
+    if code.ptx and not code.suffix:
+        return built <= present
+    if code.suffix == "a" or present in _ONLY_THEIR_OWN:
+        return built == present
+    return code.major == gpu.major and code.minor <= gpu.minor

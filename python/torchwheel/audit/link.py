@@ -1,0 +1,161 @@
+"""The other half of the link check: resolve what is left against one torch."""
+
+import enum
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from torchwheel.audit import policy, symbols
+from torchwheel.audit.claims import Claims
+from torchwheel.audit.elf import Needed
+from torchwheel.audit.scopes import Scope
+from torchwheel.audit.table import shipped
+from torchwheel.audit.torches import Library, Torch
+from torchwheel.facts import Provider
+from torchwheel.target import TorchBuild, Variant
+
+NO_TORCH = Torch(TorchBuild(Version("0"), Variant("none")), ())
+
+# `import torch` opens this with RTLD_GLOBAL, so what it needs is visible without being linked.
+_GLOBAL = "libtorch_global_deps.so"
+
+
+class Verdict(enum.StrEnum):
+    """Whether a wheel links against one torch."""
+
+    LINKS = "links"
+    FAILS = "fails"
+    UNKNOWN = "unknown"
+
+
+class Kind(enum.Enum):
+    """What the link check notices. The first three make the verdict `fails`."""
+
+    TORCH_SYMBOL = enum.auto()
+    TORCH_LIBRARY = enum.auto()
+    NO_FOLDER = enum.auto()
+    OTHER_SYMBOL = enum.auto()
+    OTHER_LIBRARY = enum.auto()
+    ASTRAY = enum.auto()
+    DRIVER = enum.auto()
+    BORROWED = enum.auto()
+    TORCH_PYTHON = enum.auto()
+
+
+class Gap(NamedTuple):
+    """A symbol or library, and the member that wants it."""
+
+    kind: Kind
+    member: str
+    name: str
+
+
+def link(scopes: Sequence[Scope], torch: Torch, claims: Claims) -> list[Gap]:
+    chosen = [scope for scope in scopes if scope.binary.serves(torch.build.release)]
+    gaps = [gap for scope in chosen for gap in _Resolver(scope, torch, claims).gaps()]
+    if any(s.binary.release for s in scopes) and not any(s.binary.release for s in chosen):
+        gaps.append(Gap(Kind.NO_FOLDER, "", ""))
+    return gaps
+
+
+def link_alone(scopes: Sequence[Scope], claims: Claims, *, uses_torch: bool) -> list[Gap]:
+    """What can be said with no torch to link against, because it is unknown or not used."""
+    gaps = [gap for scope in scopes for gap in _Resolver(scope, NO_TORCH, claims).gaps()]
+    if uses_torch:
+        kinds = {Kind.OTHER_LIBRARY, Kind.ASTRAY, Kind.DRIVER}
+        return [g for g in gaps if g.kind in kinds and not Provider.OPENMP.provides(g.name)]
+    as_other = {Kind.TORCH_LIBRARY: Kind.OTHER_LIBRARY, Kind.TORCH_SYMBOL: Kind.OTHER_SYMBOL}
+    return [g._replace(kind=as_other.get(g.kind, g.kind)) for g in gaps if g.kind != Kind.BORROWED]
+
+
+def verdict_of(gaps: Iterable[Gap]) -> Verdict:
+    decisive = {Kind.TORCH_SYMBOL, Kind.TORCH_LIBRARY, Kind.NO_FOLDER}
+    return Verdict.FAILS if any(gap.kind in decisive for gap in gaps) else Verdict.LINKS
+
+
+@dataclass(frozen=True)
+class _Resolver:
+    scope: Scope
+    torch: Torch
+    claims: Claims
+
+    def gaps(self) -> Iterator[Gap]:
+        scope, member = self.scope, self.scope.binary.member
+        yield from (
+            Gap(Kind.ASTRAY, member, n) for n in scope.astray if n not in self.torch.by_name
+        )
+        for name in scope.needs:
+            if kind := self._absent.get(name):
+                yield Gap(kind, member, name)
+        for name, version in scope.imports.items():
+            if kind := self._symbol(name, version):
+                yield Gap(kind, member, name)
+
+    @functools.cached_property
+    def _loaded(self) -> list[Library]:
+        loaded, pending = {}, [_GLOBAL, *self.scope.outside, *self.scope.astray]
+        while pending:
+            library = self.torch.by_name.get(pending.pop())
+            if library and library.name not in loaded:
+                loaded[library.name] = library
+                pending += library.needed
+        # Torch's come first, as they define the most, and libtorch_python last, as it is special.
+        return sorted(
+            loaded.values(), key=lambda it: (it.name == "libtorch_python.so", it.package != "torch")
+        )
+
+    @functools.cached_property
+    def _absent(self) -> dict[str, Kind]:
+        """The libraries that neither the wheel, this torch nor the system has."""
+        names = self.scope.outside - self.torch.by_name.keys() - policy.system_libraries()
+        return {name: self._kind_of_library(name) for name in names}
+
+    @functools.cached_property
+    def _unread(self) -> set[str]:
+        """The libraries in scope that could define anything, because their exports are unknown."""
+        others = {name for name, kind in self._absent.items() if kind is Kind.OTHER_LIBRARY}
+        system = self.scope.outside & policy.system_libraries()
+        return others | (system - {library.name for library in shipped().system})
+
+    def _kind_of_library(self, name: str) -> Kind:
+        if Provider.DRIVER.provides(name):
+            return Kind.DRIVER
+        if symbols.is_cuda_library(name):
+            is_required = shipped().packages_with(name) & self.claims.dependencies
+            return Kind.OTHER_LIBRARY if is_required else Kind.TORCH_LIBRARY
+        return Kind.TORCH_LIBRARY if Provider.TORCH.provides(name) else Kind.OTHER_LIBRARY
+
+    def _symbol(self, name: str, version: Needed | None) -> Kind | None:
+        if version and version.library in self._absent:
+            return None
+        known = shipped().exporters(name)
+        if system := [library.name for library in known if not library.package]:
+            is_torchs_too = len(known) > len(system) or self.torch.exporters(name)
+            return Kind.BORROWED if "libstdc++.so.6" in system and is_torchs_too else None
+        if owner := next((it for it in self._loaded if name in it.exports), None):
+            return Kind.TORCH_PYTHON if owner.name == "libtorch_python.so" else None
+        if any(library.name in self._absent for library in known):
+            return None  # that library's absence is reported, and says it all
+        return self._kind_of_undefined(name, is_known=bool(known or self.torch.exporters(name)))
+
+    def _kind_of_undefined(self, name: str, *, is_known: bool) -> Kind | None:
+        if symbols.DRIVER.match(name):
+            return None if Kind.DRIVER in self._absent.values() else Kind.DRIVER
+        if symbols.CUDA.match(name) and any(map(symbols.is_cuda_library, self._absent)):
+            return None
+        looks_like_torchs = bool(symbols.SHIM.match(name) or symbols.CUDA.match(name))
+        if (
+            symbols.CLASSIC.match(name)
+            or name.startswith("aoti_")
+            or (is_known and looks_like_torchs)
+        ):
+            return Kind.TORCH_SYMBOL
+        if self._unread and not (is_known and symbols.MENTIONS_TORCH.search(name)):
+            return None
+        if is_known or looks_like_torchs:
+            return Kind.TORCH_SYMBOL
+        # The driver's names were dealt with above. Any other absent library might define it.
+        return None if self._absent.keys() - {"libcuda.so.1"} else Kind.OTHER_SYMBOL

@@ -1,0 +1,140 @@
+"""From what `--torch` names to that build's exports: shipped, cached, installed or fetched."""
+
+import contextlib
+import lzma
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.version import InvalidVersion, Version
+
+from torchwheel.audit import table
+from torchwheel.audit.archive import UnreadableError, open_archive
+from torchwheel.audit.selection import Unknown
+from torchwheel.audit.torches import Torch, read_installed
+from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
+from torchwheel.install.identify import build_in
+from torchwheel.target import TorchBuild, Variant
+
+if TYPE_CHECKING:
+    from torchwheel.audit.fetch import Fetcher
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """`fetcher` is called only when it is needed, because it is slow to import."""
+
+    fetcher: Callable[[], "Fetcher"]
+
+    def find(self, text: str) -> Torch | Unknown:
+        """Raises UsageError if the text is neither a build's name nor the path of one."""
+        if "/" in text or text.endswith(".whl") or not (version := _version(text)):
+            return self._at(Path(text))
+        if torch := known(str(version)):
+            return torch
+        try:
+            torch = _installed(version) or self._fetch(version)
+        except TorchwheelError as error:
+            return Unknown(str(version), error.problem)
+        _save(str(version), torch)
+        return torch
+
+    def _fetch(self, version: Version) -> Torch:
+        release, fetcher = Version(version.public), self.fetcher()
+        if not version.local:
+            return fetcher.default(release)
+        build = TorchBuild(release, Variant(version.local))
+        if not (torch := fetcher.labelled(build)):
+            torch = known(version.public)
+            # PyPI's Linux builds are for CUDA, and it would take gigabytes to learn that.
+            if not torch and build.variant.cuda:
+                _save(version.public, torch := fetcher.default(release))
+        if not torch or torch.build != build:
+            instead = f", only {torch.build}" if torch else ""
+            raise UncheckedError(f"no wheelhouse or index that can be reached has it{instead}")
+        return torch
+
+    def _at(self, path: Path) -> Torch | Unknown:
+        if path.is_dir():
+            places = [path, path.parent, *sorted(path.glob("lib/python*/site-packages"))]
+            return read_installed(next(filter(build_in, places), path))
+        if not path.is_file():
+            raise UsageError(
+                f"--torch {path} is neither a build of torch nor a path",
+                fix="write a release and variant, such as 2.9.1+cu128, or the path of a torch "
+                "wheel or of a venv",
+            )
+        try:
+            name = _fingerprint(path)
+            if not (torch := _load(name)):
+                _save(name, torch := self.fetcher().from_wheel(path))
+        except UnreadableError as error:
+            raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
+        except UncheckedError as error:
+            return Unknown(path.name, error.problem)
+        return torch
+
+
+def known(name: str) -> Torch | None:
+    """A shipped or cached build. A name without a variant stands for PyPI's."""
+    if not (version := _version(name)):
+        return None
+    shipped = table.shipped()
+    for build, torch in shipped.torches.items():
+        is_variant = str(build.variant) == version.local if version.local else build in shipped.pypi
+        if is_variant and build.release == Version(version.public):
+            return torch
+    return _load(str(version))
+
+
+def _version(text: str) -> Version | None:
+    """None unless it is an exact release."""
+    with contextlib.suppress(InvalidVersion):
+        return Version(text) if re.match(r"\d+\.\d+\.\d+", text) else None
+    return None
+
+
+def _installed(version: Version) -> Torch | None:
+    """The torch beside torchwheel, if it is that very build."""
+    folders = (Path(entry) for entry in sys.path if entry.endswith("-packages"))
+    folder = next((it for it in folders if str(build_in(it)) == str(version)), None)
+    return read_installed(folder) if folder else None
+
+
+def _fingerprint(wheel: Path) -> str:
+    """By its contents: a torch that someone built must not pass for the release of that name."""
+    from torchwheel import storage
+
+    with open_archive(wheel) as archive:
+        return storage.digest([(entry.filename, entry.CRC) for entry in archive.entries])
+
+
+def _cached(name: str) -> Path:
+    from torchwheel import storage
+
+    return storage.cache_folder() / "exports" / f"v{table.FORMAT}" / f"{name}.zip"
+
+
+def _load(name: str) -> Torch | None:
+    """None also for a damaged file, so that it is written anew."""
+    try:
+        with zipfile.ZipFile(_cached(name)) as archive:
+            is_whole = archive.testzip() is None
+        (torch,) = table.Table(_cached(name).read_bytes()).torches.values()
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, lzma.LZMAError):
+        return None
+    return torch if is_whole else None
+
+
+def _save(name: str, torch: Torch) -> None:
+    path = _cached(name)
+    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(table.pack([torch]))
+        partial.replace(path)

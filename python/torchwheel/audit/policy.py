@@ -1,0 +1,56 @@
+"""What a manylinux tag lets a wheel expect of the system, from auditwheel's own policy file."""
+
+import functools
+import importlib.resources
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from torchwheel.audit.elf import Needed
+
+_LOADER = "ld-linux-x86-64.so.2"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`versions` has the allowed versions of each family, such as GLIBCXX."""
+
+    tag: str
+    glibc: tuple[int, ...]
+    versions: dict[str, list[str]]
+
+    def allows(self, needed: Needed) -> bool:
+        family, _, version = needed.version.partition("_")
+        if family == "GLIBC" and re.fullmatch(r"\d{1,3}(\.\d{1,3})+", version):
+            return tuple(map(int, version.split(".")))[:2] <= self.glibc
+        is_governed = needed.library in system_libraries() and family in self.versions
+        return not is_governed or version in self.versions[family]
+
+
+@functools.cache
+def _policies() -> list[dict[str, Any]]:
+    file = importlib.resources.files("auditwheel") / "policy" / "manylinux-policy.json"
+    return [policy for policy in json.loads(file.read_bytes()) if policy["name"] != "linux"]
+
+
+@functools.cache
+def system_libraries() -> frozenset[str]:
+    return frozenset([_LOADER, *(name for p in _policies() for name in p["lib_whitelist"])])
+
+
+def policy_of(platform: str) -> Policy | None:
+    """None for a tag that promises nothing, such as `linux_x86_64`."""
+    name = platform.removesuffix("_x86_64")
+    name = next((policy["name"] for policy in _policies() if name in policy["aliases"]), name)
+    if not (glibc := _glibc(name)):
+        return None
+    # auditwheel has no policy for a glibc that no distribution kept, so take the one before.
+    older = [policy for policy in _policies() if _glibc(policy["name"]) <= glibc]
+    nearest = max(older or _policies()[:1], key=lambda policy: _glibc(policy["name"]))
+    return Policy(platform, glibc, nearest["symbol_versions"]["x86_64"])
+
+
+def _glibc(name: str) -> tuple[int, ...]:
+    numbers = re.fullmatch(r"manylinux_(\d+)_(\d+)", name)
+    return tuple(map(int, numbers.groups())) if numbers else ()

@@ -1,0 +1,81 @@
+"""Whether the wheel's CUDA libraries and GPU code are those of its variant."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from torchwheel.archs import Arch
+from torchwheel.audit import symbols
+from torchwheel.audit.case import Case, Finding, count, spell
+from torchwheel.audit.catalog import Rule
+from torchwheel.audit.elf import CUDA
+from torchwheel.audit.fatbin import Container
+from torchwheel.audit.link import Kind
+from torchwheel.audit.torches import Torch
+
+
+def other_major(case: Case) -> Iterator[Finding]:
+    for member, wants in case.wants(Kind.TORCH_LIBRARY).items():
+        clashes = {
+            (name, other, build)
+            for name, builds in wants.items()
+            for build in builds
+            if symbols.is_cuda_library(name) and (other := _counterpart(name, case.torches[build]))
+        }
+        if builds := sorted({build for *_, build in clashes}):
+            message = f"was built with another CUDA major than torch {spell(builds)}"
+            details = sorted({f"{name}  (torch brings {other})" for name, other, _ in clashes})
+            yield Finding(Rule.CUDA_MAJOR, member, message, details, builds)
+
+
+def _counterpart(library: str, torch: Torch) -> str | None:
+    """What this torch has in place of a library such as libcudart.so.12."""
+    stem, _, version = library.partition(".so.")
+    if not version or not (cuda := torch.build.variant.cuda):
+        return None
+    if stem == "libcudart":
+        return None if version == str(cuda.major) else f"libcudart.so.{cuda.major}"
+    return next((name for name in torch.by_name if name.startswith(f"{stem}.so.")), None)
+
+
+def in_cpu_wheel(case: Case) -> Iterator[Finding]:
+    for binary in case.contents.libraries if case.claims.is_cpu else ():
+        if names := [n for n in binary.elf.needed if symbols.needs_cuda(symbols.unhashed(n))]:
+            message = f"needs {', '.join(names)}, though the wheel is a cpu one"
+            yield Finding(Rule.CUDA_IN_CPU_WHEEL, binary.member, message)
+
+
+def device_code(case: Case) -> Iterator[Finding]:
+    parsed = [member.elf for member in case.contents.members if member.elf]
+    if case.claims.cuda_major and not any(elf.gpu_code or elf.machine == CUDA for elf in parsed):
+        message = f"the wheel is a {case.claims.variant} one, but holds no GPU code"
+        yield Finding(Rule.NO_DEVICE_CODE, None, message)
+
+
+def promised_archs(case: Case) -> Iterator[Finding]:
+    for binary in case.contents.libraries:
+        # What was vendored is someone else's code, built for their archs.
+        if binary.path.parts[0].endswith(".libs"):
+            continue
+        for arch in case.claims.archs:
+            yield from _promised(binary.member, binary.elf.gpu_code, arch)
+
+
+def _promised(member: str, code: Mapping[Container, int], arch: Arch) -> Iterator[Finding]:
+    cubin, ptx = replace(arch, ptx=False), replace(arch, ptx=True)
+    total = count(sum(code.values()), "group")
+    states = [(_has(archs, cubin), _has(archs, ptx), number) for archs, number in code.items()]
+    if number := sum(n for has_cubin, has_ptx, n in states if not has_cubin and not has_ptx):
+        message = f"lacks {cubin} in {number} of its {total} of kernels"
+        yield Finding(Rule.MISSING_ARCH, member, message)
+    if number := sum(n for has_cubin, has_ptx, n in states if arch.ptx and has_cubin > has_ptx):
+        message = f"lacks the PTX of {arch} in {number} of its {total} of kernels"
+        yield Finding(Rule.MISSING_ARCH, member, message)
+    if number := sum(n for has_cubin, has_ptx, n in states if has_ptx > has_cubin):
+        message = f"has {cubin} only as PTX in {number} of its {total} of kernels"
+        yield Finding(Rule.PTX_ONLY_ARCH, member, message)
+
+
+def _has(archs: Container, wanted: Arch) -> bool:
+    """A cubin for 9.0a keeps a promise of 9.0, as it serves the same GPUs. Its PTX does not."""
+    suffixes = [wanted.suffix] if wanted.suffix or wanted.ptx else ["", "a", "f"]
+    return any(replace(wanted, suffix=suffix) in archs for suffix in suffixes)

@@ -1,0 +1,106 @@
+"""Whether the archive is a sound wheel, with a package and a binary in it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from torchwheel.audit.archive import Member
+from torchwheel.audit.case import Case, Finding
+from torchwheel.audit.catalog import Rule, Severity
+from torchwheel.audit.contents import installed_path
+
+
+def metadata(case: Case) -> Iterator[Finding]:
+    contents, folder = case.contents, case.contents.dist_info
+    named = f"{contents.name} {contents.version}"
+    in_metadata = (str(contents.metadata.get(key, "")).strip() for key in ("Name", "Version"))
+    in_folder = folder.removesuffix(".dist-info").rpartition("-")[::2]
+    for member, (name, version) in {f"{folder}/METADATA": in_metadata, folder: in_folder}.items():
+        same_version = canonicalize_version(version) == canonicalize_version(contents.version)
+        if canonicalize_name(name) != contents.name or not same_version:
+            message = f"says {name} {version}, but the file name says {named}"
+            yield Finding(Rule.METADATA_MISMATCH, member, message)
+
+    in_wheel = {one for tag in contents.wheel.get_all("Tag", []) for one in _expand(str(tag))}
+    if in_wheel != (in_name := {str(tag) for tag in contents.tags}):
+        message = f"has the tags {_list(in_wheel)}, but the file name has {_list(in_name)}"
+        yield Finding(Rule.METADATA_MISMATCH, f"{folder}/WHEEL", message)
+    if (build := str(contents.wheel.get("Build", "")).strip()) != contents.build:
+        message = f"has the build number {build!r}, but the file name has {contents.build!r}"
+        # Installers go by the file name, and a rebuild is commonly marked by renaming it.
+        yield Finding(Rule.METADATA_MISMATCH, f"{folder}/WHEEL", message, (), (), Severity.WARNING)
+
+
+def _expand(tag: str) -> set[str]:
+    try:
+        return {str(one) for one in parse_tag(tag.strip(), limit=100)}
+    except ValueError:
+        return {tag}
+
+
+def _list(tags: set[str]) -> str:
+    return ", ".join(sorted(tags)) or "(none)"
+
+
+def record(case: Case) -> Iterator[Finding]:
+    contents, own = case.contents, f"{case.contents.dist_info}/RECORD"
+    if contents.record is None:
+        yield Finding(Rule.RECORD, own, "is missing")
+        return
+    try:
+        rows = [row for row in csv.reader(io.StringIO(contents.record, newline="")) if row]
+        listed = {name: (digest, size) for name, digest, size in rows if not name.endswith("/")}
+    except (csv.Error, ValueError):
+        yield Finding(Rule.RECORD, own, "is not rows of a path, a hash and a size")
+        return
+    for member in contents.members:
+        is_exempt = member.name in {own, f"{own}.jws", f"{own}.p7s"}
+        if not is_exempt and (finding := _against_record(member, listed.get(member.name))):
+            yield finding
+    for name in sorted(listed.keys() - {member.name for member in contents.members}):
+        yield Finding(Rule.RECORD, name, "is in RECORD, but not in the wheel")
+
+
+def _against_record(member: Member, row: tuple[str, str] | None) -> Finding | None:
+    if row is None:
+        return Finding(Rule.RECORD, member.name, "is not in RECORD")
+    digest, size = row
+    if size not in {"", str(member.size)}:
+        return Finding(Rule.RECORD, member.name, "has another size than RECORD says")
+    if re.match(r"(sha384|sha512|sha3_\d+|blake2[bs])=", digest):
+        message = "has a hash in RECORD that is not SHA-256, and was not checked"
+        return Finding(Rule.RECORD, member.name, message, changed_to=Severity.WARNING)
+    if digest.rstrip("=") != member.digest:
+        return Finding(Rule.RECORD, member.name, "has another hash than RECORD says")
+    return None
+
+
+def paths(case: Case) -> Iterator[Finding]:
+    names = [member.name for member in case.contents.members]
+    for path, times in Counter(map(installed_path, names)).items():
+        if times > 1:
+            yield Finding(Rule.DUPLICATE_MEMBER, str(path), f"is in the wheel {times} times")
+    for name in names:
+        if name.startswith("/") or ".." in re.split(r"[/\\]", name):
+            yield Finding(Rule.UNSAFE_PATH, name, "would be written outside site-packages")
+
+
+def package_and_binary(case: Case) -> Iterator[Finding]:
+    contents = case.contents
+    if not contents.libraries:
+        yield Finding(Rule.NO_BINARY, None, "the wheel holds no compiled library")
+    has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
+    has_module = any(
+        f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
+        for binary in contents.libraries
+        if len(binary.path.parts) == 1
+    )
+    if not has_source and not has_module:
+        yield Finding(
+            Rule.NO_PACKAGE, None, "the wheel holds no Python package or top-level module"
+        )

@@ -1,0 +1,99 @@
+"""Which builds of torch a wheel is held to when none is named: those that its users would get."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from torchwheel.audit import symbols
+from torchwheel.audit.claims import Claims
+from torchwheel.audit.scopes import Scope
+from torchwheel.audit.table import shipped
+from torchwheel.audit.torches import Torch
+from torchwheel.facts import Provider
+from torchwheel.target import TorchBuild
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A build of torch whose exports could not be had."""
+
+    name: str
+    reason: str
+
+
+def uses_torch(scopes: Iterable[Scope]) -> bool:
+    return any(
+        any(map(Provider.TORCH.provides, scope.needs))
+        or any(symbols.CLASSIC.match(name) or name.startswith("aoti_") for name in scope.imports)
+        for scope in scopes
+    )
+
+
+def for_variant(claims: Claims) -> list[Torch]:
+    """The shipped builds that suit the wheel's variant and Pythons, whatever it requires."""
+    table, pythons = shipped(), {python for python, _ in claims.pins}
+    offered = {build.release: its for build, its in table.pypi.items()}
+    return [
+        torch
+        for build, torch in table.torches.items()
+        if _suits(build, claims) and pythons.intersection(offered.get(build.release, pythons))
+    ]
+
+
+def _suits(build: TorchBuild, claims: Claims) -> bool:
+    cuda = build.variant.cuda
+    if claims.cuda_major:
+        return cuda is not None and cuda.major == claims.cuda_major
+    if claims.variant and not claims.is_cpu:  # ROCm or XPU
+        return False
+    return build in shipped().pypi or (claims.is_cpu and not cuda)
+
+
+def admitted(claims: Claims) -> list[Torch]:
+    """A pin such as `==2.13.0+cpu` names its build, whatever the wheel's variant."""
+    table = shipped()
+    offered = {build.release: its for build, its in table.pypi.items()}
+    candidates = {torch.build for torch in for_variant(claims)}
+    spelled_out = set(map(str, claims.named_versions()))
+    return [
+        torch
+        for build, torch in table.torches.items()
+        if build in candidates or str(build) in spelled_out
+        if claims.admits(str(build), offered.get(build.release))
+    ]
+
+
+def pinned_but_not_shipped(claims: Claims, held_to: Iterable[Torch]) -> Iterator[str]:
+    """The names, as `--torch` takes them, of the exact pins that none of those builds meets."""
+    builds = [str(torch.build) for torch in held_to]
+    for specifier in claims.specifiers:
+        exact = [c.version for c in specifier if c.operator in {"==", "==="}]
+        if not exact or any(specifier.contains(build, prereleases=True) for build in builds):
+            continue
+        if not exact[0].endswith("*") and exact[0] not in {b.partition("+")[0] for b in builds}:
+            # PyPI's build serves a cpu wheel, and `cu12` is no build's name.
+            labelled = claims.variant and not re.fullmatch(r"cpu|cu\d\d", claims.variant.name)
+            labelled = labelled and "+" not in exact[0]
+            yield f"{exact[0]}+{claims.variant}" if labelled else exact[0]
+
+
+def admits_older_than_shipped(claims: Claims) -> bool:
+    oldest = min(shipped().torches).release.release[:2]
+    return any(minor < oldest for it in claims.specifiers for minor in admitted_minors(it))
+
+
+def admitted_minors(specifier: SpecifierSet) -> set[tuple[int, ...]]:
+    """Of the minor releases that exist, or that the specifier names, or that are next to those."""
+    named = (re.match(r"\d{1,9}(\.\d{1,9})*", clause.version) for clause in specifier)
+    versions = {Version(found[0]) for found in named if found}
+    versions |= {build.release for build in shipped().pypi}
+    probes = {
+        Version(f"{version.major}.{max(0, version.minor + step)}.{patch}")
+        for version in versions
+        for step in (-1, 0, 1)
+        for patch in (0, version.micro, version.micro + 1)
+    }
+    return {(probe.major, probe.minor) for probe in specifier.filter(probes)}
