@@ -1,0 +1,273 @@
+"""Every rule, on a wheel with that one defect and on its twin without it."""
+
+import json
+import re
+import struct
+import warnings
+import zipfile
+from dataclasses import dataclass, field
+
+import pytest
+
+from support.projects import REPOSITORY
+from support.stubs import PLATFORM
+from torchwheel.audit.catalog import Rule, parse_rules
+from torchwheel.errors import ExitStatus
+from unit.audit import samples
+from unit.audit.samples import (
+    CLASSIC,
+    CLASSIC_SINCE_2_10,
+    IN_EVERY_TORCH,
+    SINCE_2_13,
+    TORCH,
+    audit,
+    fatbin,
+    found,
+    library,
+    wheel,
+    with_gpu_code,
+    words,
+)
+
+OLD_STRING = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
+NEW_STRING = OLD_STRING.replace("Ss", "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")
+CP311 = f"cp311-cp311-{PLATFORM}"
+
+
+def needing(*names, calls=(IN_EVERY_TORCH,), flags=()):
+    return library(*calls, needs=(*TORCH, *names), flags=flags)
+
+
+def promising(*archs):
+    return {"demo-1.0.dist-info/torchwheel.json": json.dumps({"target": "cu128", "archs": archs})}
+
+
+def cuda_wheel(folder, archs, *containers):
+    return wheel(folder, with_gpu_code(fatbin(*containers)), promising(*archs))
+
+
+def appended(path, name):
+    with warnings.catch_warnings(action="ignore"), zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(name, "")
+    return path
+
+
+def rewritten(path, name, content):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()} | {name: content}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, data in members.items():
+            if data is not None:
+                archive.writestr(member, data)
+    return path
+
+
+def renamed(path, old, new):
+    return path.rename(path.with_name(path.name.replace(old, new)))
+
+
+def shifted(binary, distance):
+    """With the first segment's offset moved."""
+    data = bytearray(binary)
+    struct.pack_into("<Q", data, 64 + 8, distance)
+    return bytes(data)
+
+
+def with_sibling(folder, *flags):
+    files = {"demo/lib/libhelper.so": library(needs=(), defines=("help",))}
+    return wheel(folder, needing("libhelper.so", calls=("help",), flags=flags), files)
+
+
+def with_folders(folder, *releases):
+    files = {f"demo/torch-{release}/_C.so": library(CLASSIC) for release in releases}
+    return wheel(folder, None, files, requires=["torch>=2.10,<2.12"])
+
+
+@dataclass
+class Pair:
+    """`make(folder, value)` gives the wheel with the defect for `bad`, and its twin for `good`."""
+
+    rule: str
+    says: str
+    make: object
+    bad: object
+    good: object
+    severity: str = "error"
+    along_with: tuple = field(default=())
+
+
+# fmt: off
+PAIRS = [
+    Pair("torch-symbol", "c10::TensorImpl::incref_pyobject() const  (in 2.10.0 to",
+         lambda f, pin: wheel(f, library(CLASSIC_SINCE_2_10), requires=[pin]),
+         "torch==2.9.1", "torch==2.10.0"),
+    Pair("torch-symbol", "in libtorch_cpu.so, which it does not link",
+         lambda f, needs: wheel(f, library(IN_EVERY_TORCH, needs=needs)), ("libc10.so",), TORCH),
+    Pair("torch-symbol", "cudaNoSuchCall  (in no known release)",
+         lambda f, call: wheel(f, needing("libcudart.so.12", calls=(call,))),
+         "cudaNoSuchCall", "cudaMalloc"),
+    Pair("torch-library", "needs libc10_cuda.so, which torch 2.13.0+cpu does not bring",
+         lambda f, pin: wheel(f, needing("libc10_cuda.so"), requires=[pin]),
+         "torch==2.13.0+cpu", "torch==2.13.0"),
+    Pair("torch-folder", "none for 2.11.0+cu130",
+         lambda f, releases: with_folders(f, *releases), ["2.10"], ["2.10", "2.11"]),
+    Pair("torch-unknown", "torch 2.5.1 was not checked",
+         lambda f, pin: wheel(f, requires=[pin]), "torch==2.5.1", "torch==2.6.0", "warning"),
+    Pair("torch-requirement", "does not require it",
+         lambda f, name: wheel(f, requires=[name]), "torchvision", "Torch"),
+    Pair("classic-abi-range", "admits several minor releases",
+         lambda f, pin: wheel(f, library(CLASSIC), requires=[pin]), "torch>=2.16", "torch~=2.9.0"),
+    Pair("string-abi", "has the old std::string",
+         lambda f, call: wheel(f, library(call)), OLD_STRING, NEW_STRING,
+         along_with=("torch-symbol",)),
+    Pair("string-abi", "has the C++11 std::string, and torch 2.6.0+cu124 the old one",
+         lambda f, call: wheel(f, library(call), requires=["torch==2.6.0"]), NEW_STRING, OLD_STRING,
+         along_with=("torch-symbol",)),
+    Pair("stable-abi-floor", "needs the stable ABI of 2.13.0, but declares torch>=2.10",
+         lambda f, pin: wheel(f, library(SINCE_2_13), requires=[pin]), "torch>=2.10", "torch>=2.13",
+         along_with=("torch-symbol",)),
+    Pair("cuda-major", "libcudart.so.13  (torch brings libcudart.so.12)",
+         lambda f, name: wheel(f, needing(name)), "libcudart.so.13", "libcudart.so.12",
+         along_with=("torch-library",)),
+    Pair("cuda-in-cpu-wheel", "needs libc10_cuda.so, though",
+         lambda f, name: wheel(f, needing("libc10_cuda.so"), name=name), "demo-cpu", "demo"),
+    Pair("no-device-code", "is a cu128 one, but holds no GPU code",
+         lambda f, code: wheel(f, code and with_gpu_code(fatbin(code)), version="1.0+cu128"),
+         None, ["sm_80"]),
+    Pair("missing-arch", "lacks 9.0 in 1 of its 2 groups",
+         lambda f, second: cuda_wheel(f, ["8.0", "9.0"], ["sm_80", "sm_90"], second),
+         ["sm_80"], ["sm_80", "sm_90a"]),
+    Pair("missing-arch", "lacks the PTX of 9.0+PTX",
+         lambda f, code: cuda_wheel(f, ["9.0+PTX"], code), ["sm_90"], ["sm_90", "compute_90"]),
+    Pair("ptx-only-arch", "has 9.0 only as PTX",
+         lambda f, code: cuda_wheel(f, ["9.0"], code), ["compute_90"], ["sm_90"]),
+    Pair("platform-tag", "getrandom  (GLIBC_2.25)",
+         lambda f, tag: wheel(f, library("getrandom"), tag=f"py3-none-{tag}"),
+         "manylinux2014_x86_64.manylinux_2_28_x86_64", "manylinux_2_25_x86_64"),
+    Pair("platform-tag", "needs GLIBCXX_3.4.26",
+         lambda f, tag: wheel(
+             f, library("_ZNSt19_Sp_make_shared_tag5_S_eqERKSt9type_info", flags=("-lstdc++",)),
+             tag=f"py3-none-{tag}"),
+         PLATFORM, "manylinux_2_31_x86_64"),
+    Pair("platform-tag", "tagged for any platform",
+         lambda f, tag: wheel(f, tag=tag), "py3-none-any", "py3-none-linux_x86_64"),
+    Pair("borrowed-libstdcxx", "std::__throw_bad_array_new_length()",
+         lambda f, flags: wheel(f, library("_ZSt28__throw_bad_array_new_lengthv", flags=flags),
+                                tag="py3-none-linux_x86_64"),
+         (), ("-lstdc++",), "warning"),
+    Pair("missing-library", "needs libnuma.so.1",
+         lambda f, name: wheel(f, needing(name, calls=("elsewhere",))),
+         "libnuma.so.1", "libz.so.1"),
+    Pair("missing-library", "needs libpython3.11.so.1.0",
+         lambda f, names: wheel(f, needing(*names, calls=("PyLong_FromLong",))),
+         ["libpython3.11.so.1.0"], []),
+    Pair("dependency-library", "left to the dependency apache-tvm-ffi",
+         lambda f, names: wheel(f, needing(*names), requires=["torch==2.10.0", "apache-tvm-ffi"]),
+         ["libtvm_ffi.so"], [], "warning"),
+    Pair("driver-linked", "libcuda.so.1",
+         lambda f, call: wheel(f, needing(call[0], calls=call[1:])),
+         ("libcuda.so.1", "cuInit"), ("libcudart.so.12", "cudaMalloc"), "warning"),
+    Pair("undefined-symbol", "demo::forgotten()",
+         lambda f, call: wheel(f, library(call, flags=("-nostdlib",))),
+         "_ZN4demo9forgottenEv", "pthread_create"),
+    Pair("vendored-runtime", "is a copy of torch",
+         lambda f, name: wheel(f, None, {f"demo.libs/{name}": library()}),
+         "libtorch_cpu-0123abcd.so", "libtorchvision-0123abcd.so"),
+    Pair("vendored-runtime", "is a copy of the driver",
+         lambda f, name: wheel(f, None, {f"demo.libs/{name}": library()}),
+         "libcuda-0123abcd.so.1", "libcudart-0123abcd.so.12"),
+    Pair("vendored-runtime", "is a second OpenMP runtime",
+         lambda f, name: wheel(f, None, {f"demo.libs/{name}": library()}),
+         "libgomp-0123abcd.so.1.0.0", "libgfortran-0123abcd.so.5"),
+    Pair("builder-rpath", "/build/torch/lib",
+         lambda f, path: wheel(f, needing(flags=(f"-Wl,-rpath,{path}",))),
+         "/build/torch/lib", "$ORIGIN/../torch/lib", "warning"),
+    Pair("sibling-rpath", "needs libhelper.so from this wheel",
+         lambda f, path: with_sibling(f, f"-Wl,-rpath,{path}"), "$ORIGIN", "${ORIGIN}/lib"),
+    Pair("python-tag", "for cp311 alone, but the wheel is tagged cp311-abi3",
+         lambda f, tag: wheel(f, None, {"demo/_x.cpython-311-x86_64-linux-gnu.so": library()},
+                              tag=tag),
+         f"cp311-abi3-{PLATFORM}", CP311),
+    Pair("python-tag", "uses libtorch_python",
+         lambda f, call: wheel(f, needing("libtorch_python.so", calls=(call,))),
+         "THPVariableClass", IN_EVERY_TORCH),
+    Pair("executable-stack", "asks for an executable stack",
+         lambda f, z: wheel(f, needing(flags=(f"-Wl,-z,{z}",))), "execstack", "noexecstack"),
+    Pair("misaligned-segment", "offset and address disagree",
+         lambda f, distance: wheel(f, shifted(needing(), distance)), 8, 0),
+    Pair("metadata-mismatch", "METADATA says demo 1.0, but the file name says demo 1.0+a",
+         lambda f, new: renamed(wheel(f), "demo-1.0", new), "demo-1.0+a", "Demo-1.0.0"),
+    Pair("metadata-mismatch", "WHEEL has the tags",
+         lambda f, new: renamed(wheel(f), "2_28", new), "2_34", "2_28"),
+    Pair("record", "__init__.py has another size",
+         lambda f, text: rewritten(wheel(f), "demo/__init__.py", text), "pass", ""),
+    Pair("record", "a.py has another hash",
+         lambda f, text: rewritten(wheel(f, None, {"a.py": "1"}), "a.py", text), "2", "1"),
+    Pair("record", "a.py is in RECORD, but not in the wheel",
+         lambda f, text: rewritten(wheel(f, None, {"a.py": ""}), "a.py", text), None, ""),
+    Pair("record", "demo/more is not in RECORD",
+         lambda f, name: appended(wheel(f), name), "demo/more", "demo/more/"),
+    Pair("duplicate-member", "demo/__init__.py is in the wheel 2 times",
+         lambda f, name: appended(wheel(f), name), "demo/__init__.py", "demo/"),
+    Pair("unsafe-path", "../x would be written outside",
+         lambda f, name: wheel(f, None, {name: ""}), "../x", "demo/..x"),
+    Pair("no-package", "no Python package",
+         lambda f, name: wheel(f, None, {"demo/__init__.py": None, "demo/_C.so": None,
+                                         name: library(defines=("PyInit__C",))}),
+         "demo/_C.so", "_C.so"),
+    Pair("no-binary", "no compiled library",
+         lambda f, files: wheel(f, None, files), {"demo/_C.so": None}, {}),
+]
+# fmt: on
+each_pair = pytest.mark.parametrize(
+    "pair", PAIRS, ids=[f"{n}-{pair.rule}" for n, pair in enumerate(PAIRS)]
+)
+
+
+@each_pair
+def test_the_defect_is_named(pair, tmp_path):
+    result = audit(pair.make(tmp_path, pair.bad))
+    assert found(result) == {pair.rule: pair.severity} | dict.fromkeys(pair.along_with, "error")
+    assert pair.says in words(result)
+    assert (result.status is ExitStatus.FAILED) == (pair.severity == "error")
+
+
+@each_pair
+def test_its_twin_passes(pair, tmp_path):
+    result = audit(pair.make(tmp_path, pair.good))
+    assert words(result) == ""
+    assert result.status is ExitStatus.OK
+
+
+def test_every_rule_has_a_pair_and_a_line_in_the_manual():
+    assert {pair.rule for pair in PAIRS} == set(Rule)
+    manual = (REPOSITORY / "docs/audit.md").read_text()
+    listed = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", manual, re.MULTILINE)
+    assert listed == [(rule, rule.severity) for rule in Rule]
+
+
+def test_a_waived_rule_is_shown_and_fails_nothing(tmp_path):
+    path = wheel(tmp_path, needing("libnuma.so.1", flags=("-Wl,-z,execstack",)))
+    result = audit(path, waive=[Rule.EXECUTABLE_STACK])
+    assert found(result) == {"missing-library": "error", "executable-stack": "waived"}
+    assert audit(path, waive=[Rule.EXECUTABLE_STACK, Rule.MISSING_LIBRARY]).status is ExitStatus.OK
+
+
+def test_a_mistyped_rule_gets_the_nearest():
+    with pytest.raises(ValueError, match="did you mean 'executable-stack'"):
+        parse_rules(["exec-stack"])
+
+
+def test_the_floor_is_checked_even_against_one_newer_torch(tmp_path):
+    result = audit(wheel(tmp_path, library(SINCE_2_13), requires=["torch>=2.10"]), "2.13.0")
+    assert result.verdicts == {"2.13.0+cu130": "links"}
+    assert found(result) == {"stable-abi-floor": "error"}
+
+
+def test_gpu_coverage_is_counted_for_each_group_of_kernels(tmp_path):
+    code = samples.fatbin(["sm_80", "compute_80"], ["sm_86", "sm_90a", "sm_100f", "lto_120"])
+    rows = audit(wheel(tmp_path, with_gpu_code(code))).gpus
+    counts = {str(row.arch): (row.native, row.from_ptx) for row in rows}
+    expected = {"7.5": (0, 0), "8.0": (1, 0), "8.9": (2, 0), "9.0": (1, 1), "10.7": (1, 1)}
+    assert counts.items() >= (expected | {"12.0": (0, 1)}).items()
+    assert {row.total for row in rows} == {2}
