@@ -31,5 +31,6 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
+    session.run("torchwheel", "check")
     sources = sorted(path for path in Path("csrc").rglob("*") if path.is_file())
     session.run("clang-format", "--dry-run", "--Werror", *sources)

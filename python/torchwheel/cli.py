@@ -17,6 +17,8 @@ from torchwheel.report import errors
 COMMANDS = {
     "build": "build wheels, check them, and put them in dist/",
     "list": "show the cells of the matrix",
+    "check": "find torch pins that disagree with the matrix",
+    "bump": "move torch to another release, with every pin that follows it",
 }
 
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from torchwheel.install.companions import Companions
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
@@ -64,7 +65,8 @@ class Job:
     def note(self, text: str) -> None:
         """Tell the user in the summary, and keep it in the wheel's record."""
         self.runner.write(f"note: {text}")
-        self.checks.notes.append(text)
+        if text not in self.checks.notes:
+            self.checks.notes.append(text)
 
     def stop_if_cancelled(self) -> None:
         if self.runner.cancelled.is_set():
@@ -73,6 +75,16 @@ class Job:
     def venv(self, name: str, source: Source) -> Venv:
         overrides = self.cell.target.overrides
         return Venv(self.folder / name, self.cell.python, source, self.uv, overrides)
+
+    def pin_companions(self, requirements: Sequence[str], source: Source) -> list[str]:
+        """Every venv with the cell's torch gets the same release of a companion."""
+        cell, target = self.cell, self.cell.target
+        declared = [*target.companions, *cell.project.build_requires, *cell.project.dependencies]
+        declared += cell.parent.dependencies if cell.parent else ()
+        limits = declared if source.torch == cell.torch else []
+        settings = self.uv.settings
+        companions = Companions(source, cell.python, settings, limits, target.overrides, self.note)
+        return companions.pinned(requirements)
 
     def variables(self) -> dict[str, str]:
         """What a project's build and tests are told about the cell."""

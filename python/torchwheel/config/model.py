@@ -57,6 +57,7 @@ class Config:
     prefix: str
     targets: tuple[Target, ...]
     format: int = _key(values.format_version(FORMAT), FORMAT)
+    ignore_pins: tuple[str, ...] = _key(values.strings, ())
 
     @property
     def root(self) -> Path:

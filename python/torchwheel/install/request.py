@@ -12,12 +12,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel import storage
+from torchwheel.install.companions import VARIANT_BOUND, comes_with_torch
 from torchwheel.install.settings import IndexSettings
 from torchwheel.install.source import Kind, Source
 from torchwheel.redact import split_credentials
-
-# Built once for each variant of torch, so they must come from where torch does.
-VARIANT_BOUND = frozenset({"torchvision", "torchaudio", "torchcodec", "torchao"})
 
 
 def write_request(
@@ -36,7 +34,8 @@ def write_request(
             env[f"UV_INDEX_{name.upper()}_USERNAME"] = login[0]
             env[f"UV_INDEX_{name.upper()}_PASSWORD"] = login[1]
     names = {canonicalize_name(Requirement(text).name) for text in requirements}
-    tied = ["torch", *sorted(names & VARIANT_BOUND)] if indexes else []
+    companions = [n for n in sorted(names & VARIANT_BOUND) if comes_with_torch(n, source, settings)]
+    tied = ["torch", *companions] if indexes else []
     dependencies = [source.requirement, *requirements]
     document = {
         "project": {"name": "torchwheel-request", "version": "0", "dependencies": dependencies},

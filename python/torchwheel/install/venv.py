@@ -9,9 +9,10 @@ from torchwheel import environ, storage
 from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
 from torchwheel.install.bytecode import share_bytecode
+from torchwheel.install.companions import VARIANT_BOUND
 from torchwheel.install.identify import build_in
 from torchwheel.install.pythons import find_python
-from torchwheel.install.request import VARIANT_BOUND, write_request
+from torchwheel.install.request import write_request
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 

@@ -102,7 +102,7 @@ def load_survey(root: Path) -> Survey:
     members = tuple(_member(target, config, problems) for target in config.targets)
     if problems:
         raise ConfigError(problems)
-    reader = _Reader(config, members, Exemptions())
+    reader = _Reader(config, members, Exemptions(config.ignore_pins))
     sheets = {}
     for document in reader.documents():
         try:

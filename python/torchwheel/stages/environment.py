@@ -21,5 +21,6 @@ def prepare_build_env(job: Job, source: Source) -> Venv:
         ["cmake", "ninja"] if (project.folder / "CMakeLists.txt").exists() else ["ninja"]
     )
     venv = job.venv("build-env", source)
-    venv.sync([*requirements, *job.cell.target.companions], keep_additions=True)
+    requirements += job.cell.target.companions
+    venv.sync(job.pin_companions(requirements, source), keep_additions=True)
     return venv

@@ -39,7 +39,7 @@ def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
 def _install(job: Job, wheel: Wheel, source: Source, name: str, cwd: Path) -> Trial:
     venv = job.venv(name, source)
     # The requirement on torch is among these, so uv also proves that it admits this torch.
-    venv.sync([text for text in wheel.requires if job.cell.applies(text)])
+    venv.sync(job.pin_companions(list(filter(job.cell.applies, wheel.requires)), source))
     venv.add_wheel(wheel.path)
     return Trial(job, wheel, venv, cwd)
 
@@ -76,7 +76,8 @@ def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
 def _run_tests(trial: Trial) -> None:
     job, target = trial.job, trial.job.cell.target
     with job.stage("test"):
-        trial.venv.add([text for text in target.test_requires if not is_torch(text)])
+        requirements = [text for text in target.test_requires if not is_torch(text)]
+        trial.venv.add(job.pin_companions(requirements, trial.venv.source))
         done = trial.run([word.replace("{project}", str(job.root)) for word in target.test_command])
         if not done.ok:
             fix = (

@@ -1,0 +1,70 @@
+"""Real CUDA builds of torch from the default index: about 8 GB of downloads, once."""
+
+import os
+import subprocess
+
+import pytest
+
+from support.projects import QUICK, Project
+from torchwheel.install.companions import bound_on, default_page
+from torchwheel.install.listing import list_wheels
+from torchwheel.install.requires import requirements_of
+from torchwheel.install.settings import IndexSettings
+from torchwheel.pins import published
+from torchwheel.wheels import supported_tags
+
+pytestmark = pytest.mark.real_torch
+
+CONFIG = 'torch = "{torch}"\nsmoke = "smoke.py"\n{keys}\n[targets.cu128]\narchs = ["8.0"]\n'
+SOURCE = "int answer(void) { return 42; }\n"
+
+
+@pytest.fixture
+def project(tmp_path):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("CUDA")}
+    env |= {"TORCHWHEEL_TORCH_INDEX": "pypi", "UV_PYTHON_DOWNLOADS": "never"}
+    return Project(tmp_path, env).write(QUICK | {"src/demo/_C.c": SOURCE})
+
+
+def in_both_venvs(project, code):
+    pythons = (project.work(f"{venv}/bin/python") for venv in ("build-env", "smoke-env"))
+    return {subprocess.check_output([python, "-c", code], text=True).strip() for python in pythons}
+
+
+def test_the_cuda_set(project):
+    keys = 'companions = ["torchvision", "torchaudio"]'
+    project.replace(
+        "pyproject.toml", "dependencies = [", 'dependencies = ["torchvision", "torchaudio", '
+    )
+    smoke = "import demo, torch, torchaudio, torchvision\nassert torch.ops.torchvision.nms\n"
+    project.write({"torchwheel.toml": CONFIG.format(torch="2.10.0", keys=keys), "smoke.py": smoke})
+
+    project.run("build")
+
+    code = "print(*(__import__(n).__version__ for n in ('torch', 'torchvision', 'torchaudio')))"
+    assert in_both_venvs(project, code) == {"2.10.0+cu128 0.25.0+cu128 2.10.0+cu128"}
+
+
+def test_an_override_wins_over_torchs_own_pin(project):
+    keys = 'overrides = ["nvidia-cudnn-cu12==9.16.0.29"]'
+    config = CONFIG.format(torch="2.9.1", keys=keys)
+    project.write({"torchwheel.toml": config, "smoke.py": "import demo"}).run("build")
+
+    code = "import torch; print(torch.__version__, torch.backends.cudnn.version())"
+    assert in_both_venvs(project, code) == {"2.9.1+cu128 91600"}
+
+
+@pytest.mark.parametrize(
+    ("name", "other"), [("torchvision", "torch"), ("torchaudio", "torch"), ("torch", "triton")]
+)
+def test_what_check_knows_is_what_the_index_says(name, other):
+    settings, known = IndexSettings.from_environment(), published.bounds(name)
+    page = default_page(name, settings)
+    offers = [o for o in list_wheels(page, name, settings) if o.tags & supported_tags("3.11")]
+    wheels = {offer.version: offer for offer in offers}
+
+    assert known
+    assert known == {
+        release: bound_on(other, requirements_of(wheels[release], page, settings), "3.11")
+        for release in known
+    }
