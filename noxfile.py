@@ -23,6 +23,13 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
 
 
+@nox.session(default=False)
+def toolchains(session: nox.Session) -> None:
+    """Build for cu128, cu130 and cu132 with each backend, and from cold caches. Slow."""
+    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
+    session.run("pytest", "tests/slow/test_toolchains.py", *session.posargs)
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, types, and the direction of imports."""

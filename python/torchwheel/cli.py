@@ -16,6 +16,7 @@ from torchwheel.report import errors
 # Each is a module in `commands`.
 COMMANDS = {
     "build": "build wheels, check them, and put them in dist/",
+    "doctor": "say what this machine can build, from which sources, and what is missing",
     "list": "show the cells of the matrix",
     "check": "find torch pins that disagree with the matrix",
     "bump": "move torch to another release, with every pin that follows it",

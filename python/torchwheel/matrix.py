@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchwheel import pipeline, storage
+from torchwheel import pipeline, storage, toolchain
 from torchwheel.diagnosis import explain
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.inputs import Snapshot
@@ -102,6 +102,7 @@ class Matrix:
         started, served = time.monotonic(), candidates[:1]
         job = self._job(candidates[0], Checks())
         try:
+            toolchain.check_platform(job.cell)
             ledger = self._ledger(job.cell)
             if kept := ledger.fresh(self.reuse):
                 wheels, checks, checked = ledger.reopen(kept)

@@ -1,6 +1,7 @@
 """Run uv, shielded from the settings that could change what it installs."""
 
 import re
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Uv:
             wanted, resolved = Path(folder, "wanted.txt"), Path(folder, "resolved.txt")
             wanted.write_text("\n".join(requirements), encoding="utf-8")
             options = ["--quiet", "--python-version", python.removesuffix("t")]
+            options += ["--python", sys.executable]  # uv wants one, and the PATH may have none
             done = self.run(["pip", "compile", wanted, "--output-file", resolved, *options])
             if done.ok:
                 return dict(re.findall(r"^([\w.-]+)==(\S+)", resolved.read_text(), re.MULTILINE))

@@ -1,7 +1,7 @@
 """Venvs that hold one build of torch, and are kept for as long as that stays true."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -36,6 +36,7 @@ class Venv:
     source: Source
     uv: Uv
     overrides: Sequence[str] = ()
+    spare_python: Callable[[], Path] | None = None  # if neither the machine nor uv has one
 
     @property
     def bin(self) -> Path:
@@ -82,7 +83,8 @@ class Venv:
         state = self._state()
         self._stamp.unlink()
         options = ["--python", str(self.python), "--no-deps", "--no-cache", "--no-index"]
-        self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, wheel])
+        url = wheel.absolute().as_uri()  # uv would take a "#" in a path for a comment
+        self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, url])
         self._save(replace(state, wheels=[*state.wheels, wheel.name]))
 
     @property
@@ -107,6 +109,8 @@ class Venv:
         self._stamp.unlink(missing_ok=True)
         storage.remove(self.path)
         done = self.uv.run(["venv", "--no-project", "--python", interpreter, self.path])
+        if not done.ok and self.spare_python and interpreter == self.python_version:
+            done = self.uv.run(["venv", "--no-project", "--python", self.spare_python(), self.path])
         if not done.ok:
             version = self.python_version
             fix = f"install it (`uv python install {version}`), or change `python`"

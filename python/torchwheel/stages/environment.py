@@ -4,6 +4,7 @@ from torchwheel.install.source import Source, find_torch
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.project import is_torch
+from torchwheel.toolchain import python
 
 
 def locate_torch(job: Job) -> Source:
@@ -20,7 +21,7 @@ def prepare_build_env(job: Job, source: Source) -> Venv:
     requirements += (
         ["cmake", "ninja"] if (project.folder / "CMakeLists.txt").exists() else ["ninja"]
     )
-    venv = job.venv("build-env", source)
+    venv = python.venv(job, "build-env", source)
     requirements += job.cell.target.companions
     venv.sync(job.pin_companions(requirements, source), keep_additions=True)
     return venv

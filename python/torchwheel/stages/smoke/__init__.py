@@ -11,6 +11,7 @@ from torchwheel.project import is_torch
 from torchwheel.stages.smoke import old_system
 from torchwheel.stages.smoke.layout import import_roots, own_libraries, submodules
 from torchwheel.stages.smoke.trial import Trial
+from torchwheel.toolchain import python
 from torchwheel.wheels import Wheel
 
 
@@ -37,7 +38,7 @@ def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
 
 
 def _install(job: Job, wheel: Wheel, source: Source, name: str, cwd: Path) -> Trial:
-    venv = job.venv(name, source)
+    venv = python.venv(job, name, source)
     # The requirement on torch is among these, so uv also proves that it admits this torch.
     venv.sync(job.pin_companions(list(filter(job.cell.applies, wheel.requires)), source))
     venv.add_wheel(wheel.path)

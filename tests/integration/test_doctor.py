@@ -1,0 +1,55 @@
+"""`torchwheel doctor`."""
+
+from support.managed import CONFIG
+from support.stubs import make_wheel, stub_torch
+
+
+def needs(project, *arguments, status=0, **env):
+    (cell,) = project.run("doctor", "--json", *arguments, status=status, **env).json["cells"]
+    assert cell["ok"] == (status == 0)
+    return {need["name"]: need for need in cell["needs"]}
+
+
+def test_names_each_source_and_installs_nothing(project, index, tmp_path):
+    project.write({"torchwheel.toml": CONFIG.format(keys="")})
+    found = needs(project)
+    assert list(found) == ["project", "python", "torch", "compiler", "old-system"]
+    assert found["torch"]["source"] == f"2.13.0+cpu from the index {index.url}/whl/cpu"
+    assert found["compiler"]["source"].endswith("from conda-forge (to download)")
+    assert not list(tmp_path.glob("cache/toolchains/*/.complete"))
+    assert not (project.root / ".torchwheel").exists()
+
+
+def test_judges_each_target_on_its_own(project):
+    project.configure(target_keys="[targets.cu199]\n")
+    text = project.run("doctor", status=1).stdout
+    cpu, cuda = text.split("\n\n")
+    assert ": can be built" in cpu
+    assert ": cannot be built" in cuda
+    assert "torch 2.13.0+cu199 cannot be had" in cuda
+    assert "the package index has no toolkit for CUDA 19.9" in cuda
+    assert "fix:" in cuda
+    assert "cu199" not in project.run("doctor", "cpu").stdout
+
+
+def test_an_unheard_of_cuda_is_fine_once_its_index_and_toolkit_exist(project, index):
+    stub_torch(index.variant("cu199"), variant="cu199")
+    project.configure(target="cu199")
+    assert needs(project, status=1)["nvcc"]["status"] == "missing"
+    assert "has no toolkit for CUDA 19.9" in project.refusal()
+    make_wheel(index.default, "cuda-toolkit", "19.9.0")
+    found = needs(project, UV_CACHE_DIR=project.root / "fresh")
+    assert found["nvcc"]["source"] == "19.9 from the default index"
+
+
+def test_reports_all_that_the_host_lacks(project):
+    found = needs(project.configure('python = "3.99"'), status=1, CXX="no-such-compiler")
+    assert "no Python 3.99" in found["python"]["error"]["problem"]
+    assert "no-such-compiler" in found["compiler"]["error"]["problem"]
+
+
+def test_offline_with_a_cold_cache(project):
+    found = needs(project.write({"torchwheel.toml": CONFIG.format(keys="")}), "--offline", status=1)
+    assert found["compiler"]["status"] == "missing"
+    assert found["old-system"]["status"] == "limited"
+    assert "--offline" in found["compiler"]["error"]["fix"]
