@@ -30,6 +30,14 @@ def toolchains(session: nox.Session) -> None:
     session.run("pytest", "tests/slow/test_toolchains.py", *session.posargs)
 
 
+@nox.session(default=False)
+def projects(session: nox.Session) -> None:
+    """Build other people's projects, with several backends and an installed torchwheel. Slow."""
+    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
+    files = [f"tests/slow/test_{name}.py" for name in ("backends", "installed", "projects")]
+    session.run("pytest", *files, *session.posargs)
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, types, and the direction of imports."""

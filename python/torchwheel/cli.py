@@ -17,6 +17,8 @@ from torchwheel.report import errors
 COMMANDS = {
     "build": "build wheels, check them, and put them in dist/",
     "doctor": "say what this machine can build, from which sources, and what is missing",
+    "clean": "show and free the disk space that torchwheel uses",
+    "init": "write the configuration and noxfile for an existing project",
     "list": "show the cells of the matrix",
     "check": "find torch pins that disagree with the matrix",
     "bump": "move torch to another release, with every pin that follows it",

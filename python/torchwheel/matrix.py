@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchwheel import pipeline, storage, toolchain
+from torchwheel import occupancy, pipeline, storage, toolchain
 from torchwheel.diagnosis import explain
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.inputs import Snapshot
@@ -68,7 +68,10 @@ class Matrix:
         groups = [list(group) for _, group in itertools.groupby(cells, key=lambda c: c.group)]
         self._unfinished = {cell.group for cell in cells}
         self.workspace.create()
-        with ThreadPoolExecutor(min(map(self._slots, cells))) as pool:
+        with (
+            occupancy.in_use(self.workspace.folder, storage.cache_folder()),
+            ThreadPoolExecutor(min(map(self._slots, cells))) as pool,
+        ):
             try:
                 return [outcome for done in pool.map(self._build_group, groups) for outcome in done]
             except BaseException:

@@ -67,7 +67,8 @@ def provide(job: Job, build_env: Venv) -> Toolchain:
         refusal = "echo 'torchwheel: a cpu build does not use the nvcc of this machine' >&2; exit 1"
         _write_script(view.bin / "nvcc", refusal)
     variables |= {
-        "CCACHE_DIR": str(storage.cache_folder() / "ccache"),
+        # One level down, or with TORCHWHEEL_CACHE_DIR=~/.cache it would be the user's own ccache.
+        "CCACHE_DIR": str(storage.cache_folder() / "ccache" / "torchwheel"),
         "CCACHE_BASEDIR": str(view.work),
         "CCACHE_COMPILERCHECK": f"string:{storage.digest(recipe(), inputs)}",
         "CCACHE_NOHASHDIR": "1",  # -ffile-prefix-map takes it out of the debug information

@@ -2,7 +2,10 @@
 
 from pathlib import PurePosixPath
 
+from packaging.utils import canonicalize_name
+
 from torchwheel.errors import BuildError
+from torchwheel.target import plain_name
 from torchwheel.wheels import Wheel
 
 # Where CMake and auditwheel put libraries that are never imported.
@@ -29,6 +32,17 @@ def submodules(wheel: Wheel, root: str) -> list[str]:
     names = (_module_name(file) for file in wheel.files if file.suffix == ".py")
     inside = {name for name in names if name and name.startswith(f"{root}.")}
     return sorted(name for name in inside if not name.endswith((".__main__", ".setup")))
+
+
+def needs_an_extra(wheel: Wheel, root: str, missing: str | None) -> bool:
+    """Like a submodule, a plain package beside the extension's may import what is optional."""
+    tops = {name.partition(".")[0] for name in import_roots(wheel)}
+    compiled = tops & {library.parts[0] for library in wheel.libraries}
+    top = root.partition(".")[0]
+    is_main = top in compiled or canonicalize_name(top) == plain_name(canonicalize_name(wheel.name))
+    if is_main or not compiled or not missing:
+        return False
+    return missing.partition(".")[0] not in {*tops, "torch"}
 
 
 def own_libraries(wheel: Wheel) -> list[PurePosixPath]:

@@ -8,7 +8,7 @@ from torchwheel import environ
 from torchwheel.diagnosis import diagnose, explain
 from torchwheel.errors import BuildError
 from torchwheel.facts import Provider
-from torchwheel.stages.smoke.layout import import_roots, own_libraries
+from torchwheel.stages.smoke.layout import import_roots, needs_an_extra, own_libraries
 from torchwheel.stages.smoke.trial import Probe, Trial
 from torchwheel.toolchain import gcc, python
 from torchwheel.toolchain.conda import Packages
@@ -97,6 +97,8 @@ def _obstacle(trial: Trial, attempts: list[dict[str, Any]]) -> str | None:
     """Raises if the wheel is at fault. Otherwise says what else kept it from loading."""
     obstacle = None
     for failed in (attempt for attempt in attempts if attempt["error"]):
+        if needs_an_extra(trial.wheel, failed["name"], failed["missing"]):
+            continue
         if absent := failed["absent_libraries"]:
             needed = "the GPU driver" if Provider.DRIVER.provides(absent[0]) else absent[0]
             obstacle = f"it needs {needed}, which that run lacks"

@@ -14,7 +14,7 @@ from torchwheel.facts import Provider
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.process import Command, Completed
-from torchwheel.stages.smoke.layout import import_roots
+from torchwheel.stages.smoke.layout import import_roots, needs_an_extra
 from torchwheel.wheels import Wheel
 
 _INSIDE = Path(__file__).parent / "inside"
@@ -89,6 +89,9 @@ class Trial:
         if self._needs_driver(package):
             checks.skipped.append(f"import {root} (it needs the GPU driver)")
             return False
+        if needs_an_extra(self.wheel, root, package["missing"]):
+            checks.skipped.append(f"import {root} (it needs {package['missing']})")
+            return True
         if package["error"]:
             raise _explain(f"`import {root}` fails", package)
         for module in rest:
