@@ -49,3 +49,17 @@ def lint(session: nox.Session) -> None:
     session.run("torchwheel", "check")
     sources = sorted(path for path in Path("csrc").rglob("*") if path.is_file())
     session.run("clang-format", "--dry-run", "--Werror", *sources)
+
+
+@nox.session(name="audit-cases", default=False)
+def audit_cases(session: nox.Session) -> None:
+    """Audit published wheels whose verdicts are known. Downloads about 700 MB, once."""
+    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
+    session.run("pytest", "tests/slow/test_audit_published.py", *session.posargs)
+
+
+@nox.session(name="export-tables", default=False)
+def export_tables(session: nox.Session) -> None:
+    """Read every torch release into the audit's export table. Downloads about 25 GB."""
+    session.install("--editable", ".")
+    session.run("python", "-m", "torchwheel.audit.regenerate")

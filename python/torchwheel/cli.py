@@ -19,6 +19,7 @@ COMMANDS = {
     "doctor": "say what this machine can build, from which sources, and what is missing",
     "clean": "show and free the disk space that torchwheel uses",
     "init": "write the configuration and noxfile for an existing project",
+    "audit": "say which torch releases a wheel links against, and what else is wrong with it",
     "list": "show the cells of the matrix",
     "check": "find torch pins that disagree with the matrix",
     "bump": "move torch to another release, with every pin that follows it",

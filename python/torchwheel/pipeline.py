@@ -9,7 +9,7 @@ from torchwheel import toolchain
 from torchwheel.checkout import Checkout
 from torchwheel.install.source import Source, UnavailableError, find_torch
 from torchwheel.job import Checks, Job
-from torchwheel.stages import environment, preflight, repair, smoke, sources
+from torchwheel.stages import audit, environment, preflight, repair, smoke, sources
 from torchwheel.stages.compile import compile_wheel
 from torchwheel.wheels import Wheel
 
@@ -26,7 +26,10 @@ def make_wheel(job: Job, source: Source, checkout: Checkout, jobs: Callable[[], 
     with job.stage(f"compile with {tools}"):
         compiled = compile_wheel(job, staged, venv, tools, jobs())
     with job.stage("repair"):
-        return repair.repair_wheel(job, compiled, tools)
+        wheel = repair.repair_wheel(job, compiled, tools)
+    with job.stage("audit"):
+        audit.audit_build(job, wheel, venv)
+    return wheel
 
 
 def check_wheels(job: Job, wheels: list[Wheel], source: Source, *, on_floor: bool) -> None:

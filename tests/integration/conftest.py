@@ -74,7 +74,7 @@ def cuda_project(project, index, tmp_path):
     """The same for cu130, with a toolkit that only answers questions."""
     stub_torch(index.variant("cu130"), variant="cu130")
     project.env["CUDA_HOME"] = str(stub_toolkit(tmp_path / "cuda"))
-    return project.configure(target="cu130")
+    return project.configure(target="cu130").waive("no-device-code")
 
 
 @pytest.fixture

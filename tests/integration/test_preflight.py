@@ -13,6 +13,7 @@ def refused_early(project, **env):
 
 def test_a_matching_toolkit_passes_and_is_handed_to_the_build(cuda_project):
     cuda_project.configure(target="cu130", target_keys='archs = ["Ampere", "12.0+PTX"]')
+    cuda_project.waive("no-device-code")
     shows = ["TORCHWHEEL_TARGET", "TORCHWHEEL_TORCH_VERSION", "MAX_JOBS"]
     shows += ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_HOME"]
     line = f"    print('given', *map(os.getenv, {shows}))\n    torch = "

@@ -104,7 +104,8 @@ def test_a_device_query_at_import_fails(project):
 
 
 def test_a_namespace_package_fails(project):
-    assert "wheel.packages" in project.write({"src/demo/__init__.py": None}).refusal()
+    project.waive("no-package").write({"src/demo/__init__.py": None})
+    assert "wheel.packages" in project.refusal()
 
 
 def test_a_library_that_leans_on_another_fails(project):
@@ -161,7 +162,7 @@ def test_a_cuda_library_that_only_the_builder_has_fails(cuda_project, index, tmp
     project, system = link_against(cuda_project, tmp_path, "libcudart.so.13")
     # A folder that holds the driver stays on the library path, as a system folder would.
     write_files(system, {"libcuda.so.1": shared_library("")})
-    text = project.refusal(LD_LIBRARY_PATH=system)
+    text = project.waive("torch-library").refusal(LD_LIBRARY_PATH=system)
     assert f"loads only because this machine has {system}/libcudart.so.13" in text
 
     runtime = {"nvidia/cu13/lib/libcudart.so.13": (system / "libcudart.so.13").read_bytes()}

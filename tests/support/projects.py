@@ -7,6 +7,8 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomlkit
+
 from support.stubs import write_files
 
 REPOSITORY = Path(__file__).parents[2]
@@ -99,6 +101,12 @@ class Project:
         return self.write(
             {"torchwheel.toml": CONFIG.format(keys=keys, target=target) + target_keys}
         )
+
+    def waive(self, *rules):
+        """Let a wheel past these audit rules, until the next `configure`."""
+        config = tomlkit.parse((self.root / "torchwheel.toml").read_text())
+        config["waive"] = [*config.get("waive", []), *rules]
+        return self.write({"torchwheel.toml": tomlkit.dumps(config)})
 
     def git(self, *arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]

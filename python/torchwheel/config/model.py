@@ -9,6 +9,7 @@ from typing import Any
 from packaging.version import Version
 
 from torchwheel.archs import Arch
+from torchwheel.audit.catalog import Rule
 from torchwheel.config import values
 from torchwheel.target import Variant
 
@@ -38,6 +39,7 @@ class Target:
     companions: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     overrides: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     no_vendor: tuple[str, ...] = _key(values.strings, ())
+    waive: tuple[Rule, ...] = _key(values.audit_rules, ())
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())
     test_command: tuple[str, ...] = _key(values.command, ())

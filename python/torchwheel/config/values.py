@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.archs import Arch, parse_archs
+from torchwheel.audit.catalog import Rule, parse_rules
 from torchwheel.errors import suggest
 
 RUNNING_PYTHON = f"3.{sys.version_info.minor}" + "t" * bool(
@@ -94,6 +95,10 @@ def archs(value: object) -> tuple[Arch, ...]:
     if parsed := parse_archs(strings(value)):
         return parsed
     raise ValueError("names no arch; list some, or remove the key for the default")
+
+
+def audit_rules(value: object) -> tuple[Rule, ...]:
+    return parse_rules(strings(value))
 
 
 def suffix(value: object) -> str:
