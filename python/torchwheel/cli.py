@@ -21,13 +21,16 @@ COMMANDS = {
     "init": "write the configuration and noxfile for an existing project",
     "audit": "say which torch releases a wheel links against, and what else is wrong with it",
     "list": "show the cells of the matrix",
+    "lock": "save each cell's resolved environment in locks/",
     "check": "find torch pins that disagree with the matrix",
     "bump": "move torch to another release, with every pin that follows it",
 }
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI cancels a job
+    # CI cancels a job with either, and may have started it with SIGINT ignored.
+    for request in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
 
 

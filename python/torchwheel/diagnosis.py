@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torchwheel.errors import BuildError
 from torchwheel.process import Completed
 
+CONFLICT = "the requirements cannot be met together with this cell's torch"
 DISK_FULL = "the disk is full"
 _CONTEXT_LINES = 6
 
@@ -39,7 +40,7 @@ _SIGNS = (
     ),
     _Sign(
         r"No solution found",
-        "the requirements cannot be met together with this cell's torch",
+        CONFLICT,
         "loosen the requirement named above, add it to `overrides`, or change `torch`",
     ),
     _Sign(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 # These could swap the interpreter, torch or build tools that a cell was promised.
@@ -13,6 +14,8 @@ _DROPPED = {
     # Set inside git hooks, where they would point a build at the hook's repository.
     "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE",
 }  # fmt: skip
+_SET_BY_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "PATH"}
+BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|setup\.py|pyproject\w*\.toml|Makefile)$|\.cmake$")
 _BUILD_FLAG = re.compile(
     r"\w*FLAGS|SKBUILD_\w+|CMAKE_(?!BUILD_PARALLEL_LEVEL)\w+|CPATH|C(PLUS)?_INCLUDE_PATH"
     r"|LIBRARY_PATH|SOURCE_DATE_EPOCH"
@@ -35,6 +38,13 @@ def inherited() -> dict[str, str]:
 def build_flags() -> dict[str, str]:
     """The inherited variables that change what a compiler makes."""
     return {name: value for name, value in inherited().items() if _BUILD_FLAG.fullmatch(name)}
+
+
+def named_in(scripts: Iterable[Path]) -> dict[str, str]:
+    """A script can read any variable, as in `USE_FP8=1 torchwheel build`, but must name it."""
+    texts = (script.read_text(errors="replace") for script in scripts if script.is_file())
+    words = {word for text in texts for word in re.findall(r"\w+", text)} - _SET_BY_THE_SHELL
+    return {name: value for name, value in inherited().items() if name in words}
 
 
 def search_path(*entries: str | Path | None) -> str:

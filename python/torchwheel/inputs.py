@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -14,11 +13,6 @@ from torchwheel.install.settings import IndexSettings
 from torchwheel.plan import Cell
 from torchwheel.redact import redact
 from torchwheel.revision import Revision
-
-_BUILD_SCRIPT = re.compile(
-    r"(^|/)(CMakeLists\.txt|setup\.py|pyproject\w*\.toml|Makefile)$|\.cmake$"
-)
-_SET_BY_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "PATH"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +40,7 @@ class Snapshot:
 
     def machine_fingerprint(self, cell: Cell, settings: IndexSettings) -> str:
         """What this machine adds: its toolchain, its variables, and where it gets torch."""
+        scripts = filter(environ.BUILD_SCRIPT.search, self.checkout.files)
         places = [settings.torch_index, settings.mirror, *settings.wheelhouses]
         wheels = (
             wheel for house in settings.wheelhouses for wheel in Path(house).glob("torch*.whl")
@@ -53,19 +48,12 @@ class Snapshot:
         return storage.digest(
             toolchain.identity(cell),
             environ.build_flags(),
-            self._variables_that_scripts_name(),
+            environ.named_in(self.checkout.top / name for name in scripts),
             [redact(place or "") for place in places],
             sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
             git(self.checkout.top, "describe", "--tags") if self.checkout.is_git else None,
             Path("/dev/nvidiactl").exists(),  # with a GPU, more can be checked
         )
-
-    def _variables_that_scripts_name(self) -> dict[str, str]:
-        """A script can read any variable, as in `USE_FP8=1 torchwheel build`, but must name it."""
-        scripts = (self.checkout.top / n for n in self.checkout.files if _BUILD_SCRIPT.search(n))
-        texts = (script.read_text(errors="replace") for script in scripts if script.is_file())
-        words = {word for text in texts for word in re.findall(r"\w+", text)} - _SET_BY_THE_SHELL
-        return {name: value for name, value in environ.inherited().items() if name in words}
 
 
 def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:

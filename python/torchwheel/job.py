@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -11,8 +11,11 @@ from torchwheel.install.companions import Companions
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
+from torchwheel.locks import Lock
+from torchwheel.parent import cell_of_parent, is_extension
 from torchwheel.plan import Cell
 from torchwheel.process import CancelledError, Runner
+from torchwheel.revision import Revision
 
 
 class Progress(Protocol):
@@ -43,6 +46,8 @@ class Job:
     uv: Uv
     progress: Progress
     checks: Checks
+    lock: Lock | None = None
+    revision: Revision = field(default_factory=Revision)
 
     @property
     def runner(self) -> Runner:
@@ -73,11 +78,30 @@ class Job:
             raise CancelledError
 
     def venv(self, name: str, source: Source) -> Venv:
+        """`name` is `<the lock's group>-env`."""
         overrides = self.cell.target.overrides
-        return Venv(self.folder / name, self.cell.python, source, self.uv, overrides)
+        pins = self.lock.of(name.removesuffix("-env")) if self.lock else ()
+        return Venv(self.folder / name, self.cell.python, source, self.uv, overrides, pins)
+
+    def for_parent(self) -> "Job":
+        """The job that builds the parent package, in a folder of its own."""
+        lock = Lock({"build": self.lock.of("parent")}) if self.lock else None
+        return replace(
+            self, cell=cell_of_parent(self.cell), folder=self.folder / "parent", lock=lock
+        )
+
+    def runtime_requirements(
+        self, declared: Sequence[str], source: Source, extension: str | None = None
+    ) -> list[str]:
+        """What to install beside the cell's wheels. The extension itself is on no index yet."""
+        wanted = filter(self.cell.applies, declared)
+        others = [text for text in wanted if not is_extension(text, self.cell, extension)]
+        return self.pin_companions(others, source)
 
     def pin_companions(self, requirements: Sequence[str], source: Source) -> list[str]:
         """Every venv with the cell's torch gets the same release of a companion."""
+        if self.lock:
+            return list(requirements)
         cell, target = self.cell, self.cell.target
         declared = [*target.companions, *cell.project.build_requires, *cell.project.dependencies]
         declared += cell.parent.dependencies if cell.parent else ()

@@ -11,6 +11,7 @@ from torchwheel import storage
 from torchwheel.inputs import Snapshot
 from torchwheel.install.settings import IndexSettings
 from torchwheel.job import Checks
+from torchwheel.locks import Lock
 from torchwheel.plan import Cell
 from torchwheel.records import Record, Role, delivered
 from torchwheel.stages.deliver import deliver
@@ -37,13 +38,13 @@ class Delivery:
 
 @dataclass(frozen=True)
 class Ledger:
-    """The books for the cells of one group, which `cell` stands for. `lock` is its lock's text."""
+    """The books for the cells of one group, which `cell` stands for."""
 
     workspace: storage.Workspace
     cell: Cell
     snapshot: Snapshot
     settings: IndexSettings
-    lock: str | None
+    lock: Lock | None
 
     def fresh(self, reuse: Reuse) -> Delivery | None:
         if reuse is Reuse.NOBODYS:

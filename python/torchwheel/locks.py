@@ -16,7 +16,7 @@ from torchwheel.errors import BuildError
 from torchwheel.plan import Cell
 from torchwheel.tomlfile import read_toml
 
-RELOCK = "run `torchwheel lock`, and commit the result"
+_RELOCK = "run `torchwheel lock`, and commit the result"
 
 
 def lock_path(root: Path, cell: Cell) -> Path:
@@ -32,11 +32,11 @@ class Lock:
     @classmethod
     def read(cls, path: Path) -> Self:
         if not path.is_file():
-            raise BuildError(f"there is no locks/{path.name}", fix=RELOCK)
+            raise BuildError(f"there is no locks/{path.name}", fix=_RELOCK)
         try:
             lock = Pylock.from_dict(read_toml(path))
         except (ValueError, PylockValidationError) as error:
-            raise BuildError(f"locks/{path.name} is damaged: {error}", fix=RELOCK) from None
+            raise BuildError(f"locks/{path.name} is damaged: {error}", fix=_RELOCK) from None
         pins: dict[str, list[str]] = {group: [] for group in lock.dependency_groups or ()}
         for package in lock.packages:
             files = [*(package.wheels or ()), *filter(None, [package.sdist, package.archive])]
@@ -49,7 +49,7 @@ class Lock:
 
     def of(self, group: str) -> tuple[str, ...]:
         if group not in self.pins:
-            raise BuildError(f"the lock has no {group} environment", fix=RELOCK)
+            raise BuildError(f"the lock has no {group} environment", fix=_RELOCK)
         return self.pins[group]
 
 

@@ -6,9 +6,9 @@ import itertools
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchwheel import occupancy, pipeline, storage, toolchain
@@ -20,6 +20,8 @@ from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.job import Checks, Job, Progress
 from torchwheel.ledger import Delivery, Ledger, Reuse
+from torchwheel.locking import lock_cell
+from torchwheel.locks import Lock, lock_path
 from torchwheel.plan import Cell
 from torchwheel.process import CancelledError, Runner
 from torchwheel.resources import Resources
@@ -59,6 +61,7 @@ class Matrix:
     progress: Progress
     jobs: int | None = None
     reuse: Reuse = Reuse.THIS_MACHINES
+    locked: bool = False
     resources: Resources = field(default_factory=Resources.detect)
     _cancelled: threading.Event = field(default_factory=threading.Event)
     _sources: dict[str, Source] = field(default_factory=dict)
@@ -78,26 +81,43 @@ class Matrix:
                 self._cancelled.set()
                 raise
 
+    def lock(self, cells: Sequence[Cell]) -> list[Path]:
+        self.workspace.create()
+        written = []
+        for cell in cells:
+            job = self._job(cell, Checks())
+            with occupancy.in_use(self.workspace.folder, storage.cache_folder()), self._turn(cell):
+                checkout = Snapshot.take(self.workspace.root, cell).checkout
+                written.append(lock_cell(job, self._begin(job), checkout))
+            self.progress.finish(cell)
+        return written
+
     def _slots(self, cell: Cell) -> int:
         return self.jobs or self.resources.compile_jobs(cuda=bool(cell.torch.variant.cuda))
 
     def _share(self, cell: Cell) -> int:
         return max(1, self._slots(cell) // len(self._unfinished))
 
+    @contextlib.contextmanager
+    def _turn(self, cell: Cell) -> Iterator[None]:
+        """Have the work folders of the cell's group to oneself."""
+
+        def while_waiting() -> None:
+            if self._cancelled.is_set():
+                raise CancelledError
+            self.progress.stage(cell, "waiting for another build of this cell")
+
+        with storage.locked(self.workspace.lock(cell.group), while_waiting):
+            yield
+
     def _build_group(self, cells: list[Cell]) -> list[Outcome]:
         """Build for the oldest Python that has no wheel yet, until every Python has one."""
         outcomes: list[Outcome] = []
-        first = self._job(cells[0], Checks())
-
-        def while_waiting() -> None:
-            first.stop_if_cancelled()
-            self.progress.stage(first.cell, "waiting for another build of this cell")
-
-        with storage.locked(self.workspace.lock(first.cell.group), while_waiting):
+        with self._turn(first := cells[0]):
             while cells:
                 outcomes.append(self._build_wheel(cells))
                 cells = [cell for cell in cells if cell not in outcomes[-1].cells]
-        self._unfinished.discard(first.cell.group)
+        self._unfinished.discard(first.group)
         return outcomes
 
     def _build_wheel(self, candidates: list[Cell]) -> Outcome:
@@ -106,17 +126,19 @@ class Matrix:
         job = self._job(candidates[0], Checks())
         try:
             toolchain.check_platform(job.cell)
-            ledger = self._ledger(job.cell)
+            job = self._with_lock(job)
+            snapshot = Snapshot.take(self.workspace.root, job.cell)
+            ledger = Ledger(self.workspace, job.cell, snapshot, self.settings, job.lock)
             if kept := ledger.fresh(self.reuse):
                 wheels, checks, checked = ledger.reopen(kept)
             else:
-                wheels, checks, checked = self._make(job, ledger.snapshot), job.checks, []
+                wheels, checks, checked = self._make(job, snapshot), job.checks, []
             served = [cell for cell in candidates if installs_on(wheels[0].path.name, cell.python)]
             unchecked = [cell for cell in served if cell.id not in checked]
             if kept and not unchecked:
                 return Built(tuple(served), time.monotonic() - started, kept, up_to_date=True)
             for cell in unchecked:
-                job = self._job(cell, checks)
+                job = self._with_lock(self._job(cell, checks))
                 pipeline.check_wheels(job, wheels, self._begin(job), on_floor=not checked)
                 checked.append(cell.id)
             delivery = ledger.enter(wheels, checked, checks, self._begin(job).pip_arguments)
@@ -130,13 +152,15 @@ class Matrix:
             for cell in served:
                 self.progress.finish(cell)
 
-    def _ledger(self, cell: Cell) -> Ledger:
-        root = self.workspace.root
-        return Ledger(self.workspace, cell, Snapshot.take(root, cell), self.settings, None)
+    def _with_lock(self, job: Job) -> Job:
+        return replace(job, lock=Lock.read(lock_path(job.root, job.cell))) if self.locked else job
 
     def _make(self, job: Job, snapshot: Snapshot) -> list[Wheel]:
-        jobs = functools.partial(self._share, job.cell)
-        return [pipeline.make_wheel(job, self._begin(job), snapshot.checkout, jobs)]
+        job, jobs = (
+            replace(job, revision=snapshot.revision),
+            functools.partial(self._share, job.cell),
+        )
+        return pipeline.make_wheels(job, self._begin(job), snapshot.checkout, jobs)
 
     def _begin(self, job: Job) -> Source:
         """Start a cell's log and find its torch, once, and only if there is work to do."""

@@ -14,13 +14,16 @@ from torchwheel.stages.compile import compile_wheel
 from torchwheel.wheels import Wheel
 
 
-def make_wheel(job: Job, source: Source, checkout: Checkout, jobs: Callable[[], int]) -> Wheel:
-    """Build a cell's wheel, down to its final bytes. `jobs` says how many compiles fit by then."""
+def make_wheels(
+    job: Job, source: Source, checkout: Checkout, jobs: Callable[[], int]
+) -> list[Wheel]:
+    """Build the extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
     with job.stage("build environment"):
         venv = environment.prepare_build_env(job, source)
     with job.stage("preflight"):
         tools = toolchain.provide(job, venv)
         preflight.check_toolchain(job, tools)
+    parent = _build_parent(job, source, checkout, tools) if job.cell.parent else None
     with job.stage("stage"):
         staged = sources.stage_sources(job, checkout)
     with job.stage(f"compile with {tools}"):
@@ -29,15 +32,27 @@ def make_wheel(job: Job, source: Source, checkout: Checkout, jobs: Callable[[], 
         wheel = repair.repair_wheel(job, compiled, tools)
     with job.stage("audit"):
         audit.audit_build(job, wheel, venv)
-    return wheel
+    return [wheel, repair.finish_parent(job, parent, wheel, tools)] if parent else [wheel]
 
 
 def check_wheels(job: Job, wheels: list[Wheel], source: Source, *, on_floor: bool) -> None:
     """Exercise the wheels on a cell's Python and torch."""
     with job.stage("smoke"):
-        smoke.smoke_test(job, wheels[0], source)
+        smoke.smoke_test(job, wheels, source)
     if on_floor:
         _check_floor(job, wheels[0])
+
+
+def _build_parent(
+    job: Job, source: Source, checkout: Checkout, tools: toolchain.Toolchain
+) -> Wheel:
+    """It comes first because it is quick, and can show that the compile would be in vain."""
+    with job.stage("parent"):
+        own = job.for_parent()
+        venv = environment.prepare_build_env(own, source)
+        built = Wheel.read(compile_wheel(own, sources.stage_sources(own, checkout), venv, tools, 1))
+        environment.check_parent_agrees(job, source, built)
+    return built
 
 
 def _check_floor(job: Job, wheel: Wheel) -> None:
@@ -57,6 +72,8 @@ def _check_floor(job: Job, wheel: Wheel) -> None:
                 return
             source = error.instead
         checks = Checks()
-        smoke.smoke_test_on_floor(replace(job, checks=checks), wheel, source)
+        if cell.parent:  # it may not admit the floor, and the smoke script may import it
+            cell = replace(cell, target=replace(cell.target, smoke=None))
+        smoke.smoke_test_on_floor(replace(job, cell=cell, checks=checks, lock=None), wheel, source)
         job.checks.passed += [f"the floor, torch {source.torch}"] * (not checks.skipped)
         job.checks.skipped += [f"on torch {source.torch}: {what}" for what in checks.skipped]

@@ -111,6 +111,16 @@ def load_plan(root: Path) -> Plan:
     return Plan(config, tuple(cells))
 
 
+def require_projects(cells: Sequence[Cell]) -> None:
+    """Cells can be listed without a project to build, but no more than that."""
+    for project in (p for cell in cells for p in (cell.project, cell.parent) if p):
+        if not project.declared_in.is_file():
+            raise UsageError(
+                f"{project.folder} has no pyproject.toml and no setup.py",
+                fix="correct `source`, `pyproject` or `parent`",
+            )
+
+
 def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterator[Cell]:
     def read(folder: Path, chosen: Path | None = None) -> Project:
         pyproject = chosen or default_pyproject(folder, target.variant)

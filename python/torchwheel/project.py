@@ -28,10 +28,17 @@ class Project:
     build_requires: tuple[str, ...] = _LEGACY_REQUIRES
     dependencies: tuple[str, ...] = ()
     tool: dict[str, Any] = field(default_factory=dict)
+    dynamic: tuple[str, ...] = ()
 
     @property
     def uses_scikit_build_core(self) -> bool:
         return self.backend == "scikit_build_core.build"
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the pyproject names every requirement, so that the backend need not be asked."""
+        may_add = {"build", "overrides"} & set(self.tool.get("scikit-build", {}))
+        return self.uses_scikit_build_core and not self.dynamic and not may_add
 
     @property
     def declared_in(self) -> Path:
@@ -69,6 +76,7 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
         build_requires=values.requirements(system.get("requires", list(_LEGACY_REQUIRES))),
         dependencies=values.requirements(project.get("dependencies", [])),
         tool=tool,
+        dynamic=values.strings(project.get("dynamic", [])),
     )
 
 

@@ -2,7 +2,7 @@
 
 from torchwheel import __version__
 from torchwheel.install.settings import DEFAULT_TORCH_INDEX
-from torchwheel.plan import Cell
+from torchwheel.job import Job
 from torchwheel.toolchain import Toolchain
 
 FORMAT = 1
@@ -11,9 +11,9 @@ IN_PACKAGE = "_torchwheel.json"  # beside each _loader.py
 
 
 def describe_build(
-    cell: Cell, toolchain: Toolchain, name: str, version: str, torch_requirement: str
+    job: Job, toolchain: Toolchain, name: str, version: str, torch_requirement: str
 ) -> dict[str, object]:
-    target = cell.target
+    cell, target = job.cell, job.cell.target
     return {
         "format": FORMAT,
         "distribution": name,
@@ -25,6 +25,8 @@ def describe_build(
         "archs": [str(arch) for arch in target.archs],
         # For the wheel's users, so never the builder's mirror.
         "torch_index": DEFAULT_TORCH_INDEX.format(variant=target.name),
+        "revision": job.revision.commit,
+        "dirty": job.revision.dirty,
         "toolchain": str(toolchain),
         "torchwheel": __version__,
     }

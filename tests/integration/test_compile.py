@@ -29,6 +29,7 @@ def test_a_build_in_an_awkward_path_outside_git(tmp_path, stub_env):
 
     assert project.dist()[0].startswith("demo_cpu-1.0-cp3")
     assert "import torch" in project.member("demo/__init__.py")
+    assert str(tmp_path) not in project.member("_C.so")  # the project asks for such an RPATH
 
 
 def test_only_what_changed_is_compiled(cmake_project):

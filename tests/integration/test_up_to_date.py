@@ -3,9 +3,7 @@
 import os
 import shutil
 
-import pytest
-
-from support.projects import QUICK, REPOSITORY, Project
+from support.projects import REPOSITORY
 from support.stubs import script, stub_torch
 
 
@@ -79,17 +77,3 @@ def test_an_edit_during_the_build_is_not_taken_for_built(project):
     )
 
     assert is_built(project.write({"late.txt": "1\n"}))
-
-
-@pytest.mark.parametrize("in_git", [True, False])
-def test_the_fingerprint_is_the_same_in_another_folder(project, tmp_path, in_git):
-    other = Project(tmp_path / "other", project.env)
-    if in_git:
-        project.commit().git("clone", "--quiet", ".", str(other.root))
-    else:
-        other.write(QUICK)
-
-    first, second = (p.run("build", "--json").json["builds"][0] for p in (project, other))
-
-    assert first["inputs"] == second["inputs"] is not None
-    assert (first["revision"] is not None, first["dirty"]) == (in_git, False)

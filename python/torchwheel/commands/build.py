@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchwheel.commands import options
-from torchwheel.errors import ExitStatus, UsageError
+from torchwheel.errors import ExitStatus
 from torchwheel.install.settings import IndexSettings
 from torchwheel.ledger import Reuse
 from torchwheel.matrix import Built, Matrix, Outcome
-from torchwheel.plan import Cell, Plan, load_plan
+from torchwheel.plan import Cell, Plan, load_plan, require_projects
 from torchwheel.report import build as report
 from torchwheel.report.progress import show_progress
 from torchwheel.storage import Workspace
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def add_build_options(parser: ArgumentParser) -> None:
     options.add_sources(parser)
     options.add_json(parser)
+    parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
     parser.add_argument(
         "-j", "--jobs", type=options.positive, help="compiles at a time (default: what fits)"
     )
@@ -48,16 +49,12 @@ def build_cells(
     plan: Plan, cells: Sequence[Cell], reuse: Reuse, arguments: Namespace
 ) -> list[Outcome]:
     """Build with the options that `add_build_options` declares."""
-    for project in (p for cell in cells for p in (cell.project, cell.parent) if p):
-        if not project.declared_in.is_file():
-            raise UsageError(
-                f"{project.folder} has no pyproject.toml and no setup.py",
-                fix="correct `source`, `pyproject` or `parent`",
-            )
+    require_projects(cells)
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     with show_progress(verbose=arguments.verbose) as progress:
         jobs = arguments.jobs or _inherited_jobs()
-        return Matrix(Workspace(plan.config.root), settings, progress, jobs, reuse).build(cells)
+        workspace = Workspace(plan.config.root)
+        return Matrix(workspace, settings, progress, jobs, reuse, arguments.locked).build(cells)
 
 
 def _inherited_jobs() -> int | None:

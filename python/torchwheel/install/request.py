@@ -22,10 +22,10 @@ def write_request(
     folder: Path,
     source: Source,
     requirements: Sequence[str],
-    overrides: Sequence[str],
     settings: IndexSettings,
+    overrides: Sequence[str],
 ) -> tuple[list[str], dict[str, str]]:
-    """Write the request into `folder`. Returns the arguments and environment that give it to uv."""
+    """Write `folder/pyproject.toml`. Returns the options and environment that go with it."""
     indexes, env = [], {"UV_FIND_LINKS": ",".join(map(_as_url, settings.wheelhouses))}
     for name, (place, form) in _indexes(source).items():
         url, login = split_credentials(_as_url(place))
@@ -43,7 +43,7 @@ def write_request(
     }
     storage.write_atomically(folder / "pyproject.toml", tomlkit.dumps(document))
     # Relative names, because uv splits some of these values at spaces.
-    arguments = ["--directory", str(folder), "--requirements", "pyproject.toml"]
+    arguments = ["--directory", str(folder)]
     if overrides:
         storage.write_atomically(folder / "overrides.txt", "\n".join(overrides))
         arguments += ["--overrides", "overrides.txt"]

@@ -1,6 +1,7 @@
 """Venvs that hold one build of torch, and are kept for as long as that stays true."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -36,6 +37,7 @@ class Venv:
     source: Source
     uv: Uv
     overrides: Sequence[str] = ()
+    pins: Sequence[str] = ()  # from a lock, with hashes: nothing else may be installed
     spare_python: Callable[[], Path] | None = None  # if neither the machine nor uv has one
 
     @property
@@ -60,7 +62,7 @@ class Venv:
     def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
         """Make the venv hold torch, these requirements, and nothing else."""
         interpreter = find_python(self.python_version)
-        source = (self.source.requirement, str(self.source), self.overrides)
+        source = (self.source.requirement, str(self.source), self.overrides, self.pins)
         wanted = _State(storage.digest(self.path, interpreter, source), [*requirements])
         state = self._state()
         if state.identity != wanted.identity or not self.python.exists() or self._mismatch():
@@ -118,14 +120,21 @@ class Venv:
 
     def _install(self, state: _State, *options: str) -> None:
         self._stamp.unlink(missing_ok=True)
-        requirements = state.base + state.added
-        arguments, env = write_request(
-            self.path / "request", self.source, requirements, self.overrides, self.uv.settings
+        folder, requirements = self.path / "request", state.base + state.added
+        more, env = write_request(
+            folder, self.source, requirements, self.uv.settings, self.overrides
         )
-        problem = f"torch {self.source.torch} and the other requirements could not be installed"
-        self.uv.check(
-            problem, ["pip", "install", "--python", self.python, *arguments, *options], env
-        )
+        if self.pins:
+            storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
+            more += ["--constraints", "pins.txt", "--require-hashes"]
+        install = ["pip", "install", "--python", str(self.python), "-r", "pyproject.toml"]
+        if not (done := self.uv.run([*install, *more, *options], env)).ok:
+            problem = f"torch {self.source.torch} and the other requirements could not be installed"
+            failure = diagnose(problem, done)
+            if self.pins and re.search("No solution|[Hh]ash", done.output):
+                failure.cause = "the lock is out of date, or a file differs from the one it names"
+                failure.fix = "if the change is intended, run `torchwheel lock` again"
+            raise failure
         if error := self._mismatch():
             raise error
         share_bytecode(self._bytecode, self.python, self.site_packages)

@@ -1,6 +1,7 @@
 """Have the project's own backend compile the staged tree, in a build folder that is kept."""
 
 import contextlib
+import importlib.metadata
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +16,37 @@ from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.project import is_torch
 from torchwheel.toolchain import Toolchain
+from torchwheel.wheels import Wheel
 
+_Settings = dict[str, str | list[str]]
 _SETUP_CMAKE = Path(__file__).parents[1] / "data" / "setup.cmake"
 
 
 def compile_wheel(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int) -> Path:
     """Returns the wheel as the backend made it."""
+    with _backend(job, staged, venv, toolchain, jobs) as (builder, settings, _):
+        wheel = builder.build("wheel", storage.emptied(job.folder / "compiled"), settings)
+    if flag := _native_flag(job.folder / "build", environ.build_flags() | job.variables()):
+        job.note(f"{flag} tunes the wheel to this machine's CPU; it may crash on others")
+    return Path(wheel)
+
+
+def ask_backend(
+    job: Job, staged: Path, venv: Venv, toolchain: Toolchain
+) -> tuple[list[str], list[str]]:
+    """What the backend adds to the build requirements, and what the wheel will require."""
+    with _backend(job, staged, venv, toolchain, 1) as (builder, settings, added):
+        folder = storage.emptied(job.folder / "compiled")
+        if dist_info := builder.prepare("wheel", folder, settings):
+            return added, importlib.metadata.Distribution.at(dist_info).requires or []
+        return added, [*Wheel.read(Path(builder.build("wheel", folder, settings))).requires]
+
+
+@contextlib.contextmanager
+def _backend(
+    job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int
+) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
+    """The backend, its settings, and the requirements that were installed at its request."""
     build_folder = job.folder / "build"
     env = _environment(job, venv, toolchain, build_folder) | _parallelism(jobs)
     settings = _config_settings(job, toolchain, os.path.relpath(build_folder, staged))
@@ -40,11 +66,8 @@ def compile_wheel(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs
         _forget_options_if_edited(build_folder, staged)
         builder = ProjectBuilder(staged, str(venv.python), run_hook)
         wanted = builder.get_requires_for_build("wheel", settings)
-        venv.add(sorted(text for text in wanted if not is_torch(text)))
-        wheel = builder.build("wheel", storage.emptied(job.folder / "compiled"), settings)
-    if flag := _native_flag(build_folder, env):
-        job.note(f"{flag} tunes the wheel to this machine's CPU; it may crash on others")
-    return Path(wheel)
+        venv.add(added := sorted(text for text in wanted if not is_torch(text)))
+        yield builder, settings, added
 
 
 def _environment(job: Job, venv: Venv, toolchain: Toolchain, build_folder: Path) -> dict[str, str]:
@@ -76,9 +99,7 @@ def _setuptools_config(job: Job, build_folder: Path) -> Path:
     return config
 
 
-def _config_settings(
-    job: Job, toolchain: Toolchain, build_folder: str
-) -> dict[str, str | list[str]]:
+def _config_settings(job: Job, toolchain: Toolchain, build_folder: str) -> _Settings:
     ours = {}
     if job.cell.project.uses_scikit_build_core:
         defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": _SETUP_CMAKE}
@@ -111,17 +132,11 @@ def _kept(folder: Path, made_from: str) -> Iterator[None]:
 
 
 def _forget_options_if_edited(build_folder: Path, staged: Path) -> None:
-    """CMake's cache outlives a changed default or a removed define. The objects can stay."""
-    scripts = sorted(
-        path
-        for pattern in ("**/CMakeLists.txt", "**/*.cmake", "pyproject.toml")
-        for path in staged.glob(pattern)
-        if path.is_file()
-    )
-    stamp, current = (
-        build_folder / "torchwheel-scripts",
-        storage.digest(*map(storage.sha256_of, scripts)),
-    )
+    """CMake's cache outlives a changed default, define or variable. The objects can stay."""
+    names = (path for path in staged.rglob("*") if environ.BUILD_SCRIPT.search(path.name))
+    scripts = sorted(filter(Path.is_file, names))
+    current = storage.digest([*map(storage.sha256_of, scripts)], environ.named_in(scripts))
+    stamp = build_folder / "torchwheel-scripts"
     if storage.read_stamp(stamp) != current:
         (build_folder / "CMakeCache.txt").unlink(missing_ok=True)
         storage.write_atomically(stamp, current)

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from torchwheel import environ, storage
+from torchwheel import environ, parent, storage
 from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
 from torchwheel.facts import Provider
@@ -22,21 +22,49 @@ def repair_wheel(job: Job, compiled: Path, toolchain: Toolchain) -> Wheel:
             f"{compiled.name} holds no compiled library",
             fix="install the library into the package; in CMake: install(TARGETS ... DESTINATION)",
         )
-    folder = storage.emptied(job.folder / "repair")
-    _run_tool(job, "wheel", "unpack", compiled, "--dest", folder / "unpacked")
-    (tree,) = (folder / "unpacked").iterdir()
-
+    tree = _unpack(job, compiled)
     search_folders = strip_absolute_rpaths(job, tree)
     requirement = _torch_requirement(job, tree)
     dist_info, name, version = rewrite_metadata(tree, job.cell, requirement)
-    record = describe_build(job.cell, toolchain, name, version, requirement)
+    record = describe_build(job, toolchain, name, version, requirement)
     beside_loaders = [loader.with_name(IN_PACKAGE) for loader in tree.rglob("_loader.py")]
-    for path in (dist_info / IN_DIST_INFO, *beside_loaders):
-        path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    _write_record(record, dist_info / IN_DIST_INFO, *beside_loaders)
+    return _tag_and_vendor(job, _pack(job, tree), search_folders, toolchain.platform_tag)
 
-    _run_tool(job, "wheel", "pack", tree, "--dest-dir", folder)
-    (packed,) = folder.glob("*.whl")
-    return _tag_and_vendor(job, packed, search_folders, toolchain.platform_tag)
+
+def finish_parent(job: Job, built: Wheel, extension: Wheel, toolchain: Toolchain) -> Wheel:
+    """Give the parent's wheel the extension's suffix, and tie it to that and to its torch."""
+    if built.libraries or not any(file.suffix == ".py" for file in built.files):
+        raise BuildError(
+            f"the parent's wheel, {built.path.name}, is not a pure-Python package",
+            fix="have its pyproject name its package, and move compiled code to the extension",
+        )
+    cell, own_job = job.cell, job.for_parent()
+    limits = parent.own_torch_limits(cell, job.root, built.requires)
+    requirement = parent.torch_requirement(cell, limits, extension)
+    requires = parent.with_extension(built.requires, cell, job.root, extension)
+    tree = _unpack(own_job, built.path)
+    dist_info, name, version = rewrite_metadata(tree, own_job.cell, requirement, requires)
+    _write_record(
+        describe_build(job, toolchain, name, version, requirement), dist_info / IN_DIST_INFO
+    )
+    return Wheel.read(_pack(own_job, tree))
+
+
+def _unpack(job: Job, wheel: Path) -> Path:
+    folder = storage.emptied(job.folder / "repair") / "unpacked"
+    _run_tool(job, "wheel", "unpack", wheel, "--dest", folder)
+    return next(folder.iterdir())
+
+
+def _pack(job: Job, tree: Path) -> Path:
+    _run_tool(job, "wheel", "pack", tree, "--dest-dir", job.folder / "repair")
+    return next((job.folder / "repair").glob("*.whl"))
+
+
+def _write_record(record: dict[str, object], *paths: Path) -> None:
+    for path in paths:
+        path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
 def _torch_requirement(job: Job, tree: Path) -> str:
@@ -66,6 +94,7 @@ def _tag_and_vendor(job: Job, wheel: Path, search_folders: list[str], tag: str) 
 def _run_tool(job: Job, module: str, *arguments: str | Path, **env: str) -> None:
     """From the job's folder, where nothing of the project's can stand in for the module."""
     env = environ.inherited() | {"PATH": tools_path(), "PYTHONUTF8": "1"} | env
+    env["SOURCE_DATE_EPOCH"] = job.revision.source_date_epoch
     done = job.runner.run([sys.executable, "-m", module, *arguments], env=env, cwd=job.folder)
     if not done.ok:
         raise diagnose(f"`{module} {arguments[0]}` failed", done)

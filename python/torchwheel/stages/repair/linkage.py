@@ -42,12 +42,18 @@ def strip_absolute_rpaths(job: Job, tree: Path) -> list[str]:
             if folder.startswith("/") and not any(map(Path(folder).is_relative_to, ours))
         ]
         # RPATH is inherited by what a library needs and RUNPATH is not, so the kind must stay.
-        keep = [*([] if runpath else ["--force-rpath"]), "--set-rpath", ":".join(kept)]
-        command = ["patchelf", *(keep if kept else ["--remove-rpath"]), str(path)]
-        done = job.runner.run(command, env=environ.inherited() | {"PATH": tools_path()})
-        if not done.ok:
-            raise diagnose(f"the RPATH of {path.name} could not be rewritten", done)
+        kind = [] if runpath else ["--force-rpath"]
+        # Setting it overwrites the old text, which removing it alone would leave in the file.
+        _patchelf(job, path, *kind, "--set-rpath", ":".join(kept))
+        if not kept:
+            _patchelf(job, path, "--remove-rpath")
     return list(dict.fromkeys(outside))
+
+
+def _patchelf(job: Job, path: Path, *options: str) -> None:
+    env = environ.inherited() | {"PATH": tools_path()}
+    if not (done := job.runner.run(["patchelf", *options, path], env=env)).ok:
+        raise diagnose(f"the RPATH of {path.name} could not be rewritten", done)
 
 
 def _elf_files(tree: Path) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """Give an unpacked wheel the cell's name, version and torch requirement, whatever built it."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -12,8 +12,13 @@ from torchwheel.plan import Cell
 from torchwheel.project import is_torch, with_torch
 
 
-def rewrite_metadata(tree: Path, cell: Cell, torch_requirement: str) -> tuple[Path, str, str]:
-    """Returns the `.dist-info` folder, and the name and version that it now has."""
+def rewrite_metadata(
+    tree: Path, cell: Cell, torch_requirement: str, requires: Sequence[str] = ()
+) -> tuple[Path, str, str]:
+    """Returns the `.dist-info` folder, and the name and version that it now has.
+
+    `requires`, if given, replaces the wheel's own requirements.
+    """
     (dist_info,) = tree.glob("*.dist-info")
     metadata = dist_info / "METADATA"
     head, _, description = metadata.read_text(encoding="utf-8").partition("\n\n")
@@ -25,7 +30,9 @@ def rewrite_metadata(tree: Path, cell: Cell, torch_requirement: str) -> tuple[Pa
     built_name = values("Name")[0]
     name, version = cell.rename(built_name), _version(Version(values("Version")[0]), cell)
     own_names = {canonicalize_name(n) for n in (built_name, cell.project.name or built_name)}
-    requires = [_follow_rename(text, own_names, name) for text in values("Requires-Dist")]
+    requires = [
+        _follow_rename(text, own_names, name) for text in requires or values("Requires-Dist")
+    ]
     for_extras = [text for text in requires if is_torch(text) and "extra" in text.partition(";")[2]]
     requires = with_torch([t for t in requires if t not in for_extras], torch_requirement)
 

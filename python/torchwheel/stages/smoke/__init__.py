@@ -1,6 +1,7 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,11 +16,11 @@ from torchwheel.toolchain import python
 from torchwheel.wheels import Wheel
 
 
-def smoke_test(job: Job, wheel: Wheel, source: Source) -> None:
+def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source) -> None:
     """Import the wheel, load its libraries, then run the project's script and tests."""
     target = job.cell.target
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
-        trial = _install(job, wheel, source, "smoke-env", Path(elsewhere))
+        trial = _install(job, wheels, source, "smoke-env", Path(elsewhere))
         imported, has_gpu = _exercise(trial, on_old_system=target.toolchain == "managed")
         if target.test_command and imported:
             _run_tests(trial)
@@ -34,15 +35,19 @@ def smoke_test(job: Job, wheel: Wheel, source: Source) -> None:
 def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
     """The same on the oldest torch that the wheel admits, without the project's test suite."""
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
-        _exercise(_install(job, wheel, source, "floor-env", Path(elsewhere)), on_old_system=False)
+        _exercise(_install(job, [wheel], source, "floor-env", Path(elsewhere)), on_old_system=False)
 
 
-def _install(job: Job, wheel: Wheel, source: Source, name: str, cwd: Path) -> Trial:
-    venv = python.venv(job, name, source)
+def _install(job: Job, wheels: Sequence[Wheel], source: Source, name: str, cwd: Path) -> Trial:
+    venv, (extension, *parent) = python.venv(job, name, source), wheels
     # The requirement on torch is among these, so uv also proves that it admits this torch.
-    venv.sync(job.pin_companions(list(filter(job.cell.applies, wheel.requires)), source))
-    venv.add_wheel(wheel.path)
-    return Trial(job, wheel, venv, cwd)
+    declared = [text for wheel in wheels for text in wheel.requires]
+    venv.sync(job.runtime_requirements(declared, source, extension.name))
+    for wheel in wheels:
+        venv.add_wheel(wheel.path)
+    return Trial(
+        job, extension, venv, cwd, [root for each in parent for root in import_roots(each)]
+    )
 
 
 def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
@@ -63,6 +68,8 @@ def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
     imported = [trial.judge_imports(root, probe.result().answer) for root, probe in imports.items()]
     loaded = loads.result()
     trial.judge_libraries(loaded.answer)
+    for root in trial.parent_roots:
+        _import_parent(trial, root, importable=all(imported))
     if script and all(imported):
         if not loaded.done.ok:
             raise diagnose(f"the smoke script {script.name} failed", loaded.script)
@@ -72,6 +79,15 @@ def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
     if old:
         old_system.judge(trial, old.result(), has_gpu=loaded.answer["gpu"])
     return all(imported), loaded.answer["gpu"]
+
+
+def _import_parent(trial: Trial, root: str, *, importable: bool) -> None:
+    if not importable:
+        trial.job.checks.skipped.append(f"import {root} (the extension needs the GPU driver)")
+    elif (done := trial.run([trial.venv.python, "-c", f"import {root}"])).ok:
+        trial.job.checks.passed.append(f"import {root}")
+    else:
+        raise diagnose(f"`import {root}` fails", done)
 
 
 def _run_tests(trial: Trial) -> None:

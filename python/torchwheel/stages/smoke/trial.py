@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -51,10 +51,12 @@ class Trial:
     wheel: Wheel
     venv: Venv
     cwd: Path
+    parent_roots: Sequence[str] = ()  # the packages of a parent that is installed too
 
     def run(self, command: Command, **more: str) -> Completed:
         """Run a command for which the wheel's packages come from the venv, whatever sys.path is."""
-        tops = sorted({root.partition(".")[0] for root in import_roots(self.wheel)})
+        roots = [*import_roots(self.wheel), *self.parent_roots]
+        tops = sorted({root.partition(".")[0] for root in roots})
         guard = {
             "PYTHONPATH": str(_INSIDE / "guard"),
             "TORCHWHEEL_PACKAGES": " ".join(tops),
