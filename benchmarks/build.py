@@ -1,0 +1,146 @@
+"""Times `torchwheel build` on this repository's last commit, against two hand-written scripts."""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from measure import NOX, REPOSITORY, TORCHWHEEL, print_table, run
+
+from torchwheel import storage
+from torchwheel.plan import load_plan
+
+BASELINES = Path(__file__).with_name("baselines")
+COLD, CLONE, EDIT = "nothing compiled yet", "new clone, warm caches", "one source file edited"
+SAME, SAME_NOX = "nothing changed", "nothing changed, through nox"
+# The case, the baseline, and how many times faster than it the build is meant to be.
+GOALS = [
+    (COLD, "pip", 3),
+    (CLONE, "pip", 10),
+    (CLONE, "tuned", 1),
+    (EDIT, "tuned", 1),
+    (SAME, "tuned", 10),
+    (SAME_NOX, "tuned", 5),
+]
+
+
+@dataclass
+class Race:
+    """Each contender builds in `folder/<contender>/clone`, and keeps its caches in `folder`."""
+
+    target: str
+    folder: Path
+    times: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    stages: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    torch_arguments: list[str] = field(default_factory=list)
+
+    def clone(self, contender: str) -> Path:
+        place = storage.emptied(self.folder / contender) / "clone"
+        run(["git", "clone", "--quiet", REPOSITORY, place], self.folder)
+        return place
+
+    def warm_up(self) -> None:
+        """Download everything, and fill the tuned script's caches."""
+        output = run([*TORCHWHEEL, "build", self.target, "--json"], self.clone("ours")).output
+        install = json.loads(output[output.index("{\n") :])["builds"][0]["install"]
+        self.torch_arguments = install.split()[3:]
+        self.script("tuned", self.clone("tuned"))
+        self.times.clear()
+
+    def round(self, number: int) -> None:
+        self.script("pip", self.clone("pip"), COLD, CLONE)
+        storage.remove(self.folder / "pip")
+
+        cache = storage.emptied(self.folder / "cache")
+        for downloaded in ("toolchains", "tool"):
+            (storage.cache_folder() / downloaded).mkdir(exist_ok=True)
+            (cache / downloaded).symlink_to(storage.cache_folder() / downloaded)
+        self.ours(COLD, self.clone("ours"))
+
+        ours, tuned = self.clone("ours"), self.clone("tuned")
+        self.ours(CLONE, ours)
+        self.script("tuned", tuned, CLONE)
+        for clone in (ours, tuned):
+            with (clone / "csrc/ops.cpp").open("a") as source:
+                source.write(f"int edited_in_round = {number};\n")
+        self.ours(EDIT, ours)
+        self.script("tuned", tuned, EDIT)
+        self.ours(SAME, ours)
+        self.ours(SAME_NOX, ours, (*NOX, "--session", f"build-{self.target}"))
+        self.script("tuned", tuned, SAME, SAME_NOX)
+
+    def ours(self, case: str, clone: Path, command: tuple[str, ...] = ()) -> None:
+        for log in clone.glob(".torchwheel/logs/*"):
+            log.unlink()
+        env = {"TORCHWHEEL_CACHE_DIR": self.folder / "cache"}
+        seconds = run(command or [*TORCHWHEEL, "build", self.target], clone, env).seconds
+        logs = "".join(log.read_text() for log in clone.glob(".torchwheel/logs/*"))
+        for stage, time in re.findall(r"^=== (.+?)(?: with .*)?: ([\d.]+) s$", logs, re.MULTILINE):
+            self.stages[stage, case].append(float(time))
+            if stage.startswith("smoke on torch"):  # no baseline does it, so it is listed apart
+                seconds -= float(time)
+        self.times["ours", case].append(seconds)
+
+    def script(self, contender: str, clone: Path, *cases: str) -> None:
+        (cell,) = load_plan(REPOSITORY).select([self.target])
+        assert cell.project.pyproject
+        script = BASELINES / ("tuned.sh" if contender == "tuned" else "pip_recipe.sh")
+        env: dict[str, str | Path] = {"PYTHON": os.path.realpath(sys.executable)}
+        env["TORCHWHEEL_TARGET"] = self.target
+        # They get the ccache and the nvcc that torchwheel has installed, at no cost in time.
+        (tools,) = self.folder.glob("ours/clone/.torchwheel/work/*/toolchain")
+        if cell.target.archs:
+            env["CUDA_HOME"] = (tools / "cuda").resolve()
+        if contender == "tuned":
+            storage.remove(ccache := self.folder / "ccache")
+            ccache.symlink_to((tools / "gcc/bin/ccache").resolve())
+            env["PATH"] = f"{self.folder}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+            env["CCACHE_DIR"] = self.folder / "tuned-ccache"
+            env["PYTHONPYCACHEPREFIX"] = self.folder / "tuned-bytecode"
+        seconds = run(
+            [script, cell.project.pyproject.name, *self.torch_arguments], clone, env
+        ).seconds
+        for case in cases:
+            self.times[contender, case].append(seconds)
+
+
+def report(race: Race) -> bool:
+    """Returns whether every goal is met."""
+    rows, met = [], []
+    for case, baseline, goal in GOALS:
+        ours, theirs = (statistics.median(race.times[who, case]) for who in ("ours", baseline))
+        met.append(theirs / ours >= goal)
+        verdict = f"{goal}, {'met' if met[-1] else 'missed'}"
+        rows.append(
+            [case, f"{ours:.2f} s", f"{baseline} {theirs:.1f} s", f"{theirs / ours:.2f}", verdict]
+        )
+    print_table([race.target, "torchwheel", "baseline", "times faster", "goal"], rows)
+    cases, stages = (COLD, CLONE, EDIT), dict.fromkeys(stage for stage, _ in race.stages)
+    profile = [[s, *(f"{statistics.median(race.stages[s, c]):.1f}" for c in cases)] for s in stages]
+    print_table(["stage, in seconds", *cases], profile)
+    return all(met)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", nargs="?", default="cpu")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    # Beside the caches, so that uv can link instead of copying.
+    storage.cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=storage.cache_folder().parent) as folder:
+        race = Race(arguments.target, Path(folder))
+        race.warm_up()
+        for number in range(arguments.rounds):
+            race.round(number)
+    sys.exit(not report(race))
+
+
+if __name__ == "__main__":
+    main()

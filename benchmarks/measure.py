@@ -1,0 +1,43 @@
+"""Time a command, and print results as Markdown."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[1]
+TORCHWHEEL = (sys.executable, "-P", "-m", "torchwheel")
+NOX = (sys.executable, "-m", "nox")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A command that succeeded. `megabytes` is the peak of its largest process."""
+
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str | Path] = {}) -> Run:
+    environ = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | dict(env)
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        child = subprocess.Popen(command, cwd=cwd, env=environ, stdout=log, stderr=log)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - started, status
+        log.seek(0)
+        output = log.read()
+    if status:
+        sys.exit(f"{output}\n{' '.join(map(str, command))} failed")
+    return Run(seconds, usage.ru_maxrss / 1024, output)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
