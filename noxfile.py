@@ -9,39 +9,28 @@ sys.path.insert(0, str(Path(__file__).parent / "python"))
 
 from torchwheel.nox import register_sessions
 
-PYPROJECT = nox.project.load_toml("pyproject.toml")
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_venv = "yes"
 
 register_sessions()
 
 
+def install(session: nox.Session, *groups: str) -> None:
+    pyproject = nox.project.load_toml("pyproject.toml")
+    session.install("--editable", ".", *nox.project.dependency_groups(pyproject, *groups))
+
+
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests, with the real cpu and cu130 builds. `-- tests/unit` takes seconds."""
-    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
+    install(session, "test")
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
-
-
-@nox.session(default=False)
-def toolchains(session: nox.Session) -> None:
-    """Build for cu128, cu130 and cu132 with each backend, and from cold caches. Slow."""
-    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
-    session.run("pytest", "tests/slow/test_toolchains.py", *session.posargs)
-
-
-@nox.session(default=False)
-def projects(session: nox.Session) -> None:
-    """Build other people's projects, with several backends and an installed torchwheel. Slow."""
-    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
-    files = [f"tests/slow/test_{name}.py" for name in ("backends", "installed", "projects")]
-    session.run("pytest", *files, *session.posargs)
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check style, types, and the direction of imports."""
-    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "lint"))
+    """Check style, types, the direction of imports, and the pins on torch."""
+    install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
@@ -51,15 +40,42 @@ def lint(session: nox.Session) -> None:
     session.run("clang-format", "--dry-run", "--Werror", *sources)
 
 
+@nox.session(default=False)
+def slow(session: nox.Session) -> None:
+    """Run the tests that download gigabytes or compile for minutes. `-- -k NAME` picks some."""
+    install(session, "test")
+    session.run("pytest", "tests/slow", *session.posargs)
+
+
+@nox.session(default=False)
+def projects(session: nox.Session) -> None:
+    """Build torchfx and torch-scatter from their sdists, and run torchfx's own tests."""
+    install(session, "test")
+    session.run("pytest", "tests/slow/test_projects.py", *session.posargs)
+
+
 @nox.session(name="audit-cases", default=False)
 def audit_cases(session: nox.Session) -> None:
     """Audit published wheels whose verdicts are known. Downloads about 700 MB, once."""
-    session.install("--editable", ".", *nox.project.dependency_groups(PYPROJECT, "test"))
+    install(session, "test")
     session.run("pytest", "tests/slow/test_audit_published.py", *session.posargs)
 
 
 @nox.session(name="export-tables", default=False)
 def export_tables(session: nox.Session) -> None:
     """Read every torch release into the audit's export table. Downloads about 25 GB."""
-    session.install("--editable", ".")
+    install(session)
     session.run("python", "-m", "torchwheel.audit.regenerate")
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Run a benchmark: `-- build` (the default), growth, kernels, audit or pins."""
+    install(session, "test")
+    name, *arguments = session.posargs or ["build"]
+    python = "python"
+    if name == "kernels":  # in the venv that the wheel was checked in
+        target, *arguments = arguments or ["cpu"]
+        session.run("torchwheel", "build", "--force", target)
+        python = str(next(Path().glob(f".torchwheel/work/{target}-*/smoke-env/bin/python")))
+    session.run(python, f"benchmarks/{name}.py", *arguments, external=True)
