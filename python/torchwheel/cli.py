@@ -24,6 +24,7 @@ COMMANDS = {
     "lock": "save each cell's resolved environment in locks/",
     "check": "find torch pins that disagree with the matrix",
     "bump": "move torch to another release, with every pin that follows it",
+    "index": "add the wheels in dist/ to a static package index",
 }
 
 

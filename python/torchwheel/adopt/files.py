@@ -28,7 +28,7 @@ class NewFile:
 
     def create(self) -> bool:
         """False if something has that name already, even a link that leads nowhere."""
-        self.path.parent.mkdir(exist_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             file = self.path.open("xb")
         except FileExistsError:

@@ -9,6 +9,7 @@ from torchwheel.adopt.configuration import first_configuration
 from torchwheel.adopt.files import NewFile, helper_files, noxfile
 from torchwheel.adopt.survey import is_configured, propose_targets
 from torchwheel.adopt.switches import find_switches
+from torchwheel.adopt.workflow import workflow_file
 from torchwheel.config.reader import FILE_NAME
 from torchwheel.errors import ExitStatus
 from torchwheel.plan import load_plan
@@ -18,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--helpers", action="store_true", help="also copy in the CMake helper and the loader"
     )
+    parser.add_argument("--github", action="store_true", help="also write a GitHub workflow")
 
 
 def run(arguments: Namespace) -> ExitStatus:
@@ -27,13 +29,16 @@ def run(arguments: Namespace) -> ExitStatus:
     if is_configured(root):
         plan = load_plan(root)
         project, kept = plan.cells[0].project, plan.config.file
+        to_pypi = any(target.destination == "pypi" for target in plan.config.targets)
     else:
         proposals = propose_targets(root)
         text = first_configuration(proposals, find_switches(root))
-        project = proposals[0].project
+        project, to_pypi = proposals[0].project, True
         files.insert(0, NewFile(root / FILE_NAME, text.encode()))
     if arguments.helpers:
         files += helper_files(project)
+    if arguments.github:
+        files.append(workflow_file(root, to_pypi=to_pypi))
 
     if kept:
         _tell("kept", kept, "")

@@ -1,0 +1,65 @@
+"""The workflow's scripts, run in clones that stand for GitHub's runners."""
+
+# ruff: noqa: F811 - pytest finds the imported fixtures by name
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from integration.conftest import build_tools, index, project, stub_env  # noqa: F401
+from support.projects import Project
+from support.stubs import stub_torch
+from torchwheel.adopt.workflow import PLACE
+
+
+class Runner:
+    """A fresh clone, in which the workflow's steps are run by name."""
+
+    def __init__(self, project, folder, job, **env):
+        project.git("clone", "--quiet", ".", folder / "checkout")
+        self.checkout = Project(folder / "checkout", project.env)
+        self.temp = folder / "temp"
+        self.temp.mkdir()
+        workflow = yaml.safe_load((self.checkout.root / PLACE).read_text())
+        self.scripts = {
+            step.get("name"): step.get("run") for step in workflow["jobs"][job]["steps"]
+        }
+        path = os.pathsep.join([str(Path(sys.executable).parent), project.env["PATH"]])
+        self.env = project.env | env | {"PATH": path, "RUNNER_TEMP": str(self.temp)}
+        self.env["GITHUB_OUTPUT"] = str(self.temp / "output")
+
+    def run(self, *steps):
+        for step in steps:
+            command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", self.scripts[step]]
+            subprocess.run(command, cwd=self.checkout.root, env=self.env, check=True)
+        return self
+
+
+def test_cells_from_separate_runners_become_one_release(project, index, tmp_path):
+    stub_torch(index.variant("cpu"), "2.14.1")
+    project.configure('destination = "index"')
+    project.replace("torchwheel.toml", '"2.13.0"', '["2.13.0", "2.14.1"]').run("init", "--github")
+    project.commit()
+    output = Runner(project, tmp_path / "cells", "cells").run("List the cells").temp / "output"
+    cells = [cell["id"] for cell in json.loads(output.read_text().split("=", 1)[1])["include"]]
+    last = Runner(project, tmp_path / "release", "release")
+    for cell in cells:
+        runner = Runner(project, tmp_path / cell, "build", CELL=cell)
+        runner.run("Build", "Pack the wheels with their records")
+        shutil.copytree(runner.temp / "cells", last.temp / "cells", dirs_exist_ok=True)
+    # As from a second Python, which writes the same names with bytes of its own.
+    twin = shutil.copytree(last.temp / "cells" / cells[0], last.temp / "cells" / f"{cells[0]}t")
+    for file in twin.iterdir():
+        file.write_text("other")
+
+    last.run("Gather the wheels with their records", "Check the release", "Pack the release")
+
+    assert last.checkout.git("status", "--porcelain", "--", ":!dist") == ""
+    assert not list(last.checkout.root.glob(".torchwheel/logs/cpu-*"))
+    artifact = Project(last.temp / "release", project.env)
+    assert "The index has 2 wheels" in artifact.run("index", tmp_path / "site").stdout

@@ -1,0 +1,99 @@
+"""What the front page says."""
+
+import struct
+
+import pytest
+from bs4 import BeautifulSoup
+
+from support.delivered import deliver, offers_in
+from support.stubs import PLATFORM, shared_library
+from torchwheel import cli
+from torchwheel.install.settings import DEFAULT_TORCH_INDEX
+
+PTX, CUBIN = 1, 2
+
+
+@pytest.fixture
+def page(tmp_path, monkeypatch):
+    def html():
+        monkeypatch.chdir(tmp_path)
+        assert cli.run(["index", "site"]) == 0
+        return (tmp_path / "site/index.html").read_text(encoding="utf-8")
+
+    return html
+
+
+def with_kernels(*entries):
+    """A library whose fatbin has one container, with an entry for each (kind, SM)."""
+    inner = b"".join(struct.pack("<H2xIQ12xI32x", kind, 64, 0, sm) for kind, sm in entries)
+    fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(inner)) + inner
+    array = f"const char code[] = {{{','.join(map(str, fatbin))}}};"
+    return {"demo/_C.so": shared_library(f'__attribute__((section(".nv_fatbin"))) {array}')}
+
+
+def test_each_torch_gets_its_newest_final_version(page, tmp_path):
+    for version, torch in [("1.9", "2.9.1"), ("1.9", "2.13.0"), ("1.10", "2.13.0")]:
+        deliver(tmp_path, version, torch=torch)
+    deliver(tmp_path, "2.0rc1", torch="2.13.0")
+    deliver(tmp_path, "2.0rc1", torch="2.14.1")
+
+    assert [row[:2] for row in offers_in(page())] == [
+        ["demo 2.0rc1", "2.14.1"],
+        ["demo 1.10", "2.13.0"],
+        ["demo 1.9", "2.9.1"],
+    ]
+
+
+def test_a_row_has_the_range_of_torch_and_every_python(page, tmp_path):
+    for tag in ("cp39-cp39", "cp314-cp314t", "cp311-abi3"):
+        deliver(tmp_path, requires=["torch>=2.10"], tag=f"{tag}-{PLATFORM}")
+    (row,) = offers_in(page())
+    assert row[1:4] == ["2.10 and later", "3.9, 3.11 and later, 3.14t", "none"]
+
+
+def test_a_parent_is_offered_with_its_extensions_gpus_and_its_companions(page, tmp_path):
+    deliver(tmp_path, target="cu130", files=with_kernels((CUBIN, 80), (CUBIN, 100), (PTX, 100)))
+    needs = ["demo==1.0+cu130.torch2.13.0", "torchvision", 'torchaudio; extra == "audio"']
+    deliver(tmp_path, "3.0", name="server", target="cu130", requires=needs, tag="py3-none-any")
+
+    extension, parent = offers_in(page())
+
+    gpus = "Ampere 8.0, 8.6 Ada 8.9 Blackwell 10.0 Rubin 10.7 Blackwell 12.0 (from PTX)"
+    assert extension[1:4] == parent[1:4] == ["2.13.0", "any", gpus]
+    torch_index = DEFAULT_TORCH_INDEX.format(variant="cu130")
+    assert parent[4].split(" --find-links ") == [
+        "pip install server==3.0+cu130.torch2.13.0 torch==2.13.0+cu130",
+        "INDEX_URL/cu130/server/",
+        "INDEX_URL/cu130/demo/",
+        f"{torch_index}/torch/",
+        f"{torch_index}/torchvision/",
+    ]
+
+
+def test_a_parent_that_pins_torch_narrows_the_range(page, tmp_path):
+    deliver(tmp_path, requires=["torch>=2.10"])
+    needs = ["demo==1.0+cpu.torch2.13.0", "torch==2.13.0"]
+    deliver(tmp_path, name="server", requires=needs, tag="py3-none-any")
+    assert [row[1] for row in offers_in(page())] == ["2.10 and later", "2.13.0"]
+
+
+def test_gpus_that_cannot_be_read_are_not_guessed(page, tmp_path):
+    deliver(tmp_path, target="cu130", tag="py3-none-manylinux_2_28_aarch64")
+    assert offers_in(page())[0][3] == "not known"
+
+
+def test_descriptions_stay_text(page, tmp_path):
+    text = """</td><script>document.title = "$title" & 'é'</script> <b>INDEX_URL"""
+    deliver(tmp_path, headers={"Summary": text, "Requires-Python": '">3<i>'})
+
+    html = page()
+
+    assert offers_in(html)[0][:3] == [f"demo 1.0 {text}", "2.13.0", '">3<i>']
+    assert len(BeautifulSoup(html, "html.parser").select("script, b, i")) == 1
+    links = BeautifulSoup((tmp_path / "site/cpu/demo/index.html").read_text(), "html.parser")
+    assert links.a["data-requires-python"] == '">3<i>'
+
+
+def test_a_py3_wheel_is_for_the_pythons_that_it_requires(page, tmp_path):
+    deliver(tmp_path, headers={"Requires-Python": ">=3.10"})
+    assert offers_in(page())[0][2] == "3.10 and later"

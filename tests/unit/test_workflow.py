@@ -1,0 +1,73 @@
+"""The workflow that `init --github` writes."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support.projects import REPOSITORY
+from torchwheel.adopt.origin import source_for_runners
+from torchwheel.adopt.workflow import PLACE, workflow_text
+from torchwheel.errors import UsageError
+
+GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123", "requested_revision": "main"}}
+
+
+def test_this_repositorys_workflow_is_the_generated_one():
+    """If this fails, delete the file and run `torchwheel init --github` on Python 3.11."""
+    assert (REPOSITORY / PLACE).read_text() == workflow_text(".", ".", "3.11", to_pypi=True)
+
+
+@pytest.mark.parametrize("text", ["""a: "b" #pypi 'c' \\1 $(d) é🔥""", "<python>", "no", "3.10"])
+def test_users_text_stays_text(text):
+    workflow = yaml.safe_load(workflow_text(text, text, "3.10", to_pypi=False))
+    assert workflow["env"]["TORCHWHEEL_SOURCE"] == text
+    assert workflow["defaults"]["run"]["working-directory"] == text
+    assert workflow["jobs"]["cells"]["steps"][1]["with"]["python-version"] == "3.10"
+
+
+@pytest.mark.parametrize("text", ["${{ github.token }}", "two\nlines"])
+def test_text_that_github_would_act_on_is_refused(text):
+    with pytest.raises(UsageError, match="cannot be written into a workflow"):
+        workflow_text(".", text, "3.11", to_pypi=True)
+
+
+def test_no_script_has_an_expression_pasted_into_it():
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True))["jobs"]
+    scripts = [step["run"] for job in jobs.values() for step in job["steps"] if "run" in step]
+    assert scripts
+    assert [script for script in scripts if "${{" in script] == []
+
+
+def test_only_a_tag_publishes_and_only_to_pypi():
+    release = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True))["jobs"]["release"]
+    assert release["permissions"]["id-token"] == "write"
+    assert release["steps"][-1]["run"] == "torchwheel publish"
+    assert release["steps"][-1]["if"] == "github.ref_type == 'tag'"
+
+    for_an_index = workflow_text(".", ".", "3.11", to_pypi=False)
+    assert "publish" not in for_an_index
+    assert "id-token" not in for_an_index
+
+
+@pytest.mark.parametrize(
+    ("url", "noted", "source"),
+    [
+        ("https://me:secret@git.invalid/tw.git", GIT, "git+https://git.invalid/tw.git@abc123"),
+        ("https://secret@git.invalid:8/tw", GIT, "git+https://git.invalid:8/tw@abc123"),
+        ("ssh://git@git.invalid/tw", GIT, "git+ssh://git@git.invalid/tw@abc123"),
+        (
+            "https://x.invalid/a.zip",
+            {"subdirectory": "b"},
+            "https://x.invalid/a.zip#subdirectory=b",
+        ),
+        ("https://x.invalid/a.zip?token=secret", {}, None),
+        ("file:///repo", {}, "."),
+        ("file:///repo/torchwheel", {}, "./torchwheel"),
+        ("file:///repo/my%20tools/tw.whl", {}, "./my tools/tw.whl"),
+        ("file:///repository/torchwheel", GIT, None),
+        ("", {}, None),
+    ],
+)
+def test_runners_get_torchwheel_from_where_this_one_came(url, noted, source):
+    assert source_for_runners({"url": url, **noted}, Path("/repo")) == source
