@@ -72,7 +72,9 @@ def provide(job: Job, build_env: Venv) -> Toolchain:
         "CCACHE_BASEDIR": str(view.work),
         "CCACHE_COMPILERCHECK": f"string:{storage.digest(recipe(), inputs)}",
         "CCACHE_NOHASHDIR": "1",  # -ffile-prefix-map takes it out of the debug information
-        "CCACHE_SLOPPINESS": "",  # the user's setting could let a stale object through
+        # Each new venv links to the same headers, which changes their ctime and would stop the
+        # caching. The other kinds of sloppiness could let a stale object through.
+        "CCACHE_SLOPPINESS": "include_file_ctime",
     }
     version = Compiler.at(installed.program("gcc"), installed.program("g++")).version
     compiler = Compiler(view.bin / "gcc", view.bin / "g++", "gcc", version)
