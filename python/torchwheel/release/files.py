@@ -1,0 +1,94 @@
+"""A wheel or sdist of a release, read once into the facts that the rules judge."""
+
+import contextlib
+import re
+import tarfile
+import zipfile
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+from packaging.metadata import RawMetadata, parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+Part = Literal["extension", "parent"]
+
+
+class Member(NamedTuple):
+    """A tar is compressed as a whole, so there `packed` is the same as `size`."""
+
+    name: str
+    size: int
+    packed: int
+
+
+@dataclass(frozen=True)
+class File:
+    """`unparsed` names the fields of the metadata that are unknown or malformed."""
+
+    path: Path
+    part: Part
+    destination: str
+    size: int
+    members: tuple[Member, ...]
+    metadata: RawMetadata
+    unparsed: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, path: Path, part: Part, destination: str) -> Self:
+        members, text = _read_wheel(path) if path.suffix == ".whl" else _read_sdist(path)
+        metadata, unparsed = parse_email(text)
+        return cls(path, part, destination, path.stat().st_size, members, metadata, (*unparsed,))
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.path.suffix == ".whl"
+
+    @property
+    def project(self) -> str:
+        return canonicalize_name(self.metadata["name"])
+
+    @property
+    def version(self) -> Version:
+        return Version(self.metadata["version"])
+
+    @property
+    def requires(self) -> list[Requirement]:
+        """Those that can be parsed. The rule on metadata reports the others."""
+        requirements = []
+        for text in self.metadata.get("requires_dist", []):
+            with contextlib.suppress(InvalidRequirement):
+                requirements.append(Requirement(text))
+        return requirements
+
+
+def strays(dist: Path, expected: Container[str]) -> list[str]:
+    """What else is in `dist/`. Like `dist/*`, it passes over the likes of `.gitignore`."""
+    return sorted(path.name for path in dist.glob("[!.]*") if path.name not in expected)
+
+
+def _read_wheel(path: Path) -> tuple[tuple[Member, ...], bytes]:
+    with zipfile.ZipFile(path) as archive:
+        members = tuple(
+            Member(entry.filename, entry.file_size, entry.compress_size)
+            for entry in archive.infolist()
+            if not entry.is_dir()
+        )
+        name = next(m.name for m in members if re.fullmatch(r"[^/]+-info/METADATA", m.name))
+        return members, archive.read(name)
+
+
+def _read_sdist(path: Path) -> tuple[tuple[Member, ...], bytes]:
+    """Members are named from inside the top folder."""
+    with tarfile.open(path) as archive:
+        entries = {entry.name.partition("/")[2]: entry for entry in archive if entry.isfile()}
+        metadata = archive.extractfile(entries["PKG-INFO"])
+        assert metadata
+        return tuple(Member(name, e.size, e.size) for name, e in entries.items()), metadata.read()

@@ -1,0 +1,167 @@
+"""Where a release is uploaded, and the index that lists what is there already."""
+
+import os
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Self
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from pypi_simple import (
+    ACCEPT_JSON_PREFERRED,
+    PYPI_SIMPLE_ENDPOINT,
+    DistributionPackage,
+    ProjectPage,
+    UnsupportedContentTypeError,
+    UnsupportedRepoVersionError,
+)
+
+from torchwheel.errors import UncheckedError, UsageError
+from torchwheel.install.settings import IndexSettings
+from torchwheel.redact import redact, split_credentials
+
+Login = tuple[str, str]
+
+_TIMEOUT_SECONDS = (10, 30)  # to connect, to read
+_MOST_REDIRECTS = 5
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where uploads go. With no `url` it is uv's default, which is PyPI."""
+
+    url: str | None = None
+    login: Login | None = field(default=None, repr=False)
+
+    @classmethod
+    def choose(cls, given: str | None = None) -> Self:
+        """From the option and from uv's variables."""
+        env, login = os.environ, None
+        if token := env.get("UV_PUBLISH_TOKEN"):
+            login = "__token__", token
+        elif password := env.get("UV_PUBLISH_PASSWORD"):
+            login = env.get("UV_PUBLISH_USERNAME", ""), password
+        # An empty one, as from a variable that a script forgot to set, must not come to mean PyPI.
+        if (address := env.get("UV_PUBLISH_URL") if given is None else given) is None:
+            return cls(None, login)
+        url, own_login = _parse(address, "--publish-url")
+        return cls(url, own_login or login)
+
+    @property
+    def is_pypi(self) -> bool:
+        return self.url is None or _is_pypi(self.url)
+
+    def __str__(self) -> str:
+        return self.url or "PyPI"
+
+
+@dataclass(frozen=True)
+class Index:
+    """A simple index. A guessed one has to show that it is an index before it is believed."""
+
+    url: str
+    settings: IndexSettings
+    login: Login | None = field(default=None, repr=False)
+    stands_for_pypi: bool = False
+    is_guess: bool = False
+
+    @classmethod
+    def of(cls, endpoint: Endpoint, check_url: str | None, settings: IndexSettings) -> Self:
+        """The index that lists what `endpoint` has taken."""
+        given = check_url or os.environ.get("UV_PUBLISH_CHECK_URL")
+        url, login = _parse(given, "--check-url") if given else (_beside(endpoint), None)
+        # The upload's password goes to no other server.
+        if not login and endpoint.url and urlsplit(url)[:2] == urlsplit(endpoint.url)[:2]:
+            login = endpoint.login
+        return cls(url, settings, login, _is_pypi(url), not given and not endpoint.is_pypi)
+
+    @classmethod
+    def for_review(
+        cls, check_url: str | None, settings: IndexSettings, *, for_pypi: bool
+    ) -> Self | None:
+        """The index that the user names, or else PyPI as the builds reach it."""
+        endpoint = Endpoint.choose()
+        if check_url or endpoint.url or os.environ.get("UV_PUBLISH_CHECK_URL"):
+            return cls.of(endpoint, check_url, settings)
+        url, login = split_credentials(settings.mirror or PYPI_SIMPLE_ENDPOINT)
+        return cls(url, settings, login, stands_for_pypi=True) if for_pypi else None
+
+    def files_of(self, project: str) -> list[DistributionPackage]:
+        """Empty for a name that the index does not have yet. Raises UncheckedError."""
+        root = self.url.rstrip("/") + "/"
+        try:
+            if response := self._get(f"{root}{project}/"):
+                return ProjectPage.from_response(response, project).packages
+            if self.is_guess and not self._get(root):
+                raise self._unknown("there is no index at that address")
+        except (
+            OSError,
+            ValueError,
+            UnsupportedContentTypeError,
+            UnsupportedRepoVersionError,
+        ) as error:
+            # Only the kind: the text of such an error can quote a proxy's password.
+            raise self._unknown(type(error).__name__) from None
+        return []
+
+    def _get(self, url: str) -> requests.Response | None:
+        """None if this server has no such page."""
+        if self.settings.offline:
+            raise self._unknown("the network is switched off", "run it again without --offline")
+        proxy, home = self.settings.proxy, urlsplit(self.url).netloc
+        for _ in range(_MOST_REDIRECTS):
+            response = requests.get(
+                url,
+                auth=self.login if urlsplit(url).netloc == home else None,
+                headers={"Accept": ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"},
+                allow_redirects=False,
+                timeout=_TIMEOUT_SECONDS,
+                verify=self.settings.certificates or True,
+                proxies=dict.fromkeys(("http", "https"), proxy) if proxy else None,
+            )
+            if not response.is_redirect:
+                break
+            url = urljoin(url, response.headers["Location"])
+            # Many servers send a name that they lack on to PyPI, whose files are not theirs.
+            if urlsplit(url).netloc != home and not self.stands_for_pypi:
+                return None
+        status = response.status_code
+        if status in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
+            fix = "give its user and password in UV_PUBLISH_CHECK_URL, or in ~/.netrc"
+            if self.login:
+                fix = "correct the user and password"
+            raise self._unknown(f"HTTP {status}", fix)
+        if status not in {HTTPStatus.OK, HTTPStatus.NOT_FOUND}:
+            raise self._unknown(f"HTTP {status}")
+        return response if status == HTTPStatus.OK else None
+
+    def _unknown(self, cause: str, fix: str = "") -> UncheckedError:
+        return UncheckedError(
+            f"{self.url} could not be asked what is published already",
+            cause=cause,
+            fix=fix or "check the network, or name the index that lists uploads with --check-url",
+        )
+
+
+def _parse(address: str, option: str) -> tuple[str, Login | None]:
+    try:
+        url, login = split_credentials(address)
+        if urlsplit(url).scheme in {"http", "https"} and urlsplit(url).hostname:
+            return url, login
+    except ValueError:
+        pass
+    shown = redact(address) if "://" in address else address.rpartition("@")[2]
+    raise UsageError(f"{option}: {shown!r} is not a URL", fix="start it with https://")
+
+
+def _beside(endpoint: Endpoint) -> str:
+    """Where most servers keep their index: TestPyPI, pypiserver, GitLab and Nexus among them."""
+    if endpoint.url is None:
+        return PYPI_SIMPLE_ENDPOINT
+    url = endpoint.url.replace("://upload.", "://") if endpoint.is_pypi else endpoint.url
+    return url.rstrip("/").removesuffix("/legacy") + "/simple/"
+
+
+def _is_pypi(url: str) -> bool:
+    """TestPyPI counts, since it has the same rules."""
+    return f".{urlsplit(url).hostname}".endswith(f".{urlsplit(PYPI_SIMPLE_ENDPOINT).hostname}")

@@ -1,0 +1,102 @@
+"""What every release is held to, wherever it goes."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from packaging.metadata import Metadata
+
+from torchwheel.plan import Cell
+from torchwheel.records import Record
+from torchwheel.release.files import File
+from torchwheel.release.findings import Finding, Severity
+
+MIB = 2**20
+PYPI_SIZE_LIMIT = 100 * MIB
+
+_LARGEST_SHOWN = 3
+
+
+def no_strays(names: Sequence[str]) -> Iterator[Finding]:
+    if names:
+        message = "\n".join(["dist/ holds files that no cell of this commit yields:", *names])
+        command = shlex.join(["rm", "-r", *(f"dist/{name}" for name in names)])
+        yield Finding("stray-file", None, message, f"move them elsewhere, or: {command}")
+
+
+def one_version(files: Sequence[File]) -> Iterator[Finding]:
+    for part in ("extension", "parent"):
+        versions = _grouped((f.version.public, f.name) for f in files if f.part == part)
+        if len(versions) > 1:
+            message = "\n".join([f"the {part} has {len(versions)} versions:", *versions])
+            fix = f"give every pyproject of the {part} the same version"
+            yield Finding("one-version", None, message, fix)
+
+
+def one_revision(records: Sequence[Record]) -> Iterator[Finding]:
+    again = "leave the checkout alone while the release is built, and run it again"
+    revisions = _grouped((record.revision or "no commit", record.file) for record in records)
+    if len(revisions) > 1:
+        message = "\n".join([f"the files come from {len(revisions)} revisions:", *revisions])
+        yield Finding("one-revision", None, message, again)
+    for record in records:
+        if record.inputs is None:
+            message = "the sources changed while it was built"
+            fix = f"{again}; if the build or its tests write files, have git ignore those"
+            yield Finding("one-revision", record.file, message, fix)
+    if any(record.dirty for record in records):
+        message = "the checkout has changes that are not committed, so no commit has these sources"
+        fix = "commit or ignore what `git status` shows, and run it again"
+        yield Finding("uncommitted", None, message, fix, Severity.WARNING)
+
+
+def valid_metadata(file: File) -> Iterator[Finding]:
+    raw = file.metadata.copy()
+    # Setuptools wrote this field for years before the standard had it, and indexes bear with that.
+    if raw.get("metadata_version") in {"2.1", "2.2", "2.3"}:
+        raw.pop("license_files", None)
+    problems = [f"{field!r} is unknown or malformed" for field in file.unparsed]
+    try:
+        Metadata.from_raw(raw)
+    except ExceptionGroup as group:
+        problems += map(str, group.exceptions)
+    if problems:
+        message = "\n".join(["its metadata is not valid:", *problems])
+        yield Finding("metadata", file.name, message, "correct [project] in the pyproject")
+
+
+def small_enough(file: File, cell: Cell) -> Iterator[Finding]:
+    target = cell.target
+    limit = target.size_limit or (PYPI_SIZE_LIMIT if file.destination == "pypi" else None)
+    if limit is None or file.size <= limit:
+        return
+    whose = "`size-limit`" if target.size_limit else "PyPI's limit"
+    total = sum(member.packed for member in file.members)
+    largest = sorted(file.members, key=lambda member: -member.packed)[:_LARGEST_SHOWN]
+    lines = [
+        f"it is {binary_size(file.size)}, and {whose} is {binary_size(limit)}; the room goes to:",
+        *(f"{member.packed / total:4.0%}  {member.name}" for member in largest),
+    ]
+    if not file.is_wheel:
+        fix = "leave out of the sdist what the build does not need"
+    elif file.part == "extension" and target.archs:
+        fix = (
+            f"each of its archs ({', '.join(map(str, target.archs))}) is a copy of every kernel, "
+            "so list fewer, or compile with -Xfatbin=-compress-all"
+        )
+    else:
+        fix = "strip debug information, and leave out what users do not need"
+    fix += "; if the index allows this project more, set `size-limit`"
+    yield Finding("size", file.name, "\n".join(lines), fix)
+
+
+def binary_size(size: int) -> str:
+    """In the units in which PyPI states its limits."""
+    return f"{size / MIB:.1f} MiB" if size >= MIB else f"{size / 1024:.1f} KiB"
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """A line for each value, with the files that have it."""
+    names: dict[str, list[str]] = {}
+    for value, name in pairs:
+        names.setdefault(value, []).append(name)
+    return [f"{value}: {', '.join(files)}" for value, files in names.items()]
