@@ -30,6 +30,13 @@ def test_a_bump_shows_its_diff_and_check_passes_afterwards(server):
     assert "no problems" in server.run("check").stdout
 
 
+def test_a_bump_says_so_if_check_still_fails(server):
+    output = server.write({"a.sh": STALE}).run("bump", "2.10.0").stdout
+
+    assert "check` fails until these are corrected:\n  a.sh:1: torch==2.7.0, but" in output
+    assert output.endswith("; `torchwheel check` still finds 1 problem\n")
+
+
 def test_the_hook_fails_on_a_stale_pin(server, index):
     hooks = (REPOSITORY / ".pre-commit-hooks.yaml").read_text()
     (entry,) = [line.partition(":")[2] for line in hooks.splitlines() if "entry:" in line]

@@ -10,6 +10,8 @@ from torchwheel.errors import ExitStatus
 from torchwheel.install.settings import IndexSettings
 from torchwheel.pins import edits
 from torchwheel.pins.bump import plan_bump
+from torchwheel.pins.check import check
+from torchwheel.pins.document import Remark
 from torchwheel.pins.indexes import Indexes
 from torchwheel.pins.move import plan_move
 from torchwheel.pins.survey import load_survey
@@ -34,9 +36,11 @@ def run(arguments: Namespace) -> ExitStatus:
     survey = load_survey(Path.cwd())
     move = plan_move(survey, arguments.version, arguments.target, arguments.old)
     bump = plan_bump(survey, move, Indexes(IndexSettings.from_environment()))
+    problems: list[Remark] = []
     if not arguments.dry_run:
         edits.write(bump.changes)
-    print_bump(bump, written=not arguments.dry_run)
+        problems = check(load_survey(Path.cwd())).problems
+    print_bump(bump, problems, written=not arguments.dry_run)
     return ExitStatus.OK
 
 

@@ -14,7 +14,6 @@ from torchwheel.pins.document import Place, Remark
 from torchwheel.pins.edits import Change, Edit, changes_from
 from torchwheel.pins.indexes import Indexes, Presence
 from torchwheel.pins.move import Move
-from torchwheel.pins.owners import is_other_hardware
 from torchwheel.pins.spellings import Form
 from torchwheel.pins.survey import Found, Survey
 
@@ -39,7 +38,7 @@ def plan_bump(survey: Survey, move: Move, indexes: Indexes) -> Bump:
     left: list[Remark] = []
     for found in survey.pins:
         pin = found.pin
-        if survey.setting(found) == "overrides" or is_other_hardware(found.claim.words):
+        if survey.setting(found) == "overrides" or found.is_foreign:
             continue
         if pin.package == "torch":
             outcome = _follow_torch(survey, move, found)

@@ -10,7 +10,7 @@ from packaging.version import Version
 from torchwheel.config import Target
 from torchwheel.pins import manifests, published
 from torchwheel.pins.document import Remark
-from torchwheel.pins.owners import is_other_hardware, words_in_name
+from torchwheel.pins.owners import words_in_name
 from torchwheel.pins.spellings import Form, Pin
 from torchwheel.pins.survey import Found, Survey
 
@@ -31,7 +31,7 @@ def check(survey: Survey) -> Verdict:
     for found in survey.pins:
         pin = found.pin
         is_open = pin.package != "torch" and pin.form is Form.RANGE
-        if is_open or is_other_hardware(found.claim.words) or survey.setting(found) == "overrides":
+        if is_open or found.is_foreign or survey.setting(found) == "overrides":
             continue
         if not found.claim.targets:
             complaint, doubt = _judge_stray(survey, found)

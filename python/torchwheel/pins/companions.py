@@ -7,7 +7,7 @@ from packaging.version import Version
 from torchwheel.config import Target
 from torchwheel.install.companions import Fit
 from torchwheel.install.listing import UnreachableError
-from torchwheel.pins.indexes import Indexes
+from torchwheel.pins.indexes import Indexes, Shipped
 from torchwheel.pins.move import Move
 from torchwheel.pins.spellings import Pin
 
@@ -25,7 +25,7 @@ class CompanionMover:
     """Pins repeat from file to file, so each question is put to the indexes once."""
 
     move: Move
-    indexes: Indexes
+    indexes: Indexes | Shipped
     _decided: dict[tuple[object, ...], Outcome] = field(default_factory=dict)
 
     def outcome(self, pin: Pin, owners: list[Target]) -> Outcome:
@@ -36,9 +36,17 @@ class CompanionMover:
                 outcome = self._decide(pin.package, Version(pin.release), owners)
             except UnreachableError as error:
                 doubt = f"could not check which {pin.package} suits ({error.problem})"
-                outcome = Outcome(remark=f"{doubt}; bump again later")
+                outcome = self._recall(pin, owners, doubt)
             self._decided[question] = outcome
         return self._decided[question]
+
+    def _recall(self, pin: Pin, owners: list[Target], doubt: str) -> Outcome:
+        """`check` judges by the shipped metadata, so a pin that is left would fail it."""
+        known = CompanionMover(self.move, Shipped()).outcome(pin, owners)
+        if known.release and not known.remark:
+            remark = f"{doubt}; it becomes {known.release}, by the metadata that torchwheel ships"
+            return Outcome(known.release, remark)
+        return Outcome(remark=f"{doubt}; bump again later")
 
     def _decide(self, name: str, current: Version, owners: list[Target]) -> Outcome:
         def may_suit(target: Target, releases: set[Version]) -> bool:

@@ -38,8 +38,10 @@ class Exemptions:
             if any(text in line for text in texts):
                 exempt.add(row)
             if "torchwheel:" in line and _LINE.search(line):
-                is_alone = _ALONE.match(line) and row + 1 < len(lines)
-                exempt.update(layout.statements[row + 1 if is_alone else row])
+                if _ALONE.match(line) and row + 1 < len(lines):
+                    exempt.update(range(row + 1, layout.statements[row + 1].stop))
+                else:
+                    exempt.update(layout.statements[row])
         return exempt
 
 

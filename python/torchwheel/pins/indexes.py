@@ -22,6 +22,7 @@ from torchwheel.install.identify import variant_of_resolution
 from torchwheel.install.listing import Offer, UnreachableError, list_wheels
 from torchwheel.install.requires import requirements_of
 from torchwheel.install.settings import IndexSettings
+from torchwheel.pins.published import bounds
 from torchwheel.redact import redact
 from torchwheel.wheels import supported_tags
 
@@ -169,6 +170,22 @@ class Indexes:
         if isinstance(answer := self._pages[page, name], UnreachableError):
             raise answer
         return answer
+
+
+class Shipped:
+    """Answers about companions as `Indexes` does, from the metadata that `check` goes by."""
+
+    def choose(self, name: str, _target: Target, torch: Version) -> Choice | None:
+        if name != "triton":
+            return choose_release(bounds(name), bounds(name).__getitem__, torch)
+        bound = bounds("torch").get(torch, SpecifierSet())
+        named = list(bound.filter(Version(clause.version.removesuffix(".*")) for clause in bound))
+        return Choice(max(named), Fit.ADMITTED) if named else None
+
+    def fit(self, name: str, release: Version, _target: Target, torch: Version) -> Fit:
+        if name == "triton":
+            return min(fit_of(bounds("torch").get(torch, SpecifierSet()), release), Fit.ADMITTED)
+        return fit_of(bounds(name).get(release, SpecifierSet()), torch)
 
 
 def _for(offers: list[Offer], target: Target) -> list[Offer]:

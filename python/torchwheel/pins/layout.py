@@ -9,7 +9,12 @@ from torchwheel.pins.document import Document, Kind
 
 _UP_TO_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|[^#]|(?<=[^\s,;)"'\]\[])#)*+""")
 _CASE_ARM = re.compile(r"\s*\(?[^\s()=$]+(\s*\|\s*[^\s()]+)*\)")
+# Pasted from a web page. The last is Latin-1's non-breaking space, which is not decoded.
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u3000\udca0]")
+_BETWEEN_COMMANDS = re.compile(r"&&|\|\||;")
+_STAGE = re.compile(r"FROM\s(?:.*\sAS\s+(\S+))?", re.IGNORECASE)
 _REACH = 20  # lines; a longer arm or list item is about more than one pin
+_WIDTH = 300  # characters; likewise for a command
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Layout:
     @functools.cached_property
     def code(self) -> list[str]:
         """Each line without its comment and its end. A README is all code: `#` is a heading."""
-        lines = [line.rstrip("\r\n") for line in self.document.lines]
+        lines = [_ODD_SPACE.sub(" ", line.rstrip("\r\n")) for line in self.document.lines]
         if self.document.kind is Kind.README:
             return lines
         return [_without_comment(line) if "#" in line else line for line in lines]
@@ -31,10 +36,42 @@ class Layout:
         """For each line, the lines that backslashes join it with."""
         joined: list[range] = []
         for row, line in enumerate(self.code):
-            if not line.rstrip().endswith("\\") or row == len(self.code) - 1:
+            # Docker reads on past a comment in the middle of an instruction.
+            is_aside = row > len(joined) and not line.strip() and "#" in self.document.lines[row]
+            if not (line.rstrip().endswith("\\") or is_aside) or row == len(self.code) - 1:
                 rows = range(len(joined), row + 1)
                 joined += [rows] * len(rows)
         return joined
+
+    @functools.cached_property
+    def sections(self) -> list[str]:
+        """For each line, the name of its workflow's job or its Dockerfile's stage, if any."""
+        names, name, in_jobs, job_depth = [], "", False, 0
+        for line in self.code:
+            if self.document.kind is Kind.SCRIPT and (stage := _STAGE.match(line)):
+                name = stage[1] or ""
+            elif self.document.kind is Kind.WORKFLOW and line.strip():
+                if not (depth := _depth(line, " ")):
+                    name, in_jobs, job_depth = "", line.startswith("jobs:"), 0
+                elif in_jobs and job_depth in {0, depth}:
+                    name, job_depth = line.partition(":")[0], depth
+            names.append(name)
+        return names
+
+    def command(self, offset: int) -> str:
+        """The part of a statement, between `&&`, `||` or `;`, that holds an offset."""
+        row = self.document.row_at(offset)
+        rows, column = self.statements[row], offset - self.document.line_starts[row]
+        above = self.code[max(rows.start, row - _REACH) : row]
+        below = self.code[row + 1 : min(rows.stop, row + _REACH)]
+        before = "\n".join([*above, self.code[row][max(0, column - _WIDTH) : column]])
+        after = "\n".join([self.code[row][column : column + _WIDTH], *below])
+        return _BETWEEN_COMMANDS.split(before)[-1] + _BETWEEN_COMMANDS.split(after)[0]
+
+    def bracketed(self, row: int) -> range:
+        """The lines after this one, up to that which closes the bracket that it left open."""
+        closing = (n for n in self._after(row + 1) if re.search(r"[])]", self.code[n]))
+        return range(row + 1, next(closing, row) + 1)
 
     def joined(self, rows: range) -> str:
         return "\n".join(self.code[rows.start : rows.stop])

@@ -12,7 +12,7 @@ from torchwheel.pins.owners import is_other_hardware, words_in_name
 from torchwheel.pins.survey import Sheet, Survey, config_table
 
 _GIT_PIN = re.compile(
-    r"""\bGIT_TAG\s+"?(?P<tag>[^\s")]+)|\bCPMAddPackage\s*\(\s*"(?P<short>[^"]+[@#][^"]+)\""""
+    r"""\bGIT_TAG\b\s*"?(?P<tag>[^\s")]*)|\bCPMAddPackage\s*\(\s*"(?P<short>[^"]+[@#][^"]+)\""""
 )
 _REPOSITORY = re.compile(r"""\bGIT(?:HUB|LAB)?_REPOSITORY\s+"?([^\s")]+)""")
 # Torch as a word, but not as a part of another project's name: pytorch-lightning, torch_scatter.
@@ -20,6 +20,7 @@ _TORCH_BEFORE = re.compile(
     r"(?<![a-z])(?:py|lib)?torch(?:[-_](?:ver|version|cpu|cuda|cxx11|shared)[\w-]*)?"
     r"(?:[^a-z\d]+v?)?$"
 )
+_WHEEL_OR_IMAGE = re.compile(r"/(?:py)?torch[-:]$")
 _OTHER_PACKAGE = re.compile(r"[a-z][-_](?:py)?torch\s*[=<>~!]=\s*$")
 
 
@@ -49,7 +50,7 @@ def git_pins(sheet: Sheet) -> Iterator[Remark]:
         if named := _REPOSITORY.search(line):
             repository = named[1].removesuffix(".git").rstrip("/").rpartition("/")[2]
         if (pin := _GIT_PIN.search(line)) and row not in sheet.exempt:
-            what = pin["short"] or f"{repository or 'a dependency'} at {pin['tag']}"
+            what = pin["short"] or f"{repository or 'a dependency'} at {pin['tag'] or 'a git tag'}"
             yield Remark(document.place(document.line_starts[row]), f"CMake fetches {what}")
         if ")" in line:
             repository = ""
@@ -58,8 +59,10 @@ def git_pins(sheet: Sheet) -> Iterator[Remark]:
 def mentions(sheet: Sheet, move: Move) -> Iterator[Remark]:
     """The old release in what is not a known pin: an image's tag, a wheel's URL, a comparison."""
     document = sheet.layout.document
-    if document.kind in {Kind.README, Kind.TOML} or is_other_hardware(words_in_name(document.name)):
+    if is_other_hardware(words_in_name(document.name)):
         return
+    # In these, a bare number is prose or the matrix itself.
+    lead = _WHEEL_OR_IMAGE if document.kind in {Kind.README, Kind.TOML} else _TORCH_BEFORE
     pinned = {found.pin.span[0] for found in sheet.pins}
     for release in set(move.old.values()) - {move.new}:
         for match in re.finditer(rf"(?<![\d.]){re.escape(str(release))}(?!\.?\d)", document.text):
@@ -67,7 +70,7 @@ def mentions(sheet: Sheet, move: Move) -> Iterator[Remark]:
                 continue
             line, column = sheet.layout.code[row], match.start() - document.line_starts[row]
             before = line[max(0, column - 60) : column].lower()
-            is_torch = _TORCH_BEFORE.search(before) and not _OTHER_PACKAGE.search(before)
+            is_torch = lead.search(before) and not _OTHER_PACKAGE.search(before)
             around = line[max(0, column - 200) : column + 200]
             if column < len(line) and is_torch and not is_other_hardware(words_in_name(around)):
                 message = f"names {release}, in a way that may or may not be a pin on torch"

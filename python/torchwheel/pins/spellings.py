@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -17,8 +17,8 @@ _RELEASE = r"\d+(?:\.\d+)*(?:(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?"
 _LABEL = r"\+(?:\w+(?:\.\w+)*|\$\{\{[^}]*\}\}|\$\{?\w+\}?)"
 _CLAUSE = re.compile(rf"(===?|[~!<>]=|[<>])\s*({_RELEASE})(\.\*)?({_LABEL})?(?![\w+]|\.[\w$])")
 _REQUIREMENT = re.compile(
-    rf"(?:(?<![\w./@$-])|(?<=:-))(?P<name>torch|{'|'.join(COMPANIONS)})\s*(?:\[[\w\s,-]*\])?\s*"
-    rf"\(?(?P<clauses>{_CLAUSE.pattern}(?:\s*,\s*{_CLAUSE.pattern})*)",
+    rf"(?:(?<![\w./@$-])|(?<=:-))(?:py(?=torch\b))?(?P<name>torch|{'|'.join(COMPANIONS)})"
+    rf"\s*(?:\[[\w\s,-]*\])?\s*\(?(?P<clauses>{_CLAUSE.pattern}(?:\s*,\s*{_CLAUSE.pattern})*)",
     re.IGNORECASE,
 )
 # One digit first, which rules out CUDA's numbers and those of NVIDIA's images.
@@ -29,9 +29,10 @@ _VALUE = re.compile(
 _SETTING = re.compile(
     r"""(?:(?<![\w./$-])(?:-D|--)?(?P<name>[A-Za-z_][\w-]*+)["']?(?::STRING)?"""
     r"[ \t]*(?:[:?]?=|:-?)(?!=)"
-    r"|(?:\b(?i:set)\s*\(\s*|^\s*ENV\s+)(?P<spaced>\w+)[ \t](?!\s*=))"
-    r"""[ \t]*(?:(?P<list>\[[^\]]*\]|\([^)]*\)|"[\d. ;]+")"""
-    r"""|(?:\{\s*version\s*=\s*)?["']?(?:\$\{\w+:?[-=]["']?)?(?:==)?)"""
+    r"|(?:\b(?i:set)\s*\(\s*|^\s*ENV\s+)(?P<spaced>\w+)(?:[ \t]|$)(?!\s*=))"
+    r"[ \t]*(?:&[\w-]+[ \t]+)?"  # a YAML anchor
+    r"""(?:(?P<list>\[[^\]]*\]|\([^)]*\)|"[\d. ;]+"|(?P<open>[\[(])[\d.,"'\s]*+$)"""
+    r"""|(?:\{\s*version\s*=\s*|["']?\$\{\{[\w.\s-]*\|\|\s*)?["']?(?:\$\{\w+:?[-=]["']?)?(?:==)?)"""
 )
 _ITEM = re.compile(r"""\s*(?:-\s+|default:\s*)?["']?(?=\d)""")
 _FIND_PACKAGE = re.compile(r"find_package\s*\(\s*Torch\s+\"?(?=[\d.]+\"?\s+EXACT)", re.IGNORECASE)
@@ -77,8 +78,11 @@ class Pin:
 
     def spell(self, release: Version) -> str:
         """That release, as precisely as this pin is written."""
-        if self.form is Form.SERIES and (numbers := self.release.count(".") + 1) < 3:
-            return ".".join(map(str, release.release[:numbers]))
+        series = f"{release.major}.{release.minor}"
+        if re.fullmatch(r"\d+\.\d+", self.release) and (
+            self.form is Form.SERIES or Version(series) == release
+        ):
+            return series
         return self.release if Version(self.release) == release else str(release)
 
 
@@ -124,23 +128,35 @@ def _settings(layout: Layout, row: int, own_words: Collection[str]) -> Iterator[
         package = _package_of(name, own_words)
         is_prose = kind is Kind.README and not ("=" in match[0] and name.isupper())
         is_image = re.fullmatch(r"[a-z]+:", match[0]) and line[match.end() :].strip()
-        if not package or is_prose or is_image:
-            continue
-        if match["list"]:
-            yield from _pins(
-                package, name, layout, row, [*_VALUE.finditer(line, *match.span("list"))]
+        if package and not is_prose and not is_image:
+            for at, values in _values(layout, row, match):
+                yield from _pins(package, name, layout, at, values)
+
+
+def _values(
+    layout: Layout, row: int, setting: re.Match[str]
+) -> Iterator[tuple[int, Sequence[re.Match[str] | None]]]:
+    """What a setting is given, line by line."""
+    line, kind = layout.code[row], layout.document.kind
+    below: Iterable[int] = ()
+    if setting["list"]:
+        yield row, [*_VALUE.finditer(line, *setting.span("list"))]
+        below = layout.bracketed(row) if setting["open"] else ()
+    elif line[setting.end() :].strip():
+        yield row, [_VALUE.match(line, setting.end())]
+    elif kind in {Kind.WORKFLOW, Kind.CMAKE}:
+        below = layout.below(row) if kind is Kind.WORKFLOW else layout.bracketed(row)
+    for later in below:
+        text = layout.code[later]
+        if item := _ITEM.match(text):
+            yield (
+                later,
+                [*_VALUE.finditer(text)] if setting["open"] else [_VALUE.match(text, item.end())],
             )
-        elif line[match.end() :].strip():
-            yield from _pins(package, name, layout, row, [_VALUE.match(line, match.end())])
-        elif kind is Kind.WORKFLOW:
-            for below in layout.below(row):
-                if item := _ITEM.match(layout.code[below]):
-                    value = _VALUE.match(layout.code[below], item.end())
-                    yield from _pins(package, name, layout, below, [value])
 
 
 def _pins(
-    package: str, name: str, layout: Layout, row: int, values: list[re.Match[str] | None]
+    package: str, name: str, layout: Layout, row: int, values: Sequence[re.Match[str] | None]
 ) -> Iterator[Pin]:
     for value in filter(None, values):
         release, label = value["release"], value["label"] or ""

@@ -17,7 +17,7 @@ from torchwheel.pins import files, owners, tomlkeys
 from torchwheel.pins.document import Document, Kind
 from torchwheel.pins.exemptions import Exemptions
 from torchwheel.pins.layout import Layout
-from torchwheel.pins.spellings import Pin, find_pins
+from torchwheel.pins.spellings import Form, Pin, find_pins
 from torchwheel.project import Project, default_pyproject, read_project
 
 
@@ -37,12 +37,16 @@ class Member:
 
 @dataclass(frozen=True)
 class Found:
-    """A pin, and what its surroundings say of it. `key` is empty outside TOML."""
+    """A pin, and what its surroundings say of it. `key` is empty outside TOML.
+
+    `is_foreign` is for a pin that is plainly for ROCm or the like, and so not worth a word.
+    """
 
     pin: Pin
     layout: Layout
     claim: owners.Claim
-    key: tomlkeys.Key = ()
+    key: tomlkeys.Key
+    is_foreign: bool
 
     @property
     def statement(self) -> range:
@@ -208,14 +212,27 @@ class _Reader:
         for pin, key in zip(pins, keys, strict=True):
             if key is None or (users := self._users_of(document, key)) == frozenset():
                 continue
+            if pin.form is Form.RANGE and key == ("project", "description"):  # prose
+                continue
             row = pin.place.line - 1
-            clues = [
+            far = [
                 [] if users else owners.words_in_name(self._own_part(document)),
-                *map(words, (layout.block(row), layout.statements[row], range(row, row + 1))),
+                owners.words_in_name(layout.sections[row]),
+            ]
+            beside = [words(layout.statements[row]), words(range(row, row + 1))]
+            is_shell = document.kind in {Kind.SCRIPT, Kind.WORKFLOW}
+            near = [
+                owners.words_in_text(layout.command(pin.span[0])) if is_shell else beside[1],
                 owners.words_in_name(key[-1] if _is_group(key) else ""),
                 owners.words_in_name(pin.hint),
             ]
-            found.append(Found(pin, layout, owners.claim(users, clues, variants), key))
+            claim = owners.claim(users, [*far, words(layout.block(row)), *beside, *near], variants)
+            # Another command's talk of ROCm may or may not be about this pin.
+            is_hearsay = owners.is_other_hardware(beside[0]) and not any(
+                map(owners.is_other_hardware, [*far, *near])
+            )
+            is_foreign = owners.is_other_hardware(claim.words) and not is_hearsay
+            found.append(Found(pin, layout, claim, key, is_foreign))
         return Sheet(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
 
     def _users_of(self, document: Document, key: tomlkeys.Key) -> frozenset[str] | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from torchwheel.pins.bump import Bump
-from torchwheel.pins.document import split_lines
+from torchwheel.pins.document import Remark, split_lines
 from torchwheel.pins.edits import Change
 from torchwheel.report.pins import counted, printable
 from torchwheel.report.terminal import console
@@ -14,7 +14,8 @@ from torchwheel.report.terminal import console
 _DIFF_STYLES = {"---": "bold", "+++": "bold", "@": "cyan", "-": "red", "+": "green"}
 
 
-def print_bump(bump: Bump, *, written: bool) -> None:
+def print_bump(bump: Bump, problems: Sequence[Remark], *, written: bool) -> None:
+    """`problems` are what `check` finds in the written files."""
     lines = [
         (line, next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), ""))
         for change in bump.changes
@@ -25,6 +26,7 @@ def print_bump(bump: Bump, *, written: bool) -> None:
         f"could not check that these targets have torch {bump.move.new}": unchecked,
         "left as it is": bump.left,
         "look at these again": bump.review,
+        "`torchwheel check` fails until these are corrected": problems,
     }
     for title, items in sections.items():
         if items:
@@ -32,6 +34,8 @@ def print_bump(bump: Bump, *, written: bool) -> None:
     files = counted(len(bump.changes), "file")
     effect = f"changed {files}" if written else f"would change {files} (dry run)"
     summary = f"torch {bump.move.new} for {', '.join(bump.move.old)}: {effect}"
+    if problems:
+        summary += f"; `torchwheel check` still finds {counted(len(problems), 'problem')}"
     _print([*lines, *[("", "")] * bool(lines), (summary, "bold")])
 
 

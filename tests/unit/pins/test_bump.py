@@ -151,15 +151,32 @@ def test_an_index_out_of_reach_is_not_believed_to_lack_it(server, index, status)
     assert server.files() == encoded(stack(NEWEST))
 
 
-def test_companions_follow_on_a_second_bump_once_the_indexes_answer(server, index):
+def test_with_no_index_in_reach_companions_follow_the_shipped_metadata(server, index):
     index.broken["/"] = 503
-    assert list(server.bump("2.10.0").unchecked) == ["cpu", "cu130"]
+
+    bump = server.bump("2.10.0")
+
+    assert list(bump.unchecked) == ["cpu", "cu130"]
+    assert any("(HTTP 503); it becomes 0.25.0, by the" in it.message for it in bump.review)
+    assert server.files() == encoded(stack(NEW))
+
+
+def test_companions_follow_on_a_second_bump_once_the_indexes_answer(server, index, monkeypatch):
+    index.broken["/"] = 503
+    monkeypatch.setattr("torchwheel.pins.indexes.bounds", lambda _name: {})
+    server.bump("2.10.0")
     assert "torchvision==0.24.0" in server.read(CONFIG)
 
     index.broken.clear()
     server.bump("2.10.0")
 
     assert server.files() == encoded(stack(NEW))
+
+
+def test_a_git_tag_on_its_own_line_is_listed(tree):
+    (remark,) = tree.write({"a.cmake": "Declare(a GIT_TAG\n  v1)"}).bump("2.10.0").review
+
+    assert str(remark) == "a.cmake:1: CMake fetches a dependency at a git tag"
 
 
 @pytest.mark.parametrize("has_variant_index", [True, False])

@@ -44,6 +44,16 @@ PINS = [
     (WORKFLOW, "torch_version:\n  description: such as 2.1.0\n  default: '@'"),
     (WORKFLOW, "- { target: cpu, torch: @ }"),
     (WORKFLOW, "run: pip install torch==@+${{ matrix.target }}"),
+    (WORKFLOW, 'TORCH_VERSION:\xa0"@"'),
+    (WORKFLOW, "torch:\n\xa0\xa0-\u202f@"),
+    (WORKFLOW, "TORCH_VERSION: &torch @"),
+    (WORKFLOW, "TORCH_VERSION: ${{ inputs.torch || '@' }}"),
+    (WORKFLOW, 'torch: [\n  "@",\n]\npython: [\n  "3.12",\n]'),
+    (WORKFLOW, "jobs:\n  rocm:\n    run: a\n  lint:\n    run: pip install torch==@"),
+    ("Dockerfile", "FROM a AS rocm\nFROM b\nRUN pip install torch==@"),
+    ("build.sh", "TORCH_VERSIONS=(\n  @\n)"),
+    ("build.sh", "conda install pytorch==@"),
+    ("CMakeLists.txt", 'set(TORCH_VERSION\n  "@" CACHE STRING "")\nset(B\n  2.1.0)'),
     (".gitlab-ci.yml", "script: pip install torch==@"),
 ]
 OTHERS = [
@@ -60,6 +70,10 @@ OTHERS = [
     ("CMakeLists.txt", 'set(TORCH_SUPPORTED_VERSION_ROCM "@")\nfind_package(Torch 2.4 REQUIRED)'),
     ("README.md", "Works with torch @+, PyTorch: @, and not with torch<2.4."),
     ("README.md", "torchwheel audit x.whl --torch @+cu128"),
+    (WORKFLOW, "jobs:\n  build-rocm:\n    steps:\n      - run: pip install torch==@"),
+    ("Dockerfile", "FROM a AS build-xpu\nRUN pip install torch==@"),
+    ("Dockerfile", "RUN pip install torch==@ \\\n  # theirs\n  -i https://a.invalid/rocm6.4"),
+    ("tools/pyproject.toml", '[project]\ndescription = "Not for torch<2.4"'),
     ("CHANGELOG.md", "Moved to torch==@"),
     ("docs/install.md", "pip install torch==@"),
     ("tools/pyproject.toml", '[project.optional-dependencies]\nsrt_hip = [\n  "torch==@",\n]'),
@@ -118,6 +132,43 @@ def test_a_doubtful_mention_is_listed_and_left(tree, line):
     assert str(remark).startswith("Dockerfile:1: names 2.9.0")
     assert tree.read("Dockerfile") == line
     assert not tree.problems()
+
+
+def test_a_pin_of_two_numbers_comes_back(tree):
+    tree.write({"a.sh": "pip install torch==2.9"}).bump("2.10.0")
+    assert tree.read("a.sh") == "pip install torch==2.10"
+
+    tree.bump("2.9.0")
+    assert tree.read("a.sh") == "pip install torch==2.9"
+
+
+@pytest.mark.parametrize("name", ["README.md", "tools/pyproject.toml"])
+def test_a_wheels_url_is_listed_in_any_file(tree, name):
+    text = 'a = "torch @ https://a.invalid/cpu/torch-2.9.0%2Bcpu-cp312-cp312-linux_x86_64.whl"'
+
+    (remark,) = tree.write({name: text}).bump("2.10.0").left
+
+    assert str(remark).startswith(f"{name}:1: names 2.9.0")
+
+
+def test_a_pin_beside_another_commands_rocm_is_listed(tree):
+    tree.write({"a.sh": 'if [ "$A" = rocm ]; then true; else pip install torch==2.9.0; fi'})
+
+    assert [str(remark.place) for remark in tree.verdict().unjudged] == ["a.sh:1"]
+    assert [str(remark.place) for remark in tree.bump("2.10.0").left] == ["a.sh:1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.sh", "pip install torch==@ -i a/cpu && pip install torch==2.9.0 -i a/cu130"),
+        ("Dockerfile", "FROM a AS cpu\nARG TORCH=@\nFROM a AS cuda\nARG TORCH=2.9.0"),
+        (WORKFLOW, "jobs:\n  test-cpu:\n    torch: @\n  test-gpu:\n    torch: 2.9.0"),
+    ],
+)
+def test_a_command_a_stage_or_a_job_tells_whose_pin_it_is(tree, name, text):
+    assert not tree.write({name: text.replace("@", "2.9.0")}).bump("2.10.0", "cpu").left
+    assert tree.read(name) == text.replace("@", "2.10.0")
 
 
 def test_a_variable_may_start_with_the_projects_name(server):
