@@ -25,6 +25,8 @@ COMMANDS = {
     "check": "find torch pins that disagree with the matrix",
     "bump": "move torch to another release, with every pin that follows it",
     "index": "add the wheels in dist/ to a static package index",
+    "release": "build what is missing and the sdists, then check dist/ as a whole",
+    "publish": "upload a release that passed",
 }
 
 

@@ -18,7 +18,7 @@ __all__ = ["register_sessions"]
 
 
 def register_sessions() -> None:
-    """Add a `build-<target>` session for each target. Call it from a noxfile."""
+    """Add a `build-<target>` session for each target, and `release`. Call it from a noxfile."""
     root = Path.cwd()  # nox runs a noxfile from its folder
     try:
         plan = load_plan(root)
@@ -27,6 +27,11 @@ def register_sessions() -> None:
         sys.exit(error.status)
     for target in plan.config.targets:
         _register_build(plan, target.name)
+
+    @nox.session(python=False, default=False)
+    def release(session: nox.Session) -> None:
+        """Build what is missing and the sdists, then check dist/ as a whole."""
+        _run(session, plan, "release", *session.posargs)
 
 
 def _register_build(plan: Plan, target: str) -> None:

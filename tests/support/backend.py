@@ -7,6 +7,7 @@ import importlib.util
 import os
 import shlex
 import subprocess
+import tarfile
 import tomllib
 from pathlib import Path
 
@@ -22,11 +23,8 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
         output = ["-shared", "-fPIC", "-o", source.with_suffix(".so")]
         subprocess.run([os.environ["CC"], source, *output, *link], check=True)
 
-    project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-    stem = f"{project['name'].replace('-', '_')}-{project['version']}"
+    stem, metadata = _describe()
     tag = (config_settings or {}).get("tag", "py3-none") + "-linux_x86_64"
-    metadata = f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n"
-    metadata += "".join(f"Requires-Dist: {text}\n" for text in project["dependencies"])
     with WheelFile(Path(wheel_directory, f"{stem}-{tag}.whl"), "w") as wheel:
         for file in sorted(Path("src").rglob("*")):
             if file.is_file() and file.suffix != ".c":
@@ -36,3 +34,19 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
             f"{stem}.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
         )
     return f"{stem}-{tag}.whl"
+
+
+def build_sdist(sdist_directory, config_settings=None):
+    stem, metadata = _describe()
+    Path("PKG-INFO").write_text(metadata)
+    with tarfile.open(Path(sdist_directory, f"{stem}.tar.gz"), "w:gz") as sdist:
+        for name in ("PKG-INFO", "pyproject.toml", "backend.py", "src"):
+            sdist.add(name, f"{stem}/{name}")
+    return f"{stem}.tar.gz"
+
+
+def _describe():
+    project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+    metadata = f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n"
+    metadata += "".join(f"Requires-Dist: {text}\n" for text in project["dependencies"])
+    return f"{project['name'].replace('-', '_')}-{project['version']}", metadata

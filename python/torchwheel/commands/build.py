@@ -52,11 +52,11 @@ def build_cells(
     require_projects(cells)
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     with show_progress(verbose=arguments.verbose) as progress:
-        jobs = arguments.jobs or _inherited_jobs()
+        jobs = compile_jobs(arguments)
         workspace = Workspace(plan.config.root)
         return Matrix(workspace, settings, progress, jobs, reuse, arguments.locked).build(cells)
 
 
-def _inherited_jobs() -> int | None:
-    value = os.environ.get("MAX_JOBS", "")
+def compile_jobs(arguments: Namespace) -> int | None:
+    value = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
     return int(value) if value.isdecimal() else None

@@ -45,6 +45,7 @@ class Target:
     test_command: tuple[str, ...] = _key(values.command, ())
     parent: Path | None = _key(values.folder, path=True)
     destination: str = _key(values.one_of("pypi", "index"), "pypi")
+    size_limit: int | None = _key(values.size)
 
     @property
     def name(self) -> str:

@@ -107,6 +107,12 @@ def suffix(value: object) -> str:
     return text
 
 
+def size(value: object) -> int:
+    if not (found := re.fullmatch(r"([1-9]\d*) ?([KMG])iB", str(value).strip())):
+        raise ValueError(f'expected a size such as "250 MiB", in KiB, MiB or GiB; found {value!r}')
+    return int(found[1]) << {"K": 10, "M": 20, "G": 30}[found[2]]
+
+
 def folder(path: Path) -> Path:
     if not path.is_dir():
         raise ValueError(f"there is no folder {path}{_near_path(path)}")

@@ -31,6 +31,19 @@ def compile_wheel(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs
     return Path(wheel)
 
 
+def compile_unaided(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int) -> Path:
+    """The same, without the variables and the CMake helper that only torchwheel provides."""
+    with _backend(job, staged, venv, toolchain, jobs, aided=False) as (builder, settings, _):
+        return Path(builder.build("wheel", storage.emptied(job.folder / "compiled"), settings))
+
+
+def make_sdist(job: Job, staged: Path, venv: Venv, toolchain: Toolchain) -> Path:
+    """Returns the sdist as the backend made it. A `setup.py` looks for compilers even for this."""
+    with _backend(job, staged, venv, toolchain, 1) as (builder, _, _):
+        venv.add(sorted(t for t in builder.get_requires_for_build("sdist") if not is_torch(t)))
+        return Path(builder.build("sdist", storage.emptied(job.folder / "compiled")))
+
+
 def ask_backend(
     job: Job, staged: Path, venv: Venv, toolchain: Toolchain
 ) -> tuple[list[str], list[str]]:
@@ -43,13 +56,16 @@ def ask_backend(
 
 
 @contextlib.contextmanager
-def _backend(
-    job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int
+def _backend(  # noqa: PLR0913
+    job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int, *, aided: bool = True
 ) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
     """The backend, its settings, and the requirements that were installed at its request."""
     build_folder = job.folder / "build"
     env = _environment(job, venv, toolchain, build_folder) | _parallelism(jobs)
     settings = _config_settings(job, toolchain, os.path.relpath(build_folder, staged))
+    if not aided:
+        env = {name: value for name, value in env.items() if not name.startswith("TORCHWHEEL_")}
+        settings.pop("cmake.define.CMAKE_PROJECT_TOP_LEVEL_INCLUDES", None)
 
     def run_hook(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
