@@ -14,11 +14,14 @@ _DROPPED = {
     # Set inside git hooks, where they would point a build at the hook's repository.
     "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE",
 }  # fmt: skip
-_SET_BY_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "PATH"}
-BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|setup\.py|pyproject\w*\.toml|Makefile)$|\.cmake$")
+_NEVER_AN_INPUT = {"_", "PWD", "OLDPWD", "SHLVL", "PATH", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"}
+BUILD_SCRIPT = re.compile(
+    r"(^|/)(CMakeLists\.txt|Makefile|meson\.build|pyproject\w*\.toml)$|\.cmake$"
+    r"|(setup|build|backend|version)[^/]*(/[^/]*)?\.py$"
+)
 _BUILD_FLAG = re.compile(
     r"\w*FLAGS|SKBUILD_\w+|CMAKE_(?!BUILD_PARALLEL_LEVEL)\w+|CPATH|C(PLUS)?_INCLUDE_PATH"
-    r"|LIBRARY_PATH|SOURCE_DATE_EPOCH"
+    r"|LIBRARY_PATH|SOURCE_DATE_EPOCH|\w*(PRETEND_VERSION|DYNAMIC_VERSIONING|PDM_BUILD)\w*"
 )
 
 
@@ -43,7 +46,7 @@ def build_flags() -> dict[str, str]:
 def named_in(scripts: Iterable[Path]) -> dict[str, str]:
     """A script can read any variable, as in `USE_FP8=1 torchwheel build`, but must name it."""
     texts = (script.read_text(errors="replace") for script in scripts if script.is_file())
-    words = {word for text in texts for word in re.findall(r"\w+", text)} - _SET_BY_THE_SHELL
+    words = {word for text in texts for word in re.findall(r"\w+", text)} - _NEVER_AN_INPUT
     return {name: value for name, value in inherited().items() if name in words}
 
 

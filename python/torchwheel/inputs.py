@@ -2,8 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -36,7 +36,13 @@ class Snapshot:
         """The same on every machine: the sources, their revision, the settings and the tool."""
         settings = [getattr(cell.target, key.name) for key in fields(cell.target)]
         portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
-        return storage.digest(self.contents, self.revision, portable, cell.torch, _the_tool())
+        # The plan was read earlier than the files were, and they may have been edited since.
+        planned = [
+            replace(p, folder=Path(), pyproject=None) for p in (cell.project, cell.parent) if p
+        ]
+        return storage.digest(
+            self.contents, self.revision, portable, planned, cell.torch, _the_tool()
+        )
 
     def machine_fingerprint(self, cell: Cell, settings: IndexSettings) -> str:
         """What this machine adds: its toolchain, its variables, and where it gets torch."""
@@ -63,11 +69,13 @@ def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:
     for word in cell.target.test_command:
         if word.startswith("{project}/"):
             path = root / word.removeprefix("{project}/").partition("::")[0]
-            folder = os.path.relpath(path, checkout.top) + "/"
-            if not root.is_relative_to(path) and not any(
-                n.startswith(folder) for n in checkout.files
-            ):
+            if not (root.is_relative_to(path) or _has_files_in(checkout.files, checkout.top, path)):
                 yield from _files_in(path)
+
+
+def _has_files_in(names: Sequence[str], top: Path, folder: Path) -> bool:
+    prefix = os.path.relpath(folder, top) + "/"
+    return folder == top or any(name.startswith(prefix) for name in names)
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -75,15 +83,18 @@ def _files_in(path: Path) -> list[Path]:
     return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
 
 
-def _contents(top: Path, names: Iterable[str]) -> str:
-    """By content, since an edit can keep size and mtime. A link counts with what it reaches."""
-    entries = []
+def _contents(top: Path, names: Sequence[str]) -> str:
+    """By content, since an edit can keep size and mtime."""
+    entries: list[object] = []
     for name in names:
         path = top / name
-        leaves = path.is_symlink() and not path.resolve().is_relative_to(top)
-        files = _files_in(path) if leaves else [path] * path.is_file()
-        hashes = [(storage.sha256_of(file), file.stat().st_mode & 0o100) for file in files]
-        entries.append((name, path.is_symlink() and str(path.readlink()), hashes))
+        if path.is_symlink():
+            entries.append((name, path.readlink()))
+        if path.is_file():
+            entries.append((name, storage.sha256_of(path), path.stat().st_mode & 0o100))
+        elif path.is_dir() and not _has_files_in(names, top, path.resolve()):
+            # A link to what is not the project's. It may be a data set, so it is not read.
+            entries += [(file.name, file.stat().st_ctime_ns) for file in _files_in(path)]
     return storage.digest(entries)
 
 

@@ -34,6 +34,7 @@ class Checks:
     passed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    worth_retrying: bool = False  # a check was skipped for a reason that may pass, like an outage
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Which wheels in `dist/` are still good for a cell, and the books on those that arrive."""
 
+import contextlib
 import enum
 import functools
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchwheel import storage
@@ -103,10 +104,27 @@ class Ledger:
             )
             for role, wheel in zip(_ROLES, wheels, strict=False)
         )
-        storage.write_atomically(self._memo(records[0]), json.dumps([self._machine, pip_arguments]))
+        machine = "" if checks.worth_retrying else self._machine
+        storage.write_atomically(self._memo(records[0]), json.dumps([machine, pip_arguments]))
         for wheel, record in zip(wheels, records, strict=True):
             deliver(wheel.path, record, self.workspace)
+            self._remove_superseded(record)
         return Delivery(records, pip_arguments)
+
+    def doubt(self, cell_ids: list[str]) -> None:
+        """After a failure, an earlier wheel from the same inputs no longer counts as fresh."""
+        with contextlib.suppress(OSError):  # the failure may be a full disk
+            for record in delivered(self.workspace, self.snapshot.fingerprint(self.cell)):
+                if not set(record.cells).isdisjoint(cell_ids):
+                    replace(record, inputs=None).save(self.workspace.record(record.file))
+
+    def _remove_superseded(self, new: Record) -> None:
+        """The same version under another tag, which pip might prefer to the new one."""
+        stem = "-".join(new.file.split("-")[:2])
+        for path in self.workspace.dist.glob(f"{stem}-*.whl"):
+            old = Record.load(self.workspace.record(path.name))
+            if old and old != new and set(old.cells) <= set(new.cells) and old.describes(path):
+                path.unlink()
 
     @functools.cached_property
     def _machine(self) -> str:

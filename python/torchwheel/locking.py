@@ -1,5 +1,6 @@
 """Resolve the environments that a cell's build would make, and save them as its lock."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,9 @@ def _resolve(job: Job, source: Source, requirements: list[str]) -> list[dict[str
     folder, python = storage.emptied(job.folder / "resolve"), job.cell.python
     overrides = job.cell.target.overrides
     options, env = write_request(folder, source, requirements, job.uv.settings, overrides)
-    # A version alone cannot ask for a free-threaded Python.
-    options += ["--python", find_python(python)] if "t" in python else ["--python-version", python]
+    # uv wants an interpreter, and only a free-threaded one can stand for such a Python.
+    interpreter = find_python(python) if python.endswith("t") else sys.executable
+    options += ["--python", interpreter, "--python-version", python.removesuffix("t")]
     arguments = ["pip", "compile", "pyproject.toml", "--quiet", "--output-file", "pylock.toml"]
     job.uv.check("the requirements could not be resolved", [*arguments, *options], env)
     return list(read_toml(folder / "pylock.toml")["packages"])

@@ -39,8 +39,9 @@ class Lock:
             raise BuildError(f"locks/{path.name} is damaged: {error}", fix=_RELOCK) from None
         pins: dict[str, list[str]] = {group: [] for group in lock.dependency_groups or ()}
         for package in lock.packages:
-            files = [*(package.wheels or ()), *filter(None, [package.sdist, package.archive])]
-            hashes = [f"--hash={kind}:{value}" for f in files for kind, value in f.hashes.items()]
+            digests = [wheel.hashes for wheel in package.wheels or ()]
+            digests += [package.sdist.hashes] if package.sdist else []
+            hashes = [f"--hash={kind}:{value}" for d in digests for kind, value in d.items()]
             for group, members in pins.items():
                 chosen = {"dependency_groups": {group}}
                 if not package.marker or package.marker.evaluate(chosen, context="lock_file"):
@@ -58,6 +59,9 @@ def write_lock(path: Path, cell: Cell, groups: Mapping[str, list[dict[str, Any]]
     merged: dict[tuple[str, str], tuple[dict[str, Any], list[str]]] = {}
     for group, packages in groups.items():
         for package in packages:
+            if package.keys() & {"archive", "directory", "vcs"}:
+                problem = f"{package['name']} is required by URL, which cannot be locked"
+                raise BuildError(problem, fix="require it by version, and put it in a wheelhouse")
             key = package["name"], package.get("version", "")
             merged.setdefault(key, (package, []))[1].append(group)
     entries = []

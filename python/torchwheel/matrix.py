@@ -123,7 +123,7 @@ class Matrix:
     def _build_wheel(self, candidates: list[Cell]) -> Outcome:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
         started, served = time.monotonic(), candidates[:1]
-        job = self._job(candidates[0], Checks())
+        job, ledger = self._job(candidates[0], Checks()), None
         try:
             toolchain.check_platform(job.cell)
             job = self._with_lock(job)
@@ -146,6 +146,8 @@ class Matrix:
         except CancelledError:
             raise
         except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
+            if ledger:
+                ledger.doubt([cell.id for cell in served])
             log = self.workspace.log(job.cell.id)
             return Failed(tuple(served), time.monotonic() - started, _explained(error, job), log)
         finally:

@@ -62,6 +62,11 @@ def torch_requirement(cell: Cell, limits: SpecifierSet, extension: Wheel) -> str
     return f"torch{limits & Requirement(cell.torch_requirement).specifier}"
 
 
+def check_pin(pin: str, cell: Cell, root: Path, version: str) -> None:
+    if not Requirement(pin).specifier.contains(version, prereleases=True):
+        raise disagreement(cell, root, f"the parent requires {pin}, but the extension is {version}")
+
+
 def with_extension(requires: Sequence[str], cell: Cell, root: Path, extension: Wheel) -> list[str]:
     """Require exactly the extension that the parent was tested with."""
     rewritten, is_required = [], False
@@ -69,10 +74,8 @@ def with_extension(requires: Sequence[str], cell: Cell, root: Path, extension: W
         if not is_extension(text, cell, extension.name):
             rewritten.append(text)
             continue
+        check_pin(text, cell, root, extension.version)
         requirement = Requirement(text)
-        if not requirement.specifier.contains(extension.version, prereleases=True):
-            evidence = f"the parent requires {text}, but the extension is {extension.version}"
-            raise disagreement(cell, root, evidence)
         requirement.name, requirement.url = extension.name, None
         requirement.specifier = SpecifierSet(f"=={extension.version}")
         rewritten.append(str(requirement))

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from torchwheel import toolchain
 from torchwheel.checkout import Checkout
-from torchwheel.install.source import Source, UnavailableError, find_torch
+from torchwheel.install.source import Source
 from torchwheel.job import Checks, Job
 from torchwheel.stages import audit, environment, preflight, repair, smoke, sources
 from torchwheel.stages.compile import compile_wheel
@@ -62,15 +62,9 @@ def _check_floor(job: Job, wheel: Wheel) -> None:
     if oldest == cell.torch or cell.exact_torch in wheel.requires:
         return
     with job.stage(f"smoke on torch {oldest.release}"):
-        try:
-            source = find_torch(oldest, cell.python, job.uv)
-        except UnavailableError as error:
-            # The wheel links no CUDA library, so any CUDA build will do. A cpu wheel would load
-            # on one too, but that is not worth gigabytes to someone who builds for the CPU.
-            if not (error.instead and oldest.variant.cuda):
-                job.checks.skipped.append(f"the floor, torch {oldest} (it cannot be had here)")
-                return
-            source = error.instead
+        if not (source := environment.locate_floor(job, oldest)):
+            job.checks.skipped.append(f"the floor, torch {oldest} (it cannot be had here)")
+            return
         checks = Checks()
         if cell.parent:  # it may not admit the floor, and the smoke script may import it
             cell = replace(cell, target=replace(cell.target, smoke=None))

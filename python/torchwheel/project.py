@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from torchwheel.config import values
 from torchwheel.target import Variant
@@ -28,6 +29,7 @@ class Project:
     build_requires: tuple[str, ...] = _LEGACY_REQUIRES
     dependencies: tuple[str, ...] = ()
     tool: dict[str, Any] = field(default_factory=dict)
+    version: str | None = None
     dynamic: tuple[str, ...] = ()
 
     @property
@@ -76,6 +78,7 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
         build_requires=values.requirements(system.get("requires", list(_LEGACY_REQUIRES))),
         dependencies=values.requirements(project.get("dependencies", [])),
         tool=tool,
+        version=str(Version(values.string(project["version"]))) if "version" in project else None,
         dynamic=values.strings(project.get("dynamic", [])),
     )
 

@@ -38,9 +38,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def _line_at_fault(text: str, complaint: str) -> str:
     number = re.search(r"at line (\d+)", complaint)
-    line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()
+    line = text.split("\n")[int(number[1]) - 1 if number else -1].strip(" \t\r")
     if re.search("[\u201c\u201d\u2018\u2019]", line):
         return f': `{line}`; use straight quotes (")'
+    if "\r" in line:
+        return "; its lines end in a bare CR, so save it with LF or CRLF"
+    if "\xa0" in line:
+        return f": `{line}`; replace its no-break spaces with plain ones"
     if re.search(r"=\s*\[?\s*\d+\.\d+[.+a-z]", line):
         return f": `{line}`; put the version in quotes"
     return f": `{line}`" if line else ""

@@ -51,7 +51,7 @@ def test_what_only_the_backend_knows_is_locked_too(project, index):
         make_wheel(index.default, "cudnn", version)
     stub_torch(index.variant("cpu"), requires=["cudnn==1.0"])
     hook = 'def get_requires_for_build_wheel(config_settings):\n    return ["generator"]\ndef build'
-    project.configure('overrides = ["cudnn==2.0"]').replace("backend.py", "def build", hook)
+    project.configure('overrides = ["cudnn>=2"]').replace("backend.py", "def build", hook)
 
     project.run("lock")
     make_wheel(index.default, "generator", "2.0")

@@ -94,3 +94,4 @@ def test_a_parent_that_needs_another_torch_stops_the_build_before_it_compiles(st
 )
 def test_a_broken_parent_keeps_both_wheels_out(stack, file, old, new, message):
     assert message in stack.replace(f"server/{file}", old, new).refusal()
+    assert ("=== compile" in stack.logs()) == file.endswith(".py")

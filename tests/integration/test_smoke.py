@@ -1,9 +1,12 @@
 """What goes wrong on import. Each defect stands beside a twin that passes."""
 
+import os
+import sys
+
 import pytest
 
 from support.projects import INIT, SOURCE
-from support.stubs import make_wheel, shared_library, stub_torch, write_files
+from support.stubs import make_wheel, script, shared_library, stub_torch, write_files
 
 
 def test_a_sound_wheel_is_checked_in_order_and_delivered(project):
@@ -212,3 +215,74 @@ def test_a_stable_wheel_that_links_cuda_is_pinned(cuda_project, index, tmp_path)
         in project.run("build").stdout
     )
     assert "Requires-Dist: torch==2.13.0\n" in project.member("METADATA")
+
+
+def test_a_swallowed_import_of_a_misplaced_library_fails(project):
+    init = "import torch\ntry:\n from . import _C\nexcept ImportError:\n pass\n"
+
+    text = project.write(
+        {"src/demo/__init__.py": init, "src/demo/_C.c": None, "src/_C.c": SOURCE}
+    ).refusal()
+
+    assert "demo hides that it cannot import demo._C" in text
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "import importlib.metadata\nimportlib.metadata.version('demo-cu130')",
+        "try:\n import triton\nexcept ImportError:\n from .fallback import run",
+    ],
+    ids=["its own name", "a lost fallback"],
+)
+def test_a_broken_submodule_is_not_taken_for_an_optional_one(project, module):
+    assert "`import demo.ops` fails" in project.write({"src/demo/ops.py": module}).refusal()
+
+
+def test_a_submodule_can_be_skipped_and_is_then_not_checked(project):
+    project.write(
+        {"src/demo/cuda/__init__.py": "1 / 0", "src/demo/cuda/a.py": "", "src/demo/cudax.py": ""}
+    )
+
+    (build,) = project.configure('skip-imports = "demo.cuda"').run("build", "--json").json["builds"]
+
+    assert build["not_checked"] == ["import demo.cuda (skip-imports)"]
+    assert "1 submodule" in build["checked"]
+
+
+def test_tests_that_run_on_the_machines_python_do_not_count(project, tmp_path):
+    script(tmp_path / "bin/pytest", f'exec "{sys.executable}" -c pass')
+
+    text = project.configure('test-command = "pytest"').refusal(
+        PATH=f"{tmp_path}/bin:{os.environ['PATH']}"
+    )
+
+    assert "add the package that provides pytest to `test-requires`" in text
+
+
+def test_a_wheel_for_another_python_is_refused(project):
+    project.configure('config-settings = { tag = "cp399-abi3" }')
+
+    assert "does not install on Python" in project.refusal()
+
+
+def test_a_floor_that_an_outage_hid_is_tried_again(project, index):
+    project.configure('stable-abi = "2.10"').write({"src/demo/_C.c": ""})
+    stub_torch(house := index.folder / "house")
+    stub_torch(index.variant("cpu"), release="2.10.0")
+    index.broken["/whl/"] = 503
+    assert "it cannot be had here" in project.run("build", PIP_FIND_LINKS=house).stdout
+
+    index.broken.clear()
+
+    assert "the floor, torch 2.10.0+cpu\n" in project.run("build", PIP_FIND_LINKS=house).stdout
+
+
+def test_a_cuda_floor_may_be_the_default_indexs_variant(cuda_project, index):
+    make_wheel(index.default, "nvidia-cuda-runtime-cu12", "12.8.90")
+    stub_torch(index.default, "2.10.0", "cu128", label=None, requires=["nvidia-cuda-runtime-cu12"])
+    project = cuda_project.replace("torchwheel.toml", "[targets", 'stable-abi = "2.10"\n[targets')
+
+    for offline in ([], ["--offline", "--force"]):
+        output = project.write({"src/demo/_C.c": ""}).run("build", *offline).stdout
+        assert "the floor, torch 2.10.0+cu128" in output

@@ -5,6 +5,8 @@ import shutil
 
 from support.projects import REPOSITORY
 from support.stubs import script, stub_torch
+from torchwheel.inputs import Snapshot
+from torchwheel.plan import load_plan
 
 
 def is_built(project, *arguments, **env):
@@ -35,12 +37,16 @@ def test_each_input_forces_a_rebuild(project, index, tmp_path):
     )
     project.configure('smoke = "ignored/smoke.py"\ntest-command = "sh {project}/ignored/test.sh"')
     stub_torch(index.variant("cpu"), release="2.14.1")
+    project.write({"ignored/include/a.h": "1"})
+    (project.root / "include").symlink_to("ignored/include")
     root, env = project.commit().root, project.env
     changes = {
         "a source": lambda: project.replace("src/demo/_C.c", "return", "return 1 +"),
         "a header": lambda: edit_keeping_size_and_mtime(root / "src/a.h"),
         "a Python file": lambda: edit_keeping_size_and_mtime(root / "src/demo/a.py"),
         "a deleted file": lambda: project.write({"src/demo/b.py": None}),
+        "a linked folder": lambda: edit_keeping_size_and_mtime(root / "include/a.h"),
+        "a pretended version": lambda: env.update(SETUPTOOLS_SCM_PRETEND_VERSION="2"),
         "a commit": project.commit,
         "a tag": lambda: project.git("tag", "v1"),
         "the smoke script": lambda: project.write({"ignored/smoke.py": "pass"}),
@@ -77,3 +83,40 @@ def test_an_edit_during_the_build_is_not_taken_for_built(project):
     )
 
     assert is_built(project.write({"late.txt": "1\n"}))
+
+
+def test_a_pyproject_that_is_edited_after_planning_is_not_taken_for_built(project):
+    (planned,) = load_plan(project.root).cells
+    project.replace("pyproject.toml", "dependencies = [", 'dependencies = ["numpy", ')
+    (current,) = load_plan(project.root).cells
+
+    snapshot = Snapshot.take(project.root, current)
+
+    assert snapshot.fingerprint(planned) != snapshot.fingerprint(current)
+
+
+def test_a_wheel_under_a_new_tag_replaces_the_old_one(project):
+    project.run("build")
+
+    project.configure('config-settings = { tag = "py38-none" }').run("build")
+
+    assert [name.split("-")[2] for name in project.dist()] == ["py38"]
+
+
+def test_after_a_forced_build_fails_the_old_wheel_is_not_up_to_date(project, tmp_path):
+    (tmp_path / "passes").touch()
+    project.configure(f'test-command = "test -e {tmp_path}/passes"').run("build")
+    (tmp_path / "passes").unlink()
+
+    project.refusal("--force")
+
+    assert "test-command failed" in project.refusal()
+
+
+def test_a_replaced_wheel_in_the_wheelhouse_is_installed_anew(project, tmp_path):
+    stub_torch(tmp_path / "house")
+    project.run("build", PIP_FIND_LINKS=tmp_path / "house")
+
+    stub_torch(tmp_path / "house", requires=["absent"])
+
+    assert "absent" in project.refusal(PIP_FIND_LINKS=tmp_path / "house")

@@ -140,6 +140,8 @@ def test_a_bad_value_gets_its_remedy(problems_of, line, advice):
         ('torch = "2.13.0"\n[targets.cpu]\n[targets.CPU]', "repeats the target cpu"),
         ('suffix = ""\n' + MINIMAL, "belongs in a [targets.X] table"),
         (MINIMAL + 'archs = ["9.0"]', "a cpu target has no GPU archs"),
+        (MINIMAL.replace("\n", "\r"), "save it with LF or CRLF"),
+        (MINIMAL.replace(" ", "\xa0"), "no-break spaces"),
         ("format = 2\n" + MINIMAL, "reads format 1, not 2"),
         (b"# caf\xe9\n" + MINIMAL.encode(), "line 1 is not UTF-8"),
     ],

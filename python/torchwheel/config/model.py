@@ -40,6 +40,7 @@ class Target:
     overrides: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     no_vendor: tuple[str, ...] = _key(values.strings, ())
     waive: tuple[Rule, ...] = _key(values.audit_rules, ())
+    skip_imports: tuple[str, ...] = _key(values.strings, ())
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())
     test_command: tuple[str, ...] = _key(values.command, ())

@@ -15,6 +15,14 @@ def find_python(version: str) -> str:
     return str(_in_pyenv(version) or version)
 
 
+def lacks_headers(interpreter: str, version: str) -> bool:
+    """Distributions put Python.h in a package of its own."""
+    path = Path(interpreter)
+    return path.is_absolute() and not any(
+        path.parent.parent.glob(f"include/python{version}/Python.h")
+    )
+
+
 def _in_pyenv(version: str) -> Path | None:
     """Uv sees only pyenv's shims, and those fail for every version but the selected one."""
     root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")

@@ -3,7 +3,7 @@
 import enum
 import json
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from torchwheel import storage
@@ -38,12 +38,18 @@ class Source:
     version: str
     location: str = ""
     has_triton: bool = False
+    stamp: str = ""  # tells a local wheel from one that replaces it
     detour: str = ""  # why the variant's index was passed over
 
     @property
     def requirement(self) -> str:
         # "==2.13.0" would admit every local version, and so every variant.
         return f"torch=={'' if '+' in self.version else '='}{self.version}"
+
+    @property
+    def identity(self) -> str:
+        """Changes when what was installed or compiled from it no longer holds."""
+        return f"{self.torch} {self.requirement} {self} {self.stamp}"
 
     @property
     def pip_arguments(self) -> str:
@@ -57,11 +63,11 @@ class Source:
 
 
 class UnavailableError(BuildError):
-    """No source has that build. `instead` is the default index's build, if it is another."""
+    """No source has that build. It is `certain` if every source that was meant to answer did."""
 
-    def __init__(self, torch: TorchBuild, cause: str, instead: Source | None = None) -> None:
+    def __init__(self, torch: TorchBuild, cause: str, *, certain: bool = True) -> None:
         super().__init__(f"torch {torch} cannot be had", cause=cause, fix=_OTHER_SOURCES)
-        self.instead = instead
+        self.certain = certain
 
 
 def find_torch(torch: TorchBuild, python: str, uv: Uv) -> Source:
@@ -72,7 +78,9 @@ def find_torch(torch: TorchBuild, python: str, uv: Uv) -> Source:
         except UnreachableError:
             continue
         if offer := _match(offers, torch, python, trust_unlabelled=False):
-            return Source(Kind.WHEELHOUSE, torch, str(offer.version), wheelhouse)
+            stat = offer.location.stat() if isinstance(offer.location, Path) else None
+            stamp = f"{stat.st_size} {stat.st_mtime_ns}" if stat else ""
+            return Source(Kind.WHEELHOUSE, torch, str(offer.version), wheelhouse, stamp=stamp)
     if not (index := uv.settings.index_for(torch.variant)):
         return _from_default_index(torch, python, uv, "TORCHWHEEL_TORCH_INDEX is pypi")
     try:
@@ -131,18 +139,22 @@ def _holds(offers: list[Offer], torch: TorchBuild, python: str) -> str:
     return f"lacks that release; its newest are: {', '.join(map(str, newest)) or 'none'}"
 
 
-def _from_default_index(torch: TorchBuild, python: str, uv: Uv, detour: str) -> Source:
-    def source(variant: Variant) -> Source:
-        build = TorchBuild(torch.release, variant)
-        return Source(Kind.DEFAULT_INDEX, build, str(torch.release), detour=detour)
-
-    versions = uv.resolve([source(torch.variant).requirement], python)
-    if versions is None:
-        cause = f"{detour}, and the default index has no torch {torch.release} for Python {python}"
-        raise UnavailableError(torch, cause)
+def default_build(torch: TorchBuild, python: str, uv: Uv) -> Source | None:
+    """The default index's build of that release, in whatever variant it is."""
+    source = Source(Kind.DEFAULT_INDEX, torch, str(torch.release))
+    if (versions := uv.resolve([source.requirement], python)) is None:
+        return None
     # Where the requirements do not tell, the check after installing does.
     offered = variant_of_resolution(versions) or torch.variant
-    if offered != torch.variant:
-        cause = f"{detour}, and the default index's torch {torch.release} is the {offered} variant"
-        raise UnavailableError(torch, cause, instead=source(offered))
-    return source(offered)
+    return replace(source, torch=TorchBuild(torch.release, offered))
+
+
+def _from_default_index(torch: TorchBuild, python: str, uv: Uv, detour: str) -> Source:
+    source = default_build(torch, python, uv)
+    if source and source.torch == torch:
+        return replace(source, detour=detour)
+    found = f" has no torch {torch.release} for Python {python}"
+    if source:
+        found = f"'s torch {torch.release} is the {source.torch.variant} variant"
+    cause = f"{detour}, and the default index{found}"
+    raise UnavailableError(torch, cause, certain=not uv.settings.torch_index)

@@ -10,6 +10,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from torchwheel.diagnosis import diagnose
+from torchwheel.errors import BuildError
 from torchwheel.install.settings import IndexSettings
 from torchwheel.process import Command, Completed, Runner
 
@@ -40,6 +41,9 @@ class Uv:
             done = self.run(["pip", "compile", wanted, "--output-file", resolved, *options])
             if done.ok:
                 return dict(re.findall(r"^([\w.-]+)==(\S+)", resolved.read_text(), re.MULTILINE))
-        if "No solution found" in done.output and not self.settings.offline:
+        if self.settings.offline:
+            problem = f"{', '.join(requirements)} is not in uv's cache"
+            raise BuildError(problem, fix="run once without --offline")
+        if "No solution found" in done.output:
             return None
         raise diagnose("the default index could not be asked", done)

@@ -6,13 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from torchwheel import environ, storage
 from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
 from torchwheel.install.bytecode import share_bytecode
 from torchwheel.install.companions import VARIANT_BOUND
 from torchwheel.install.identify import build_in
-from torchwheel.install.pythons import find_python
+from torchwheel.install.pythons import find_python, lacks_headers
 from torchwheel.install.request import write_request
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
@@ -38,7 +41,7 @@ class Venv:
     uv: Uv
     overrides: Sequence[str] = ()
     pins: Sequence[str] = ()  # from a lock, with hashes: nothing else may be installed
-    spare_python: Callable[[], Path] | None = None  # if neither the machine nor uv has one
+    spare_python: Callable[[], Path] | None = None  # if the machine's will not do
 
     @property
     def bin(self) -> Path:
@@ -62,7 +65,7 @@ class Venv:
     def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
         """Make the venv hold torch, these requirements, and nothing else."""
         interpreter = find_python(self.python_version)
-        source = (self.source.requirement, str(self.source), self.overrides, self.pins)
+        source = (self.source.identity, self.overrides, self.pins)
         wanted = _State(storage.digest(self.path, interpreter, source), [*requirements])
         state = self._state()
         if state.identity != wanted.identity or not self.python.exists() or self._mismatch():
@@ -110,6 +113,8 @@ class Venv:
     def _create(self, interpreter: str) -> None:
         self._stamp.unlink(missing_ok=True)
         storage.remove(self.path)
+        if self.spare_python and lacks_headers(interpreter, self.python_version):
+            interpreter = str(self.spare_python())
         done = self.uv.run(["venv", "--no-project", "--python", interpreter, self.path])
         if not done.ok and self.spare_python and interpreter == self.python_version:
             done = self.uv.run(["venv", "--no-project", "--python", self.spare_python(), self.path])
@@ -121,9 +126,8 @@ class Venv:
     def _install(self, state: _State, *options: str) -> None:
         self._stamp.unlink(missing_ok=True)
         folder, requirements = self.path / "request", state.base + state.added
-        more, env = write_request(
-            folder, self.source, requirements, self.uv.settings, self.overrides
-        )
+        overrides = [self._locked(text) for text in self.overrides]
+        more, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
         if self.pins:
             storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
             more += ["--constraints", "pins.txt", "--require-hashes"]
@@ -139,6 +143,17 @@ class Venv:
             raise error
         share_bytecode(self._bytecode, self.python, self.site_packages)
         self._save(state)
+
+    def _locked(self, override: str) -> str:
+        """With hashes, uv wants an exact version in an override too."""
+        wanted = Requirement(override)
+        for pin in (Requirement(text.partition(" --hash")[0]) for text in self.pins):
+            versions = [limit.version for limit in pin.specifier]
+            if pin.name == canonicalize_name(wanted.name) and any(
+                wanted.specifier.filter(versions)
+            ):
+                wanted.specifier = pin.specifier
+        return str(wanted)
 
     def _mismatch(self) -> BuildError | None:
         """Whether the venv's torch, or a companion of it, is not the build that was asked for."""

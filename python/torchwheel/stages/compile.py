@@ -75,7 +75,7 @@ def _backend(  # noqa: PLR0913
             raise diagnose("the build failed", done)
 
     made_from = storage.digest(
-        job.folder, venv.source.torch, str(venv.source), venv.python.resolve(), repr(toolchain),
+        job.folder, venv.source.identity, venv.python.resolve(), repr(toolchain),
         settings, job.variables(), environ.build_flags(),
     )  # fmt: skip
     with _kept(build_folder, made_from), _translated_errors():

@@ -2,11 +2,12 @@
 
 from torchwheel.diagnosis import CONFLICT
 from torchwheel.errors import BuildError
-from torchwheel.install.source import Source, find_torch
+from torchwheel.install.source import Source, UnavailableError, default_build, find_torch
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
-from torchwheel.parent import disagreement, own_torch_limits
+from torchwheel.parent import check_pin, disagreement, is_extension, own_torch_limits
 from torchwheel.project import is_torch
+from torchwheel.target import TorchBuild
 from torchwheel.toolchain import python
 from torchwheel.wheels import Wheel
 
@@ -16,6 +17,24 @@ def locate_torch(job: Job) -> Source:
     detour = f" ({source.detour})" if source.detour else ""
     job.say(f"torch {source.torch} comes from {source}{detour}")
     return source
+
+
+def locate_floor(job: Job, floor: TorchBuild) -> Source | None:
+    """A stable-ABI wheel links no CUDA library, so a CUDA build of any variant will do.
+
+    A cpu wheel would load on one too, but that is not worth gigabytes to someone who builds it.
+    """
+    try:
+        try:
+            return find_torch(floor, job.cell.python, job.uv)
+        except UnavailableError as error:
+            other = default_build(floor, job.cell.python, job.uv) if floor.variant.cuda else None
+            job.checks.worth_retrying |= not (other or error.certain)
+            return other
+    except BuildError as error:  # no answer, which is no fault of the wheel's
+        job.runner.write(error.problem)
+        job.checks.worth_retrying = True
+        return None
 
 
 def build_requirements(job: Job, source: Source) -> list[str]:
@@ -36,6 +55,9 @@ def prepare_build_env(job: Job, source: Source) -> Venv:
 def check_parent_agrees(job: Job, source: Source, built: Wheel) -> None:
     """Install what the two packages require, to learn before the compile whether that can be."""
     own_torch_limits(job.cell, job.root, built.requires)
+    if version := job.cell.project.version:
+        for pin in (text for text in built.requires if is_extension(text, job.cell)):
+            check_pin(pin, job.cell, job.root, version)
     declared = [
         text for text in (*job.cell.project.dependencies, *built.requires) if not is_torch(text)
     ]

@@ -13,7 +13,7 @@ from torchwheel.provenance import IN_DIST_INFO, IN_PACKAGE, describe_build
 from torchwheel.stages.repair.linkage import needed_libraries, strip_absolute_rpaths, tools_path
 from torchwheel.stages.repair.metadata import rewrite_metadata
 from torchwheel.toolchain import Toolchain
-from torchwheel.wheels import Wheel
+from torchwheel.wheels import Wheel, installs_on
 
 
 def repair_wheel(job: Job, compiled: Path, toolchain: Toolchain) -> Wheel:
@@ -21,6 +21,11 @@ def repair_wheel(job: Job, compiled: Path, toolchain: Toolchain) -> Wheel:
         raise BuildError(
             f"{compiled.name} holds no compiled library",
             fix="install the library into the package; in CMake: install(TARGETS ... DESTINATION)",
+        )
+    if not installs_on(compiled.name, job.cell.python):
+        raise BuildError(
+            f"{compiled.name} does not install on Python {job.cell.python}, which it was built for",
+            fix="correct its tag (in scikit-build-core, wheel.py-api), or change `python`",
         )
     tree = _unpack(job, compiled)
     search_folders = strip_absolute_rpaths(job, tree)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from torchwheel import storage
 from torchwheel.diagnosis import diagnose
+from torchwheel.errors import BuildError
 from torchwheel.install.source import Source
 from torchwheel.job import Job
 from torchwheel.project import is_torch
@@ -59,7 +61,7 @@ def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
     job, wheel, script = trial.job, trial.wheel, trial.job.cell.target.smoke
     with ThreadPoolExecutor() as pool:
         imports = {
-            root: pool.submit(trial.probe, "imports", {"modules": [root, *submodules(wheel, root)]})
+            root: pool.submit(trial.probe, "imports", {"modules": _to_import(job, wheel, root)})
             for root in import_roots(wheel)
         }
         loads = pool.submit(trial.probe, "libraries", {"libraries": own_libraries(wheel)}, script)
@@ -81,6 +83,15 @@ def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
     return all(imported), loaded.answer["gpu"]
 
 
+def _to_import(job: Job, wheel: Wheel, root: str) -> list[str]:
+    names = submodules(wheel, root)
+    for skipped in job.cell.target.skip_imports:
+        kept = [name for name in names if not f"{name}.".startswith(f"{skipped}.")]
+        job.checks.skipped += [f"import {skipped} (skip-imports)"] * (kept != names)
+        names = kept
+    return [root, *names]
+
+
 def _import_parent(trial: Trial, root: str, *, importable: bool) -> None:
     if not importable:
         trial.job.checks.skipped.append(f"import {root} (the extension needs the GPU driver)")
@@ -95,10 +106,15 @@ def _run_tests(trial: Trial) -> None:
     with job.stage("test"):
         requirements = [text for text in target.test_requires if not is_torch(text)]
         trial.venv.add(job.pin_companions(requirements, trial.venv.source))
-        done = trial.run([word.replace("{project}", str(job.root)) for word in target.test_command])
-        if not done.ok:
-            fix = (
-                "see the log; the command runs outside the checkout, so start paths with {project}"
+        command = [word.replace("{project}", str(job.root)) for word in target.test_command]
+        done = trial.run(command, TORCHWHEEL_ROLL_CALL=str(roll_call := trial.cwd / "pythons"))
+        pythons = (storage.read_stamp(roll_call) or "").splitlines()
+        if pythons and not any(map(trial.venv.path.samefile, pythons)):
+            raise BuildError(
+                f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
+                fix=f"add the package that provides {command[0]} to `test-requires`",
             )
+        if not done.ok:
+            fix = "see the log; it runs outside the checkout, so start its paths with {project}"
             raise diagnose("test-command failed", done, fix=fix)
     job.checks.passed.append("test-command")

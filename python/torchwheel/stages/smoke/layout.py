@@ -40,9 +40,17 @@ def needs_an_extra(wheel: Wheel, root: str, missing: str | None) -> bool:
     compiled = tops & {library.parts[0] for library in wheel.libraries}
     top = root.partition(".")[0]
     is_main = top in compiled or canonicalize_name(top) == plain_name(canonicalize_name(wheel.name))
-    if is_main or not compiled or not missing:
+    return bool(compiled) and not is_main and is_third_party(wheel, missing)
+
+
+def is_third_party(wheel: Wheel, missing: str | None) -> bool:
+    """Whether a module or distribution that was not found is neither torch nor the wheel's own."""
+    if not missing or plain_name(canonicalize_name(missing)) == plain_name(
+        canonicalize_name(wheel.name)
+    ):
         return False
-    return missing.partition(".")[0] not in {*tops, "torch"}
+    own = {"torch", *(file.parts[0].partition(".")[0] for file in wheel.files)}
+    return missing.partition(".")[0] not in own
 
 
 def own_libraries(wheel: Wheel) -> list[PurePosixPath]:

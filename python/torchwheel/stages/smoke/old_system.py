@@ -55,6 +55,7 @@ def judge(trial: Trial, result: Probe | BuildError, *, has_gpu: bool) -> None:
     check = f"{_CHECK} on Python {trial.job.cell.python}"
     if isinstance(result, BuildError):
         checks.skipped.append(f"{check} ({result.problem}: {result.cause})")
+        checks.worth_retrying = True
         return
     try:
         seen = result.answer

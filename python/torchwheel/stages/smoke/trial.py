@@ -14,7 +14,7 @@ from torchwheel.facts import Provider
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.process import Command, Completed
-from torchwheel.stages.smoke.layout import import_roots, needs_an_extra
+from torchwheel.stages.smoke.layout import import_roots, is_third_party, needs_an_extra
 from torchwheel.wheels import Wheel
 
 _INSIDE = Path(__file__).parent / "inside"
@@ -86,7 +86,7 @@ class Trial:
 
     def judge_imports(self, root: str, seen: dict[str, Any]) -> bool:
         """A package imported before torch, then its submodules. False if it needs the driver."""
-        checks, tops = self.job.checks, [root.partition(".")[0], "torch"]
+        checks = self.job.checks
         package, *rest = seen["imports"]
         if self._needs_driver(package):
             checks.skipped.append(f"import {root} (it needs the GPU driver)")
@@ -99,11 +99,13 @@ class Trial:
         for module in rest:
             if self._needs_driver(module):
                 checks.skipped.append(f"import {module['name']} (it needs the GPU driver)")
-            elif (missing := module["missing"]) and missing.partition(".")[0] not in tops:
+            elif is_third_party(self.wheel, missing := module["missing"]):
                 self.job.note(f"{module['name']} was not imported: it needs {missing}")
             elif module["error"]:
-                raise _explain(f"`import {module['name']}` fails", module)
-        self._refuse_swallowed(root, seen["loads"])
+                error = _explain(f"`import {module['name']}` fails", module)
+                error.fix += "; if it is not meant to import here, list it in `skip-imports`"
+                raise error
+        self._refuse_swallowed(root, seen["loads"], seen["absent"])
         self._refuse_borrowed(seen["mapped"])
         imported = sum(not module["error"] for module in rest)
         checks.passed.append("import before torch")
@@ -128,7 +130,7 @@ class Trial:
         absent = any(map(Provider.DRIVER.provides, attempt["absent_libraries"]))
         return absent and self.job.cell.torch.variant.cuda is not None
 
-    def _refuse_swallowed(self, root: str, loads: list[dict[str, Any]]) -> None:
+    def _refuse_swallowed(self, root: str, loads: list[dict[str, Any]], absent: list[str]) -> None:
         """A file that the wheel lacks may be one of several that the package tries."""
         own = {str(library) for library in self.wheel.libraries}
         any_loaded = any(load["name"] in own and not load["error"] for load in loads)
@@ -139,6 +141,15 @@ class Trial:
                 error = _explain(f"{root} hides that {load['name']} fails to load", load)
                 error.fix += "; and let the error reach the user"
                 raise error
+        for library in () if any_loaded else self.wheel.libraries:
+            if sought := [
+                n for n in absent if n.rpartition(".")[2] == library.name.partition(".")[0]
+            ]:
+                raise BuildError(
+                    f"{root} hides that it cannot import {sought[0]}",
+                    cause=f"the wheel has that library as {library}",
+                    fix="install it where the package looks, and let the error reach the user",
+                )
 
     def _refuse_borrowed(self, mapped: list[str]) -> None:
         for path in map(Path, mapped):

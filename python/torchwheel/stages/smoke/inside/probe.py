@@ -36,15 +36,24 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def missing_module(error: BaseException | None) -> str | None:
+    """The module that an import lacked, also if the code put that in words of its own."""
+    for each in causes(error):
+        if isinstance(each, ModuleNotFoundError) and each.name:
+            return each.name
+        if not (each.__cause__ or isinstance(each, ImportError)):
+            break  # a new fault, in the code that handled the old one
+    return None
+
+
 def outcome(name: str, error: BaseException | None = None, text: str = "") -> dict[str, Any]:
     """Root cause first: `torch.ops.load_library` hides the loader's message behind its own."""
     chain = list(causes(error))[::-1]
     text = text or "\n".join(f"{type(each).__name__}: {each}" for each in chain)
-    missing = [each.name for each in chain if isinstance(each, ModuleNotFoundError)]
     return {
         "name": name,
         "error": text,
-        "missing": missing[0] if missing else None,
+        "missing": missing_module(error),
         "absent_libraries": re.findall(r"([\w.+-]+): cannot open shared object", text),
     }
 
@@ -84,18 +93,29 @@ def watch(
     setattr(owner, method, watched)
 
 
+class LastResort:
+    """The last import finder, so it is asked only for modules that do not exist."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+
+    def find_spec(self, name: str, *_: object) -> None:
+        self.names.append(name)
+
+
 def imports(modules: list[str]) -> dict[str, Any]:
     loads: list[dict[str, Any]] = []
     watch(ctypes.CDLL, "__init__", lambda _self, name, *_, **__: name, loads)
     for method in ("create_module", "exec_module"):
         watch(ExtensionFileLoader, method, lambda loader, _: loader.path, loads)
+    sys.meta_path.append(not_found := LastResort())
     results = []
     for module in modules:
         announce(f"import {module}")
         results.append(attempt(module, importlib.import_module))
         if results[0]["error"]:
             break
-    return {"imports": results, "loads": loads, "mapped": mapped_files()}
+    return {"imports": results, "loads": loads, "absent": not_found.names, "mapped": mapped_files()}
 
 
 def load_in_child(library: str) -> dict[str, Any]:
