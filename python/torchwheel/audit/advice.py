@@ -9,7 +9,7 @@ from torchwheel.audit.case import Case, Finding
 from torchwheel.audit.catalog import Rule
 from torchwheel.audit.claims import Claims
 from torchwheel.audit.link import Verdict, link, verdict_of
-from torchwheel.audit.selection import admits_older_than_shipped, for_variant
+from torchwheel.audit.selection import admits_older_than_shipped, for_variant, uses_torch
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ def advise(case: Case, findings: Sequence[Finding]) -> Advice:
             links.setdefault(build.release, True)
     if not (good := sorted(release for release, does in links.items() if does)):
         return Advice(None, "it links on no known release that its users would get")
+    if all(links.values()) and not uses_torch(case.scopes):
+        return Advice(case.claims.declared, "as declared; it does not link torch")
     if _is_true_already(case.claims, links, findings):
         return Advice(case.claims.declared, "as declared")
     if not case.classic_symbols:

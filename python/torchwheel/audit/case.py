@@ -1,6 +1,7 @@
 """What a rule is given, and what it gives back."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.target import TorchBuild
+
+# Of a C++ signature, up to the remark that may follow it. They can run to ten lines.
+_LONG_PARAMETERS = re.compile(r"(?<=\S)\((?:(?!  \().){90,2000}\)")
 
 # For each name that a member wants, the builds on which it does not get it.
 Wants = Mapping[str, Sequence[TorchBuild]]
@@ -41,8 +45,9 @@ class Finding:
     @property
     def first_details(self) -> list[str]:
         shown = 8 if self.severity is Severity.ERROR else 2
+        lines = [_LONG_PARAMETERS.sub("(...)", line, count=1) for line in self.details[: shown + 1]]
         hidden = len(self.details) - shown
-        return [*self.details[:shown], f"and {hidden} more"] if hidden > 1 else [*self.details]
+        return [*lines[:shown], f"and {hidden} more"] if hidden > 1 else lines
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,11 @@ class Contents:
     def libraries(self) -> list[Binary]:
         return [binary for binary in self.binaries if binary.elf.is_library]
 
+    @property
+    def is_parent(self) -> bool:
+        """A build gives its record to only one wheel for any platform: the parent package's."""
+        return bool(self.provenance) and all(tag.platform == "any" for tag in self.tags)
+
 
 def read_contents(path: Path) -> Contents:
     """Raises UnreadableError, or UncheckedError for another platform's wheel."""
@@ -152,5 +157,5 @@ def _provenance(archive: Archive, member: str) -> dict[str, Any]:
 
 
 def _is_text(head: bytes) -> bool:
-    """A linker script, a link that was packed as its target's name, or a placeholder."""
+    """Such as a linker script. Whether it will do is for a rule to say."""
     return head.isascii() and b"\0" not in head

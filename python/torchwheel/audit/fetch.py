@@ -12,7 +12,6 @@ from urllib.request import url2pathname
 import requests
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
-from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from torchwheel import storage
 from torchwheel.audit.torches import (
@@ -24,6 +23,7 @@ from torchwheel.audit.torches import (
 )
 from torchwheel.config.values import RUNNING_PYTHON
 from torchwheel.errors import UncheckedError, UsageError
+from torchwheel.install.companions import default_page
 from torchwheel.install.identify import build_of_wheel
 from torchwheel.install.listing import Offer, UnreachableError, list_wheels
 from torchwheel.install.settings import IndexSettings
@@ -58,9 +58,8 @@ class Fetcher:
         return self._torch(self._default_offer("torch", release))
 
     def default_offers(self, project: str) -> list[Offer]:
-        index = (self.settings.mirror or PYPI_SIMPLE_ENDPOINT).rstrip("/")
         try:
-            return self._offers(f"{index}/{project}/", project)
+            return self._offers(default_page(project, self.settings), project)
         except UnreachableError as error:
             problem = f"the default index did not list {project}: {error.problem}"
             raise UncheckedError(problem) from None

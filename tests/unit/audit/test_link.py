@@ -181,6 +181,11 @@ def test_a_true_requirement_is_not_narrowed_to_the_shipped_builds_of_a_variant(t
     assert audit(path).advice.requirement == "torch>=2.10"
 
 
+def test_a_wheel_that_does_not_link_torch_keeps_its_requirement(tmp_path):
+    path = wheel(tmp_path, library(needs=()), requires=["torch>=1.13"])
+    assert audit(path).advice.requirement == "torch>=1.13"
+
+
 def test_the_shipped_table_is_small_and_has_every_minor_release():
     shipped = table.shipped()
     minors = sorted({build.release.minor for build in shipped.pypi})

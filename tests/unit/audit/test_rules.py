@@ -11,6 +11,7 @@ import pytest
 
 from support.projects import REPOSITORY
 from support.stubs import PLATFORM
+from torchwheel.audit.case import Finding
 from torchwheel.audit.catalog import Rule, parse_rules
 from torchwheel.errors import ExitStatus
 from unit.audit import samples
@@ -217,6 +218,13 @@ PAIRS = [
          "demo/_C.so", "_C.so"),
     Pair("no-binary", "no compiled library",
          lambda f, files: wheel(f, None, files), {"demo/_C.so": None}, {}),
+    Pair("no-binary", "demo/_D.so has a library's name, but is empty",
+         lambda f, text: wheel(f, None, {"demo/_D.so": text}), "", "INPUT(_C.so)"),
+    Pair("no-binary", "demo/_D.so has a library's name, but is text",
+         lambda f, text: wheel(f, None, {"demo/_D.so": text}), "version git-lfs\noid", "_C.so"),
+    Pair("no-binary", "no compiled library",
+         lambda f, tag: wheel(f, None, {"demo/_C.so": None} | promising("9.0"), tag=tag),
+         CP311, "py3-none-any", along_with=["no-device-code"]),
 ]
 # fmt: on
 each_pair = pytest.mark.parametrize(
@@ -251,6 +259,14 @@ def test_a_waived_rule_is_shown_and_fails_nothing(tmp_path):
     result = audit(path, waive=[Rule.EXECUTABLE_STACK])
     assert found(result) == {"missing-library": "error", "executable-stack": "waived"}
     assert audit(path, waive=[Rule.EXECUTABLE_STACK, Rule.MISSING_LIBRARY]).status is ExitStatus.OK
+
+
+@pytest.mark.parametrize("remark", ["", "  (in 2.9.0 to 2.16.0)"])
+def test_long_parameters_are_left_out_of_a_report(remark):
+    parameters = "std::function<void (int)>, " * 5
+    details = [f"at::f({parameters}int) const{remark}", f"at::g(int){remark}", "h  (in " + "2" * 99]
+    finding = Finding(Rule.TORCH_SYMBOL, None, "", details)
+    assert finding.first_details == [f"at::f(...) const{remark}", *details[1:]]
 
 
 def test_a_mistyped_rule_gets_the_nearest():

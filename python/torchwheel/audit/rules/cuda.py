@@ -46,7 +46,8 @@ def in_cpu_wheel(case: Case) -> Iterator[Finding]:
 
 def device_code(case: Case) -> Iterator[Finding]:
     parsed = [member.elf for member in case.contents.members if member.elf]
-    if case.claims.cuda_major and not any(elf.gpu_code or elf.machine == CUDA for elf in parsed):
+    has_code = any(elf.gpu_code or elf.machine == CUDA for elf in parsed)
+    if case.claims.cuda_major and not has_code and not case.contents.is_parent:
         message = f"the wheel is a {case.claims.variant} one, but holds no GPU code"
         yield Finding(Rule.NO_DEVICE_CODE, None, message)
 

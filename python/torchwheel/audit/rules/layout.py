@@ -13,6 +13,10 @@ from torchwheel.audit.archive import Member
 from torchwheel.audit.case import Case, Finding
 from torchwheel.audit.catalog import Rule, Severity
 from torchwheel.audit.contents import installed_path
+from torchwheel.wheels import is_library_name
+
+# A linker script, or a link that was packed as its target's name.
+_STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
 
 
 def metadata(case: Case) -> Iterator[Finding]:
@@ -92,8 +96,12 @@ def paths(case: Case) -> Iterator[Finding]:
 
 def package_and_binary(case: Case) -> Iterator[Finding]:
     contents = case.contents
-    if not contents.libraries:
+    if not contents.libraries and not contents.is_parent:
         yield Finding(Rule.NO_BINARY, None, "the wheel holds no compiled library")
+    for member in contents.members:
+        if is_library_name(member.name) and not member.elf and not _STAND_IN.match(member.head):
+            message = f"has a library's name, but is {'text' if member.size else 'empty'}"
+            yield Finding(Rule.NO_BINARY, member.name, message)
     has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
     has_module = any(
         f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
