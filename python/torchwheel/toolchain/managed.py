@@ -51,7 +51,7 @@ def provide(job: Job, build_env: Venv) -> Toolchain:
     (view.folder / "gcc").symlink_to(installed.prefix)
     (view.folder / "site-packages").symlink_to(build_env.site_packages)
     _link_debian_pyconfig(view, job.cell.python)
-    _add_compilers(view)
+    _add_compilers(view, with_cuda=job.cell.torch.variant.cuda is not None)
 
     toolkit, inputs = None, [(installed.prefix / "packages.txt").read_text(encoding="utf-8")]
     # By name, because setuptools splits these at spaces.
@@ -102,7 +102,7 @@ class _View:
         return _write_script(self.bin / name, command)
 
 
-def _add_compilers(view: _View) -> None:
+def _add_compilers(view: _View, *, with_cuda: bool) -> None:
     linked = gcc.Gcc(view.folder / "gcc")
     for name, program in {**linked.programs(), "make": linked.prefix / "bin" / "make"}.items():
         if name not in {"cc", "gcc", "c++", "g++"}:
@@ -114,10 +114,12 @@ def _add_compilers(view: _View) -> None:
         *("-idirafter", f"{view.folder}/include"),
         f"-specs={_SPECS / 'c.specs'}",
     ]
+    # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
+    last = [f"-L{view.folder}/cuda/lib64"] * with_cuda
     for name in ("cc", "gcc"):
-        view.wrap(name, [linked.program("gcc"), *flags])
+        view.wrap(name, [linked.program("gcc"), *flags], last)
     for name in ("c++", "g++"):
-        view.wrap(name, [linked.program("g++"), *flags, f"-specs={_SPECS / 'c++.specs'}"])
+        view.wrap(name, [linked.program("g++"), *flags, f"-specs={_SPECS / 'c++.specs'}"], last)
 
 
 def _add_nvcc(view: _View, toolkit: Toolkit) -> dict[str, str]:
