@@ -121,7 +121,11 @@ def require_projects(cells: Sequence[Cell]) -> None:
             )
 
 
-def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterator[Cell]:
+def projects_of(
+    target: Target, config: Config, problems: list[Problem]
+) -> tuple[Project, Project | None]:
+    """The target's extension, and its parent if it has one."""
+
     def read(folder: Path, chosen: Path | None = None) -> Project:
         pyproject = chosen or default_pyproject(folder, target.variant)
         try:
@@ -130,8 +134,11 @@ def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterat
             problems.append(Problem(os.path.relpath(pyproject or "", config.root), "", str(error)))
             return Project(folder)
 
-    project = read(target.source, target.pyproject)
-    parent = read(target.parent) if target.parent else None
+    return read(target.source, target.pyproject), read(target.parent) if target.parent else None
+
+
+def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterator[Cell]:
+    project, parent = projects_of(target, config, problems)
     for release in target.torch:
         for python in target.python:
             yield Cell(target, TorchBuild(release, target.variant), python, project, parent)

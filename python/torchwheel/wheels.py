@@ -4,6 +4,7 @@ import email.parser
 import functools
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -25,6 +26,17 @@ def supported_tags(python: str) -> frozenset[tags.Tag]:
 
 def installs_on(file_name: str, python: str) -> bool:
     return bool(parse_wheel_filename(file_name)[3] & supported_tags(python))
+
+
+def with_identity(metadata: str, name: str, version: str, requires: Sequence[str]) -> str:
+    """A METADATA or PKG-INFO with those fields replaced. The email package would refold others."""
+    head, _, description = metadata.partition("\n\n")
+    fields = re.split(r"\n(?![ \t])", head.rstrip("\n"))  # an indented line continues a field
+    kept = [f for f in fields if not re.match(r"(?i)(name|version|requires-dist):", f)]
+    kept.sort(key=lambda field: not field.lower().startswith("metadata-version:"))
+    lines = [kept[0], f"Name: {name}", f"Version: {version}", *kept[1:]]
+    lines += [f"Requires-Dist: {text}" for text in requires]
+    return "\n".join(lines) + f"\n\n{description}"
 
 
 def is_library_name(name: str) -> bool:

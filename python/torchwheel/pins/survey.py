@@ -18,7 +18,8 @@ from torchwheel.pins.document import Document, Kind
 from torchwheel.pins.exemptions import Exemptions
 from torchwheel.pins.layout import Layout
 from torchwheel.pins.spellings import Form, Pin, find_pins
-from torchwheel.project import Project, default_pyproject, read_project
+from torchwheel.plan import projects_of
+from torchwheel.project import Project
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,9 @@ def load_survey(root: Path) -> Survey:
     """
     problems: list[Problem] = []
     config = read_config(root, problems)
-    members = tuple(_member(target, config, problems) for target in config.targets)
+    members = tuple(
+        Member(target, *projects_of(target, config, problems)) for target in config.targets
+    )
     if problems:
         raise ConfigError(problems)
     reader = _Reader(config, members, Exemptions(config.ignore_pins))
@@ -128,19 +131,6 @@ def config_table(config: Config, text: str) -> dict[str, Any]:
 
 def target_tables(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {name.strip().lower(): own for name, own in table["targets"].items()}
-
-
-def _member(target: Target, config: Config, problems: list[Problem]) -> Member:
-    def read(folder: Path, chosen: Path | None = None) -> Project:
-        pyproject = chosen or default_pyproject(folder, target.variant)
-        try:
-            return read_project(folder, pyproject)
-        except ValueError as error:
-            problems.append(Problem(os.path.relpath(pyproject or "", config.root), "", str(error)))
-            return Project(folder)
-
-    parent = read(target.parent) if target.parent else None
-    return Member(target, read(target.source, target.pyproject), parent)
 
 
 def _setting(config: Config, key: tomlkeys.Key) -> tuple[str | None, str | None]:

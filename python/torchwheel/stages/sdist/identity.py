@@ -19,7 +19,7 @@ from torchwheel.plan import Cell
 from torchwheel.project import is_torch, with_torch
 from torchwheel.target import plain_name
 from torchwheel.tomledit import Edit, edited
-from torchwheel.wheels import Wheel
+from torchwheel.wheels import Wheel, with_identity
 
 # Once there is a [project], setuptools takes from setup.py only what is declared dynamic there.
 _FROM_SETUP_PY = ("entry-points", "gui-scripts", "optional-dependencies", "scripts", "urls")
@@ -72,7 +72,7 @@ def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
         edits += _package(tree, cell, built["name"])
     storage.write_atomically(tree / "pyproject.toml", edited(text, edits))
 
-    pkg_info = _with_identity(pkg_info, identity)
+    pkg_info = with_identity(pkg_info, identity.name, identity.version, identity.requires)
     storage.write_atomically(tree / "PKG-INFO", pkg_info)
     # Setuptools looks here, by name, for the files that version control once listed.
     for egg_info in list(tree.rglob(f"{_escaped(built['name'])}.egg-info")):
@@ -130,19 +130,6 @@ def _package(tree: Path, cell: Cell, old_name: str) -> Iterator[Edit]:
         yield ("tool", "flit", "module", "name"), package.name
     elif backend == "uv_build" and "module-name" not in tool.get("uv", {}).get("build-backend", {}):
         yield ("tool", "uv", "build-backend", "module-name"), package.name
-
-
-def _with_identity(pkg_info: str, identity: Identity) -> str:
-    head, _, description = pkg_info.partition("\n\n")
-    first, *fields = re.split(r"\n(?![ \t])", head.rstrip("\n"))  # an indent continues a field
-    lines = [
-        first,
-        f"Name: {identity.name}",
-        f"Version: {identity.version}",
-        *(f for f in fields if not re.match(r"(?i)(name|version|requires-dist):", f)),
-        *(f"Requires-Dist: {text}" for text in identity.requires),
-    ]
-    return "\n".join(lines) + f"\n\n{description}"
 
 
 def _unlabelled(text: str, label: str) -> str:
