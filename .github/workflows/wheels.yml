@@ -129,9 +129,22 @@ jobs:
             fi
           done
       - name: Check the release
+        env:
+          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # each sdist is compiled
         run: |
           if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi
-          torchwheel release "$@"
+          if torchwheel release "$@"; then exit; fi
+          if [ "$GITHUB_REF_TYPE" = tag ]; then exit 1; fi
+          # Between releases the version is taken already, or has git's local part.
+          torchwheel release --json "$@" > "$RUNNER_TEMP/review.json" || true
+          python - "$RUNNER_TEMP/review.json" <<'END'
+          import json, sys
+          findings = json.load(open(sys.argv[1]))["findings"]
+          rules = {finding["rule"] for finding in findings if finding["severity"] != "warning"}
+          if rules - {"name-taken", "closed-release", "local-version"}:
+              sys.exit(1)
+          print("Only the version stands against this release, which matters on a tag alone.")
+          END
       - name: Pack the release
         run: |
           mkdir "$RUNNER_TEMP/release"

@@ -1,5 +1,9 @@
 """The workflow that `init --github` writes."""
 
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +52,32 @@ def test_only_a_tag_publishes_and_only_to_pypi():
     for_an_index = workflow_text(".", ".", "3.11", to_pypi=False)
     assert "publish" not in for_an_index
     assert "id-token" not in for_an_index
+
+
+@pytest.mark.parametrize(
+    ("ref_type", "errors", "status"),
+    [
+        ("tag", [], 0),
+        ("tag", ["name-taken"], 1),
+        ("branch", ["name-taken", "closed-release", "local-version"], 0),
+        ("branch", ["name-taken", "sdist"], 1),
+    ],
+)
+def test_the_version_fails_only_a_tags_run(tmp_path, ref_type, errors, status):
+    steps = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True))["jobs"]["release"][
+        "steps"
+    ]
+    (step,) = [step for step in steps if step.get("name") == "Check the release"]
+    findings = [{"rule": rule, "severity": "error"} for rule in errors]
+    review = json.dumps({"findings": [*findings, {"rule": "description", "severity": "warning"}]})
+    stand_in = f"torchwheel() {{ echo '{review}'; return {int(bool(errors))}; }}\n"
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = {"PATH": path, "GITHUB_REF_TYPE": ref_type, "RUNNER_TEMP": str(tmp_path)}
+
+    command = ["bash", "-eo", "pipefail", "-c", stand_in + step["run"]]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=False)
+
+    assert (done.returncode, done.stderr) == (status, b"")
 
 
 @pytest.mark.parametrize(
