@@ -31,6 +31,11 @@ def rules(result):
     return [f["rule"] for f in result.json["findings"] if f["severity"] != "warning"]
 
 
+def release(project, index, *options, status=0):
+    asked = ("--check-url", f"{index.url}/simple")
+    return project.run("release", "--json", *asked, *options, status=status)
+
+
 def answer_after_pip(project, venv, module, *arguments):
     """Install with plain pip where there is no torchwheel, and call into the library."""
 
@@ -80,9 +85,9 @@ def test_cells_from_different_clones_merge_without_a_rebuild(project, index, tmp
         return Project(tmp_path / name, project.env | own)
 
     gatherer, built = clone("gatherer"), set()
-    for release in ("2.13.0", "2.14.1"):
-        builder = clone(release)
-        built.add(builder.run("build", f"cpu-torch{release}", "--json").json["builds"][0]["sha256"])
+    for torch in ("2.13.0", "2.14.1"):
+        builder = clone(torch)
+        built.add(builder.run("build", f"cpu-torch{torch}", "--json").json["builds"][0]["sha256"])
         for folder in ("dist", ".torchwheel/records"):
             shutil.copytree(builder.root / folder, gatherer.root / folder, dirs_exist_ok=True)
 
@@ -135,3 +140,63 @@ def test_an_sdist_that_builds_less_than_the_wheel_is_refused(project):
 
     assert "demo/_C.so" in finding["message"]
     assert [name for name in project.dist() if not name.endswith(".whl")] == []
+
+
+def test_a_locked_release_takes_every_file_from_the_locks(project, index):
+    project.write(PARENT | {".gitignore": "dist\n"}).configure('parent = "server"')
+    assert "torchwheel lock" in release(project, index, "--locked", status=1).text
+    project.run("lock")
+    project.commit()
+
+    files = release(project, index, "--locked").json["files"]
+
+    assert [file["locked"] for file in files] == [True] * 4
+
+
+def test_offline_makes_the_files_and_does_not_pass(project, index):
+    project.write({".gitignore": "dist\n"}).commit()
+    house = ("--find-links", index.default, "--find-links", index.variant("cpu"))
+
+    assert rules(release(project, index, "--offline", *house, status=3)) == ["index"]
+
+    assert index.requests == []
+    assert len(project.dist()) == 2
+
+
+def test_a_wheel_that_changes_during_the_release_has_no_record(project, index):
+    spoil = f"    [w.write_text('') for w in Path({str(project.root)!r}).glob('dist/*.whl')]\n"
+    start = "def build_sdist(sdist_directory, config_settings=None):\n"
+    project.replace("backend.py", start, start + spoil)
+    project.write(PARENT).configure('parent = "server"')
+
+    assert rules(release(project, index, status=1)) == ["sdist", "no-record", "no-record"]
+
+
+def test_an_index_that_is_down_fails_what_has_to_be_built(project, index):
+    project.run("build")
+    index.broken["/simple/"] = 503
+
+    findings = release(project, index, status=1).json["findings"]
+
+    said = {f["rule"]: f["severity"] for f in findings if "503" in f["message"]}
+    assert said == {"sdist": "error", "index": "unchecked"}
+
+
+def test_a_parent_reaches_its_users_through_a_static_index(project, index, tmp_path):
+    stub_torch(index.variant("cpu"), release="2.14.1")
+    project.write(PARENT | {".gitignore": "dist\n"})
+    project.configure('parent = "server"\ndestination = "index"')
+    project.replace("torchwheel.toml", '"2.13.0"', '["2.13.0", "2.14.1"]').commit()
+
+    assert release(project, index).json["findings"] == []
+    again = project.run("release", "--check-url", f"{index.url}/simple")
+    assert "`torchwheel index FOLDER`" in again.stdout
+    assert "The index has 4 wheels" in project.run("index", tmp_path / "site").stdout
+
+    pin = "server==7.0+cpu.torch2.13.0"
+    assert f"{pin} torch==2.13.0+cpu" in (tmp_path / "site/index.html").read_text()
+    links = [tmp_path / "site/cpu/server", tmp_path / "site/cpu/demo", index.variant("cpu")]
+    options = [f"--find-links={link}" for link in links]
+    assert answer_after_pip(project, tmp_path / "venv", "server", pin, *options) == 2130
+    with tarfile.open(project.root / "dist/server-7.0.tar.gz") as archive:
+        assert b"Requires-Dist: demo==1.0\n" in archive.extractfile("server-7.0/PKG-INFO").read()

@@ -8,7 +8,7 @@ from uv import find_uv_bin
 
 from integration.conftest import build_tools, cmake_project, index, project, real_env, stub_env  # noqa: F401
 from integration.test_real_builds import clone, execute  # noqa: F401
-from integration.test_release import answer_after_pip, rules
+from integration.test_release import answer_after_pip, release, rules
 from support.projects import INIT, REPOSITORY, SOURCE, Project
 from support.releases import pypiserver
 from support.stubs import stub_torch
@@ -157,3 +157,37 @@ def test_plain_pip_builds_the_kernels_from_their_sdist(clone, tmp_path):
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
     execute(*pip, "--constraint", tmp_path / "constraints.txt", sdist, env=clone.env)
     execute(python, "-I", REPOSITORY / "tests/smoke.py", cwd=tmp_path)
+
+
+SCM = """\
+[build-system]
+requires = ["setuptools", "setuptools-scm", "torch"]
+build-backend = "setuptools.build_meta"
+
+[project]
+name = "demo"
+dynamic = ["version"]
+dependencies = ["torch"]
+
+[tool.setuptools_scm]
+"""
+
+
+@pytest.mark.parametrize(
+    ("destination", "name", "version"),
+    [("pypi", "demo_cpu", "1.2"), ("index", "demo", "1.3.dev1")],
+)
+def test_a_version_from_git(stub_env, index, default_torch, tmp_path, destination, name, version):
+    setup = SETUP_PY.partition("setup(")[0] + 'setup(packages=["demo"], ext_modules=[library])\n'
+    files = SETUPTOOLS | {"setup.py": setup, "pyproject.toml": SCM, ".gitignore": "dist\n"}
+    project = Project(tmp_path / "project", stub_env).write(files)
+    project.configure(f'destination = "{destination}"').commit().git("tag", "v1.2")
+    if "dev" in version:
+        project.write({"NEWS": ""}).commit()
+
+    release(project, index)
+
+    assert f"{name}-{version}.tar.gz" in project.dist()
+    assert (
+        answer_after_pip(project, tmp_path / "a", "demo", "--pre", *by_name(project, name)) == 2130
+    )

@@ -50,5 +50,5 @@ def run(arguments: Namespace) -> ExitStatus:
         return review.status
     if failed := [outcome for outcome in outcomes if isinstance(outcome, Failed)]:
         build_report.print_summary(failed)
-    report.print_review(review)
+    report.print_review(review, for_pypi=for_pypi)
     return review.status

@@ -45,7 +45,7 @@ class Sdists:
                 return record
         job = self._job(cell, wheel)
         try:
-            file = self._make(job, before, Wheel.read(self.workspace.dist / wheel.file))
+            file = self._make(job, before, self._model(wheel))
         finally:
             self.progress.finish(cell)
         unchanged = Snapshot.take(self.workspace.root, cell) == before
@@ -67,6 +67,15 @@ class Sdists:
         )
         deliver(file, record, self.workspace)
         return record
+
+    def _model(self, wheel: Record) -> Wheel:
+        """The record is read anew, since a later cell may have written the same file name."""
+        path = self.workspace.dist / wheel.file
+        record = Record.load(self.workspace.record(wheel.file))
+        if not record or not record.describes(path):
+            problem = f"there is no checked {wheel.file} to compare the sdist with"
+            raise BuildError(problem, fix="run the release again")
+        return Wheel.read(path)
 
     def _make(self, job: Job, snapshot: Snapshot, wheel: Wheel) -> Path:
         """No list of files can show that an sdist is complete, so it is built from."""

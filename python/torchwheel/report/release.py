@@ -24,13 +24,19 @@ _CONCLUSIONS = {
     ExitStatus.FAILED: Text("The release did not pass.", "bold red"),
     ExitStatus.UNCHECKED: Text("The release did not pass: a check could not be made.", "yellow"),
 }
+_PASSED_FOR_AN_INDEX = Text(
+    "The release passed. `torchwheel index FOLDER` adds it to a static index, and "
+    "`torchwheel publish --publish-url URL` uploads it to a server.",
+    "green",
+)
 
 
-def print_review(review: Review) -> None:
+def print_review(review: Review, *, for_pypi: bool) -> None:
     if review.records:
         _print_files(review.records)
     print_findings(review.findings)
-    console().print(_CONCLUSIONS[review.status])
+    is_for_an_index = review.status is ExitStatus.OK and not for_pypi
+    console().print(_PASSED_FOR_AN_INDEX if is_for_an_index else _CONCLUSIONS[review.status])
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
