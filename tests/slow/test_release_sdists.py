@@ -62,6 +62,24 @@ def by_name(project, name):
     return name, f"--no-binary={name}", "--find-links", project.root / "dist"
 
 
+def test_scikit_build_core_in_git_keeps_its_pyproject(
+    cmake_project, index, default_torch, tmp_path
+):
+    project = cmake_project.write({".gitignore": "dist\n"})
+    provider = 'metadata.version.provider = "scikit_build_core.metadata.setuptools_scm"'
+    tables = f"[tool.scikit-build]\n{provider}\n[tool.setuptools_scm]\n[project]"
+    project.replace("pyproject.toml", "[project]", tables)
+    project.replace("pyproject.toml", 'version = "1.0"', 'dynamic = ["version"]')
+    project.configure('destination = "index"').commit().git("tag", "v1.2")
+    project.write({"NEWS": ""}).commit()
+
+    release(project, index)
+
+    assert "demo-1.3.dev1.tar.gz" in project.dist()
+    arguments = ("--pre", *by_name(project, "demo"))
+    assert answer_after_pip(project, tmp_path / "a", "demo", *arguments) == 2130
+
+
 def test_an_sdist_without_its_sources_is_refused(cmake_project, default_torch, tmp_path):
     project, table = cmake_project, '[tool.scikit-build]\nsdist.exclude = ["csrc"]\n[project]'
     project.replace("pyproject.toml", "[project]", table)

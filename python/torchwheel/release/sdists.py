@@ -85,7 +85,7 @@ class Sdists:
             preflight.check_toolchain(job, tools)
             staged = sources.stage_sources(job, snapshot.checkout)
             made = make_sdist(job, staged, venv, tools)
-            file = sdist.finish(job, made, wheel, int(snapshot.revision.source_date_epoch))
+            file = sdist.finish(job, made, staged, wheel, int(snapshot.revision.source_date_epoch))
         with job.stage(f"build from {file.name}"):
             sdist.lay_out(job, file, staged)
             cuda = bool(job.cell.torch.variant.cuda)

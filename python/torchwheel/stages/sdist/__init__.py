@@ -4,6 +4,7 @@ A wheel can be renamed once it is built. An sdist has to give the new name when 
 """
 
 import re
+import shutil
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
@@ -27,10 +28,13 @@ _INCLUDE_IT = {
 }
 
 
-def finish(job: Job, made: Path, wheel: Wheel, time: int) -> Path:
+def finish(job: Job, made: Path, staged: Path, wheel: Wheel, time: int) -> Path:
     """Give the backend's sdist the wheel's name, public version and requirements."""
     folder, identity = storage.emptied(job.folder / "final"), Identity.of(wheel)
     tree = unpack(made, folder / "tree")
+    # Git ignores the staged pyproject, and a backend that follows git's rules leaves it out.
+    if (staged / "pyproject.toml").is_file() and not (tree / "pyproject.toml").exists():
+        shutil.copyfile(staged / "pyproject.toml", tree / "pyproject.toml")
     rewrite(tree, job.cell, identity)
     return pack(tree, folder / f"{identity.stem}.tar.gz", time)
 
