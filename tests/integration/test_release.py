@@ -10,6 +10,8 @@ from uv import find_uv_bin
 from support.projects import Project
 from support.releases import LOGIN, pypiserver
 from support.stubs import stub_torch
+from torchwheel.install.settings import IndexSettings
+from torchwheel.release.remote import Index
 
 NOXFILE = "from torchwheel.nox import register_sessions\nregister_sessions()\n"
 PARENT = {
@@ -180,6 +182,13 @@ def test_an_index_that_is_down_fails_what_has_to_be_built(project, index):
 
     said = {f["rule"]: f["severity"] for f in findings if "503" in f["message"]}
     assert said == {"sdist": "error", "index": "unchecked"}
+
+
+def test_the_index_is_asked_with_a_password_in_utf_8(index):
+    index.login = "me:pä€ss"
+    asked = Index(f"{index.url}/whl/cpu", IndexSettings(), ("me", "pä€ss"))
+
+    assert [file.version for file in asked.files_of("torch")] == ["2.13.0+cpu"]
 
 
 def test_a_parent_reaches_its_users_through_a_static_index(project, index, tmp_path):

@@ -11,6 +11,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage
 
 from support.releases import made_up, pass_release
 from torchwheel import cli
+from torchwheel.errors import UsageError
 from torchwheel.install.settings import IndexSettings
 from torchwheel.process import Completed, Runner
 from torchwheel.release import verdict
@@ -194,3 +195,10 @@ def test_only_what_passed_is_uploaded(tmp_path, wheel, seen, capsys, change, wor
     assert cli.run(["publish"]) == 1
     assert words in capsys.readouterr().err
     assert seen.commands == []
+
+
+def test_a_password_with_a_bare_slash_is_not_taken_for_an_empty_one():
+    with pytest.raises(UsageError, match="password in the URL cannot be read") as raised:
+        Endpoint.choose("https://me:s3c/ret@packages.invalid/")
+    assert "s3c" not in raised.value.problem
+    assert Endpoint.choose("https://me:s3c%2Fret@packages.invalid/").login == ("me", "s3c/ret")

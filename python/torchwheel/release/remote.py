@@ -15,6 +15,7 @@ from pypi_simple import (
     UnsupportedContentTypeError,
     UnsupportedRepoVersionError,
 )
+from requests.auth import HTTPBasicAuth
 
 from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.install.settings import IndexSettings
@@ -44,7 +45,7 @@ class Endpoint:
         # An empty one, as from a variable that a script forgot to set, must not come to mean PyPI.
         if (address := env.get("UV_PUBLISH_URL") if given is None else given) is None:
             return cls(None, login)
-        url, own_login = _parse(address, "--publish-url")
+        url, own_login = _parse(address, "UV_PUBLISH_URL" if given is None else "--publish-url")
         return cls(url, own_login or login)
 
     @property
@@ -109,10 +110,12 @@ class Index:
         if self.settings.offline:
             raise self._unknown("the network is switched off", "run it again without --offline")
         proxy, home = self.settings.proxy, urlsplit(self.url).netloc
+        # As uv sends them. Requests would encode text as Latin-1.
+        auth = self.login and HTTPBasicAuth(*map(os.fsencode, self.login))
         for _ in range(_MOST_REDIRECTS):
             response = requests.get(
                 url,
-                auth=self.login if urlsplit(url).netloc == home else None,
+                auth=auth if urlsplit(url).netloc == home else None,
                 headers={"Accept": ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"},
                 allow_redirects=False,
                 timeout=_TIMEOUT_SECONDS,
@@ -146,6 +149,9 @@ class Index:
 def _parse(address: str, option: str) -> tuple[str, Login | None]:
     try:
         url, login = split_credentials(address)
+        if login == ("", ""):  # a slash ended the host early, so the password was not read
+            fix = "write a / in it as %2F, a ? as %3F and a # as %23"
+            raise UsageError(f"{option}: the password in the URL cannot be read", fix=fix)
         if urlsplit(url).scheme in {"http", "https"} and urlsplit(url).hostname:
             return url, login
     except ValueError:
