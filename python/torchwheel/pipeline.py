@@ -40,7 +40,7 @@ def check_wheels(job: Job, wheels: list[Wheel], source: Source, *, on_floor: boo
     with job.stage("smoke"):
         smoke.smoke_test(job, wheels, source)
     if on_floor:
-        _check_floor(job, wheels[0])
+        _check_floor(job, wheels[0], source)
 
 
 def _build_parent(
@@ -55,14 +55,14 @@ def _build_parent(
     return built
 
 
-def _check_floor(job: Job, wheel: Wheel) -> None:
+def _check_floor(job: Job, wheel: Wheel, own: Source) -> None:
     """Exercise a stable-ABI wheel on the oldest torch that it admits, if that can be had."""
     cell, floor = job.cell, job.cell.target.stable_abi
     oldest = replace(cell.torch, release=Version(f"{floor}.0")) if floor else cell.torch
     if oldest == cell.torch or cell.exact_torch in wheel.requires:
         return
     with job.stage(f"smoke on torch {oldest.release}"):
-        if not (source := environment.locate_floor(job, oldest)):
+        if not (source := environment.locate_floor(job, oldest, own)):
             job.checks.skipped.append(f"the floor, torch {oldest} (it cannot be had here)")
             return
         checks = Checks()

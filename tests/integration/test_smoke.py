@@ -268,14 +268,14 @@ def test_a_wheel_for_another_python_is_refused(project):
 
 def test_a_floor_that_an_outage_hid_is_tried_again(project, index):
     project.configure('stable-abi = "2.10"').write({"src/demo/_C.c": ""})
-    stub_torch(house := index.folder / "house")
+    stub_torch(index.default, label=None)
     stub_torch(index.variant("cpu"), release="2.10.0")
     index.broken["/whl/"] = 503
-    assert "it cannot be had here" in project.run("build", PIP_FIND_LINKS=house).stdout
+    assert "it cannot be had here" in project.run("build").stdout
 
     index.broken.clear()
 
-    assert "the floor, torch 2.10.0+cpu\n" in project.run("build", PIP_FIND_LINKS=house).stdout
+    assert "the floor, torch 2.10.0+cpu\n" in project.run("build").stdout
 
 
 def test_a_cuda_floor_may_be_the_default_indexs_variant(cuda_project, index):

@@ -198,3 +198,11 @@ def test_an_override_wins_in_both_venvs(project, index):
 
     for venv in ("build-env", "smoke-env"):
         assert project.work(f"{venv}/lib/*/site-packages/cudnn-2.0.dist-info")
+
+
+def test_with_a_wheelhouse_not_even_the_floor_is_sought_on_a_torch_index(project, index, tmp_path):
+    stub_torch(tmp_path / "house")
+    project.configure('stable-abi = "2.10"').write({"src/demo/_C.c": ""})
+
+    assert "it cannot be had here" in project.run("build", PIP_FIND_LINKS=tmp_path / "house").stdout
+    assert not [path for path in index.requests if path.startswith("/whl/")]

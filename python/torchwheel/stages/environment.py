@@ -1,8 +1,10 @@
 """The venvs that are made before the compile."""
 
+from dataclasses import replace
+
 from torchwheel.diagnosis import CONFLICT
 from torchwheel.errors import BuildError
-from torchwheel.install.source import Source, UnavailableError, default_build, find_torch
+from torchwheel.install.source import Kind, Source, UnavailableError, default_build, find_torch
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.parent import check_pin, disagreement, is_extension, own_torch_limits
@@ -19,16 +21,19 @@ def locate_torch(job: Job) -> Source:
     return source
 
 
-def locate_floor(job: Job, floor: TorchBuild) -> Source | None:
+def locate_floor(job: Job, floor: TorchBuild, own: Source) -> Source | None:
     """A stable-ABI wheel links no CUDA library, so a CUDA build of any variant will do.
 
     A cpu wheel would load on one too, but that is not worth gigabytes to someone who builds it.
     """
+    uv = job.uv
+    if own.kind is Kind.WHEELHOUSE:  # whoever brings their own torch wants no torch index asked
+        uv = replace(uv, settings=replace(uv.settings, torch_index=None))
     try:
         try:
-            return find_torch(floor, job.cell.python, job.uv)
+            return find_torch(floor, job.cell.python, uv)
         except UnavailableError as error:
-            other = default_build(floor, job.cell.python, job.uv) if floor.variant.cuda else None
+            other = default_build(floor, job.cell.python, uv) if floor.variant.cuda else None
             job.checks.worth_retrying |= not (other or error.certain)
             return other
     except BuildError as error:  # no answer, which is no fault of the wheel's
