@@ -2,7 +2,6 @@
 
 import pytest
 
-from integration.conftest import real_env  # noqa: F401
 from support.projects import Project
 
 pytestmark = pytest.mark.real_torch
@@ -81,12 +80,12 @@ def build(folder, env, files, target, keys=""):
 @pytest.mark.parametrize(
     ("files", "name"), [(SETUPTOOLS, "demo-cpu"), (MESON, "demo")], ids=["CppExtension", "meson"]
 )
-def test_cpu(tmp_path, real_env, files, name):  # noqa: F811
+def test_cpu(tmp_path, real_env, files, name):
     _, result = build(tmp_path, real_env, files, "cpu")
     assert result["distribution"] == name
 
 
-def test_cuda_extension_gets_the_managed_nvcc_and_the_archs(tmp_path, real_env):  # noqa: F811
+def test_cuda_extension_gets_the_managed_nvcc_and_the_archs(tmp_path, real_env):
     project, result = build(tmp_path, real_env, SETUPTOOLS, "cu130", 'archs = ["Hopper"]')
     assert result["distribution"] == "demo"
     assert "nvcc 13.0" in project.member("-info/torchwheel.json")

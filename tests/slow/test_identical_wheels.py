@@ -2,10 +2,7 @@
 
 import pytest
 
-from integration.conftest import real_env  # noqa: F401
 from support.projects import REPOSITORY, Project
-
-# ruff: noqa: F811
 
 
 @pytest.mark.real_torch

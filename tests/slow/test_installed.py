@@ -7,7 +7,6 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from integration.conftest import real_env  # noqa: F401
 from support.projects import REPOSITORY, Project
 from torchwheel.checkout import Checkout
 
@@ -50,7 +49,7 @@ def run(project, *command):
 
 
 @pytest.fixture
-def env(real_env):  # noqa: F811
+def env(real_env):
     return {name: value for name, value in real_env.items() if name != "PYTHONPATH"}
 
 

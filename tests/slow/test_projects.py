@@ -6,7 +6,6 @@ import tarfile
 import pytest
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
-from integration.conftest import real_env  # noqa: F401
 from support.projects import REPOSITORY, Project
 from torchwheel import storage
 from torchwheel.install.settings import IndexSettings
@@ -47,7 +46,7 @@ def digests(root):
 
 
 @pytest.fixture
-def build(tmp_path, real_env):  # noqa: F811
+def build(tmp_path, real_env):
     def run(release, target):
         project = Project(unpack(release, tmp_path), real_env)
         project.run("init")

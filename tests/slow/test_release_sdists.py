@@ -6,15 +6,12 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from integration.conftest import build_tools, cmake_project, index, project, real_env, stub_env  # noqa: F401
 from integration.test_real_builds import clone, execute  # noqa: F401
 from integration.test_release import answer_after_pip, release, rules
 from support.projects import INIT, REPOSITORY, SOURCE, Project
 from support.releases import pypiserver
 from support.stubs import stub_torch
 from torchwheel import storage
-
-# ruff: noqa: F811
 
 SETUP_PY = """\
 import torch

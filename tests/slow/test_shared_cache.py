@@ -1,14 +1,11 @@
 """ccache's remote storage, with a real Redis on loopback."""
 
-# ruff: noqa: F811 - pytest finds the imported fixtures by name
-
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from integration.conftest import build_tools, index, stub_env  # noqa: F401
 from support.conda import conda_programs
 from support.managed import cache_results, library_of, managed_project
 from support.projects import Project

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from integration.conftest import build_tools, index, real_env, stub_env  # noqa: F401
 from support.classic import CLASSIC
 from support.managed import (
     LOADS,
@@ -22,8 +21,6 @@ from support.managed import (
 )
 from support.projects import CMAKE, REPOSITORY, Project
 from support.stubs import stub_torch
-
-# ruff: noqa: F811
 
 ARCHS, CODE = '["Ampere", "9.0+PTX"]', {"sm_80", "sm_86", "sm_90", "compute_90"}
 NO_MACHINE = dict.fromkeys(["CC", "CXX", "CUDACXX", "CUDA_HOME", "PATH"], "/nowhere")

@@ -1,7 +1,5 @@
 """The workflow's scripts, run in clones that stand for GitHub's runners."""
 
-# ruff: noqa: F811 - pytest finds the imported fixtures by name
-
 import json
 import os
 import shutil
@@ -11,7 +9,6 @@ from pathlib import Path
 
 import yaml
 
-from integration.conftest import build_tools, index, project, stub_env  # noqa: F401
 from support.projects import Project
 from support.stubs import stub_torch
 from torchwheel.adopt.workflow import PLACE
