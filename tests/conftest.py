@@ -1,6 +1,7 @@
 """Two kinds of project: with stubs on a loopback index, and with a real torch."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from support.index import Index
-from support.projects import CMAKE, QUICK, Project
+from support.projects import CMAKE, QUICK, REPOSITORY, Project
 from support.stubs import stub_toolkit, stub_torch
 from torchwheel import storage
+from torchwheel.checkout import Checkout
 from torchwheel.install.settings import DEFAULT_TORCH_INDEX, IndexSettings
 
 BUILD_TOOLS = [
@@ -94,3 +96,13 @@ def real_env():
         "TORCHWHEEL_TORCH_INDEX": index or ("pypi" if has_cpu_torch else DEFAULT_TORCH_INDEX),
         "UV_PYTHON_DOWNLOADS": "never",
     }
+
+
+@pytest.fixture
+def clone(tmp_path, real_env):
+    """The working tree as it is now, committed or not."""
+    project = Project(tmp_path / "mon dépôt", real_env)
+    for name in Checkout.scan(REPOSITORY, REPOSITORY).files:
+        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, project.root / name, follow_symlinks=False)
+    return project.commit()

@@ -1,7 +1,9 @@
 """Keep the credentials in URLs out of logs, messages and process arguments."""
 
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
+
+from torchwheel.errors import UsageError
 
 # The first form admits a password with a slash that the user forgot to escape.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/@:]*:\S*|[^\s/]+)@")
@@ -14,8 +16,12 @@ def redact(text: str) -> str:
 
 def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
     """Return the URL without its credentials, and those as (user, password)."""
-    bare = _CREDENTIALS.sub("", url)
-    if bare == url:
-        return url, None
-    parts = urlsplit(url)
-    return bare, (unquote(parts.username or ""), unquote(parts.password or ""))
+    if found := re.search(r"(?<=://)([^/?#]*)@", url):
+        user, _, password = found[1].partition(":")
+        return url.replace(found[0], "", 1), (unquote(user), unquote(password))
+    if re.search(r"://[^/?#:\[]*:(?!\d+/).*@", url):  # what follows the colon is no port
+        raise UsageError(
+            f"the password in the URL cannot be read: {redact(url)}",
+            fix="write a / in it as %2F, a ? as %3F and a # as %23",
+        )
+    return url, None

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,17 +9,10 @@ import pytest
 from uv import find_uv_bin
 
 from support.classic import CLASSIC
-from support.projects import REPOSITORY, Project
+from support.projects import REPOSITORY, Project, execute
 from torchwheel import storage
-from torchwheel.checkout import Checkout
 
 pytestmark = pytest.mark.real_torch
-
-
-def execute(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -38,16 +30,6 @@ def nox_alone(tmp_path_factory):
         "nox",
     )
     return venv / "bin/nox"
-
-
-@pytest.fixture
-def clone(tmp_path, real_env):
-    """The working tree as it is now, committed or not."""
-    project = Project(tmp_path / "mon dépôt", real_env)
-    for name in Checkout.scan(REPOSITORY, REPOSITORY).files:
-        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(REPOSITORY / name, project.root / name, follow_symlinks=False)
-    return project.commit()
 
 
 def build_with_nox(clone, nox, target):

@@ -168,3 +168,9 @@ def finish(process, status=0):
     assert "Traceback" not in result.text, result.text
     assert "torchwheel itself failed" not in result.text, result.text
     return result
+
+
+def execute(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

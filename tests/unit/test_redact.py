@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchwheel.errors import UsageError
+from torchwheel.install.settings import IndexSettings
 from torchwheel.redact import redact, split_credentials
 
 
@@ -19,6 +21,8 @@ def test_any_password_is_masked_escaped_or_not(password):
     ("url", "expected"),
     [
         ("https://me:p%40ss@host/x", ("https://host/x", ("me", "p@ss"))),
+        ("https://me:pw@host/feed@Local/x", ("https://host/feed@Local/x", ("me", "pw"))),
+        ("https://host:8080/feed@Local", ("https://host:8080/feed@Local", None)),
         ("https://token@host/x", ("https://host/x", ("token", ""))),
         ("https://host:8080/x", ("https://host:8080/x", None)),
         ("git+https://host/repo@main", ("git+https://host/repo@main", None)),
@@ -26,3 +30,10 @@ def test_any_password_is_masked_escaped_or_not(password):
 )
 def test_credentials_are_split_off(url, expected):
     assert split_credentials(url) == expected
+
+
+def test_a_password_that_is_not_escaped_is_refused_without_being_shown():
+    with pytest.raises(UsageError) as caught:
+        IndexSettings(mirror="https://me:s3/cret@host/simple")
+
+    assert caught.value.problem.endswith("https://****@host/simple")

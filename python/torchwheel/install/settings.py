@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 
 from torchwheel import environ
 from torchwheel.errors import UsageError
-from torchwheel.redact import redact
+from torchwheel.redact import redact, split_credentials
 from torchwheel.target import Variant
 from torchwheel.tomlfile import read_toml
 
@@ -54,6 +54,10 @@ class IndexSettings:
             proxy=env.get("PIP_PROXY") or pip.get("proxy"),
             offline=offline or env.get("UV_OFFLINE", "").lower() in {"1", "true"},
         )
+
+    def __post_init__(self) -> None:
+        for url in filter(None, (self.torch_index, self.mirror, *self.wheelhouses)):
+            split_credentials(url)  # a password that cannot be read is refused before it is sent
 
     def index_for(self, variant: Variant) -> str | None:
         return self.torch_index and self.torch_index.replace("{variant}", variant.name).rstrip("/")

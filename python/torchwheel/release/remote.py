@@ -149,9 +149,6 @@ class Index:
 def _parse(address: str, option: str) -> tuple[str, Login | None]:
     try:
         url, login = split_credentials(address)
-        if login == ("", ""):  # a slash ended the host early, so the password was not read
-            fix = "write a / in it as %2F, a ? as %3F and a # as %23"
-            raise UsageError(f"{option}: the password in the URL cannot be read", fix=fix)
         if urlsplit(url).scheme in {"http", "https"} and urlsplit(url).hostname:
             return url, login
     except ValueError:

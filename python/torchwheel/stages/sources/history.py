@@ -5,10 +5,11 @@ and index. It shares nothing that can be written, because builds also run the li
 `git submodule update`, which would otherwise point the user's submodule at the staged tree.
 """
 
+import glob
 import os
 import re
 import shutil
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 
 from torchwheel import storage
@@ -27,12 +28,15 @@ _CONFIG = """\
 """
 
 
-def lend_history(checkout: Checkout, tree: Path, rewritten: Container[str]) -> None:
+def lend_history(checkout: Checkout, tree: Path, rewritten: Collection[str]) -> None:
     """`rewritten` names the files that staging has replaced."""
     staged = {*checkout.files, *checkout.submodules}
     for place in (*checkout.submodules, ""):
         original, copy = checkout.top / place, tree / place
-        _make_stand_in(original, storage.emptied(copy / ".git"))
+        # Staging gives a pyproject.toml even to a project that has only a cpu and cuda pair.
+        added = [Path(name) for name in rewritten if name not in staged]
+        own = [str(path.relative_to(place)) for path in added if path.is_relative_to(place)]
+        _make_stand_in(original, storage.emptied(copy / ".git"), own)
         # What staging changed or left out must not make the version a dirty one.
         untouched = _listed(original) - _listed(original, "--modified")
         differing = [
@@ -49,7 +53,7 @@ def _listed(repository: Path, *options: str) -> set[str]:
     return set((git(repository, "ls-files", "-z", *options) or "").split("\0")) - {""}
 
 
-def _make_stand_in(repository: Path, lent: Path) -> None:
+def _make_stand_in(repository: Path, lent: Path, to_ignore: list[str]) -> None:
     def ask(*arguments: str) -> str:
         return (git(repository, *arguments) or "").removesuffix("\n")
 
@@ -65,8 +69,7 @@ def _make_stand_in(repository: Path, lent: Path) -> None:
         ),
         "packed-refs": git(repository, "for-each-ref", "--format=%(objectname) %(refname)") or "",
         "objects/info/alternates": f"{common / 'objects'}\n",
-        # Staging gives a pyproject.toml even to a project that has only a cpu and cuda pair.
-        "info/exclude": f"{excluded}\npyproject.toml\n",
+        "info/exclude": "\n".join([excluded, *(f"/{glob.escape(name)}" for name in to_ignore), ""]),
     }
     (lent / "refs").mkdir()
     for name, text in texts.items():
