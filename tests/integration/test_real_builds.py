@@ -14,6 +14,17 @@ from torchwheel import storage
 
 pytestmark = pytest.mark.real_torch
 
+# As find_package(Torch) does, run a program that needs libcudart. The machine's must not serve.
+WHICH_CUDART = """
+  try_run(status compiled SOURCE_FROM_CONTENT which.cpp [[
+    #include <cstdio>
+    #include <dlfcn.h>
+    extern "C" int cudaGetLastError();
+    int main() { Dl_info info; dladdr((void*)cudaGetLastError, &info); puts(info.dli_fname); }
+  ]] COMPILE_DEFINITIONS -fPIC LINK_LIBRARIES ${CUDA_LIBRARIES} dl RUN_OUTPUT_VARIABLE path)
+  message(STATUS "cudart is ${path}")
+"""
+
 
 @pytest.fixture(scope="module")
 def nox_alone(tmp_path_factory):
@@ -80,6 +91,7 @@ def test_nox_builds_the_cuda_kernels(clone, nox_alone):
 @pytest.mark.parametrize(("target", "name"), [("cpu", "classic_cpu"), ("cu130", "classic")])
 def test_plain_find_package_works(tmp_path, real_env, target, name):
     project = Project(tmp_path / "classic", real_env).write(CLASSIC)
+    project.replace("CMakeLists.txt", "endif()", WHICH_CUDART + "endif()")
 
     assert "smoke script" in project.run("build", target).stdout
 
@@ -87,6 +99,7 @@ def test_plain_find_package_works(tmp_path, real_env, target, name):
     assert "Requires-Dist: torch==2.13.0\n" in project.member("METADATA")
     if target == "cu130":
         assert "code=sm_90" in assert_only_our_nvcc_ran(project)
+        assert f"cudart is {storage.cache_folder()}/" in project.logs()
 
 
 def test_the_cmake_helper_needs_no_copy(tmp_path, real_env):

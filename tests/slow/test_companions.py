@@ -16,6 +16,7 @@ from torchwheel.wheels import supported_tags
 pytestmark = pytest.mark.real_torch
 
 CONFIG = 'torch = "{torch}"\nsmoke = "smoke.py"\n{keys}\n[targets.cu128]\narchs = ["8.0"]\n'
+CONFIG += 'waive = ["no-device-code"]\n'  # these tests are about the venvs
 SOURCE = "int answer(void) { return 42; }\n"
 
 

@@ -113,6 +113,10 @@ class Toolchain:
         kept = {k: v for k, v in env.items() if not (self.programs and MACHINE_TOOLS.fullmatch(k))}
         nvcc_folder = self.toolkit.nvcc.parent if self.toolkit else None
         path = environ.search_path(self.programs, nvcc_folder, env.get("PATH"))
+        if self.toolkit and not self.toolkit.chosen_by:
+            # find_package(Torch) runs a program that needs libcudart, which the machine may lack.
+            libraries = (self.toolkit.home / "lib", env.get("LD_LIBRARY_PATH"))
+            kept["LD_LIBRARY_PATH"] = environ.search_path(*libraries)
         return kept | self.environ() | {"PATH": path}
 
     def environ(self) -> dict[str, str]:
