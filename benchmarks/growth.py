@@ -19,7 +19,8 @@ def median(what: str, command: Sequence[str], cwd: Path, times: int = 7) -> list
 
 
 def start_up(folder: Path) -> list[list[str]]:
-    (folder / "noxfile.py").touch()
+    # nox fails on a noxfile without any session.
+    (folder / "noxfile.py").write_text("import nox\n@nox.session\ndef nothing(session): ...\n")
     return [
         median("`nox -l`, empty noxfile", [*NOX, "-l"], folder),
         median("`nox -l`, this repository", [*NOX, "-l"], REPOSITORY),
