@@ -12,10 +12,14 @@ OPS = ("rmsnorm", "fused_add_rmsnorm", "silu_and_mul", "rotary_embedding")
 # Enough rows for several threads, and widths that end in a part of a vector.
 ROWS, HEADS, HEAD_SIZE = 80, 7, 38
 WIDTH = HEADS * HEAD_SIZE
+TOLERANCES = {torch.float32: 1.3e-6, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
 
 
 def expect(actual: torch.Tensor, exact: torch.Tensor) -> None:
-    torch.testing.assert_close(actual, exact.to(actual.dtype))
+    # Not torch.testing.assert_close, whose imports take longer than all the rest of this script.
+    assert actual.shape == exact.shape
+    close = torch.isclose(actual, exact.to(actual.dtype), rtol=TOLERANCES[actual.dtype], atol=1e-5)
+    assert close.all(), f"{actual.dtype} is off by up to {(actual - exact).abs().max()}"
 
 
 def check_ops(device: str, dtype: torch.dtype) -> None:
@@ -57,7 +61,7 @@ def main() -> None:
     devices = ["cpu", "cuda"] if with_cuda and torch.cuda.is_available() else ["cpu"]
     torch.manual_seed(0)
     for device in devices:
-        for dtype in (torch.float32, torch.float16, torch.bfloat16):
+        for dtype in TOLERANCES:
             check_ops(device, dtype)
     print(f"Every op matches PyTorch on {' and '.join(devices)} ({kernels.cpu_instruction_set()}).")
 

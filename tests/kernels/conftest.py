@@ -1,5 +1,6 @@
 """Runs each test on each set of kernels that this machine can run."""
 
+import gc
 import os
 from functools import partial
 
@@ -19,8 +20,13 @@ def why_no_cuda():
 
 
 def pytest_sessionstart():
+    gc.disable()  # searching torch's objects for cycles would take a third of the run
     if os.environ.get("TORCHWHEEL_KERNELS_REQUIRE_GPU") == "1" and (reason := why_no_cuda()):
         pytest.exit(f"TORCHWHEEL_KERNELS_REQUIRE_GPU is set, but {reason}", returncode=1)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest and Python both search once more on their way out
 
 
 @pytest.fixture(autouse=True)
