@@ -10,7 +10,7 @@ _DROPPED_PREFIXES = ("PYTHON", "PIP_", "UV_", "TORCHWHEEL_", "CONDA_", "PYTEST_"
 _DROPPED = {
     "VIRTUAL_ENV", "LD_PRELOAD", "LD_LIBRARY_PATH", "LD_RUN_PATH",
     "Torch_DIR", "Torch_ROOT", "TORCH_ROOT", "TORCH_INSTALL_PREFIX", "Caffe2_DIR",
-    "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "SKBUILD_BUILD_DIR",
+    "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "SKBUILD_BUILD_DIR", "CMAKE_EXECUTABLE",
     # Set inside git hooks, where they would point a build at the hook's repository.
     "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE",
 }  # fmt: skip

@@ -39,7 +39,9 @@ class Project:
     @property
     def is_static(self) -> bool:
         """Whether the pyproject names every requirement, so that the backend need not be asked."""
-        may_add = {"build", "overrides"} & set(self.tool.get("scikit-build", {}))
+        own = self.tool.get("scikit-build", {})
+        tool_keys = {*own.get("cmake", ()), *own.get("ninja", ())}
+        may_add = {"build", "overrides"} & set(own) or {"version", "minimum-version"} & tool_keys
         return self.uses_scikit_build_core and not self.dynamic and not may_add
 
     @property

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.projects import CMAKE, Project
-from support.stubs import script, stub_torch
+from support.stubs import make_wheel, script, stub_torch
 
 ASKS = 'smoke = "smoke.py"'
 
@@ -25,11 +25,25 @@ def test_a_build_in_an_awkward_path_outside_git(tmp_path, stub_env):
     fake_tools = script(tmp_path / "bin/cmake", "exit 9").parent
     script(fake_tools / "ninja", "exit 9")
 
-    project.run("build", PATH=f"{fake_tools}:{os.environ['PATH']}")
+    path = f"{fake_tools}:{os.environ['PATH']}"
+    project.run("build", PATH=path, CMAKE_EXECUTABLE=fake_tools / "cmake")
 
     assert project.dist()[0].startswith("demo_cpu-1.0-cp3")
     assert "import torch" in project.member("demo/__init__.py")
     assert str(tmp_path) not in project.member("_C.so")  # the project asks for such an RPATH
+
+
+def test_a_limit_on_cmakes_version_decides_which_is_installed(cmake_project, index):
+    old_cmake = "raise SystemExit('the old CMake was taken')"
+    make_wheel(index.default, "cmake", "3.31.0", {"cmake/__init__.py": old_cmake})
+    in_the_pyproject = '[tool.scikit-build]\ncmake.version = "<4"\n\n[project]'
+
+    cmake_project.refusal(SKBUILD_CMAKE_VERSION="<4")
+    assert "+ cmake==3.31.0" in cmake_project.logs()
+
+    shutil.rmtree(cmake_project.root / ".torchwheel")
+    cmake_project.replace("pyproject.toml", "[project]", in_the_pyproject).refusal()
+    assert "+ cmake==3.31.0" in cmake_project.logs()
 
 
 def test_only_what_changed_is_compiled(cmake_project):

@@ -20,6 +20,8 @@ from torchwheel.wheels import Wheel
 
 _Settings = dict[str, str | list[str]]
 _SETUP_CMAKE = Path(__file__).parents[1] / "data" / "setup.cmake"
+# The settings of scikit-build-core that can add a build requirement, as keys or as variables.
+_ADDS = re.compile(r"(cmake|ninja).(minimum.)?version|build.requires", re.IGNORECASE)
 
 
 def compile_wheel(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int) -> Path:
@@ -81,7 +83,8 @@ def _backend(  # noqa: PLR0913
     with _kept(build_folder, made_from), _translated_errors():
         _forget_options_if_edited(build_folder, staged)
         builder = ProjectBuilder(staged, str(venv.python), run_hook)
-        wanted = builder.get_requires_for_build("wheel", settings)
+        may_add = not job.cell.project.is_static or any(map(_ADDS.search, [*settings, *env]))
+        wanted = builder.get_requires_for_build("wheel", settings) if may_add else ()
         venv.add(added := sorted(text for text in wanted if not is_torch(text)))
         yield builder, settings, added
 
@@ -97,8 +100,6 @@ def _environment(job: Job, venv: Venv, toolchain: Toolchain, build_folder: Path)
         # A staged tree that has no history must not pass for the repository around it.
         "GIT_CEILING_DIRECTORIES": str(job.folder),
     }
-    if (cmake := venv.bin / "cmake").exists():
-        env["CMAKE_EXECUTABLE"] = str(cmake)
     if archs := job.cell.target.archs:
         env["CUDAARCHS"] = ";".join(arch.cmake for arch in archs)
     return env
