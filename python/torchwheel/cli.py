@@ -1,6 +1,7 @@
 """The command line: parse, call one command, and turn its errors into an exit status."""
 
 import argparse
+import gc
 import importlib
 import json
 import os
@@ -34,7 +35,10 @@ def main() -> NoReturn:
     # CI cancels a job with either, and may have started it with SIGINT ignored.
     for request in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(50_000)  # at Python's 700, it takes a sixth of the start-up
+    status = run(sys.argv[1:])
+    gc.freeze()  # and as long again on exit
+    sys.exit(status)
 
 
 def run(argv: Sequence[str]) -> ExitStatus:

@@ -17,9 +17,10 @@ def share_bytecode(prefix: Path, python: Path, site_packages: Path) -> None:
         if (dist_info / "direct_url.json").exists():
             continue
         record = (dist_info / "RECORD").read_text(encoding="utf-8")
-        for package in re.findall(r"^(\w+)/__init__\.py,", record, re.MULTILINE):
+        modules = [line for line in record.splitlines() if ".py," in line]
+        for package in re.findall(r"^(\w+)/__init__\.py,", "\n".join(modules), re.MULTILINE):
             # Keyed on the hashes of its files, since Python itself compares only size and mtime.
-            files = re.findall(rf"^{package}/.*\.py,.*", record, re.MULTILINE)
+            files = [line for line in modules if line.startswith(f"{package}/")]
             _link(prefix, site_packages / package, files)
 
 
