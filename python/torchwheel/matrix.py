@@ -26,6 +26,7 @@ from torchwheel.plan import Cell
 from torchwheel.process import CancelledError, Runner
 from torchwheel.resources import Resources
 from torchwheel.stages.environment import locate_torch
+from torchwheel.stages.smoke import Standby
 from torchwheel.wheels import Wheel, installs_on
 
 
@@ -123,7 +124,7 @@ class Matrix:
     def _build_wheel(self, candidates: list[Cell]) -> Outcome:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
         started, served = time.monotonic(), candidates[:1]
-        job, ledger = self._job(candidates[0], Checks()), None
+        job, ledger, standby = self._job(candidates[0], Checks()), None, Standby()
         try:
             toolchain.check_platform(job.cell)
             job = self._with_lock(job)
@@ -132,14 +133,14 @@ class Matrix:
             if kept := ledger.fresh(self.reuse):
                 wheels, checks, checked = ledger.reopen(kept)
             else:
-                wheels, checks, checked = self._make(job, snapshot), job.checks, []
+                wheels, checks, checked = self._make(job, snapshot, standby), job.checks, []
             served = [cell for cell in candidates if installs_on(wheels[0].path.name, cell.python)]
             unchecked = [cell for cell in served if cell.id not in checked]
             if kept and not unchecked:
                 return Built(tuple(served), time.monotonic() - started, kept, up_to_date=True)
             for cell in unchecked:
                 job = self._with_lock(self._job(cell, checks))
-                pipeline.check_wheels(job, wheels, self._begin(job), on_floor=not checked)
+                pipeline.check_wheels(job, wheels, self._begin(job), standby, on_floor=not checked)
                 checked.append(cell.id)
             delivery = ledger.enter(wheels, checked, checks, self._begin(job).pip_arguments)
             return Built(tuple(served), time.monotonic() - started, delivery)
@@ -151,18 +152,17 @@ class Matrix:
             log = self.workspace.log(job.cell.id)
             return Failed(tuple(served), time.monotonic() - started, _explained(error, job), log)
         finally:
+            standby.close()
             for cell in served:
                 self.progress.finish(cell)
 
     def _with_lock(self, job: Job) -> Job:
         return replace(job, lock=Lock.read(lock_path(job.root, job.cell))) if self.locked else job
 
-    def _make(self, job: Job, snapshot: Snapshot) -> list[Wheel]:
-        job, jobs = (
-            replace(job, revision=snapshot.revision),
-            functools.partial(self._share, job.cell),
-        )
-        return pipeline.make_wheels(job, self._begin(job), snapshot.checkout, jobs)
+    def _make(self, job: Job, snapshot: Snapshot, standby: Standby) -> list[Wheel]:
+        job = replace(job, revision=snapshot.revision)
+        jobs = functools.partial(self._share, job.cell)
+        return pipeline.make_wheels(job, self._begin(job), snapshot.checkout, jobs, standby)
 
     def _begin(self, job: Job) -> Source:
         """Start a cell's log and find its torch, once, and only if there is work to do."""

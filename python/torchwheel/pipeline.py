@@ -6,41 +6,61 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchwheel import toolchain
+from torchwheel.background import meanwhile
 from torchwheel.checkout import Checkout
 from torchwheel.install.source import Source
 from torchwheel.job import Checks, Job
+from torchwheel.plan import Cell
 from torchwheel.stages import audit, environment, preflight, repair, smoke, sources
 from torchwheel.stages.compile import compile_wheel
+from torchwheel.target import TorchBuild
 from torchwheel.wheels import Wheel
 
 
 def make_wheels(
-    job: Job, source: Source, checkout: Checkout, jobs: Callable[[], int]
+    job: Job, source: Source, checkout: Checkout, jobs: Callable[[], int], standby: smoke.Standby
 ) -> list[Wheel]:
     """Build the extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
-    with job.stage("build environment"):
-        venv = environment.prepare_build_env(job, source)
-    with job.stage("preflight"):
-        tools = toolchain.provide(job, venv)
-        preflight.check_toolchain(job, tools)
+    with (
+        meanwhile(job, toolchain.fetch) as wait_for_compilers,
+        meanwhile(job, lambda aside: sources.stage_sources(aside, checkout)) as wait_for_sources,
+    ):
+        with job.stage("build environment"):
+            venv = environment.prepare_build_env(job, source)
+        with job.stage("preflight"):
+            wait_for_compilers()
+            tools = toolchain.provide(job, venv)
+            preflight.check_toolchain(job, tools)
+        with job.stage("stage"):
+            staged = wait_for_sources()
     parent = _build_parent(job, source, checkout, tools) if job.cell.parent else None
-    with job.stage("stage"):
-        staged = sources.stage_sources(job, checkout)
+    if not parent:  # whose check has made the smoke venv already
+        standby.start(job, source)
     with job.stage(f"compile with {tools}"):
         compiled = compile_wheel(job, staged, venv, tools, jobs())
-    with job.stage("repair"):
-        wheel = repair.repair_wheel(job, compiled, tools)
-    with job.stage("audit"):
-        audit.audit_build(job, wheel, venv)
+    with audit.reading_torch(job, venv) as wait_for_torch:
+        with job.stage("repair"):
+            wheel = repair.repair_wheel(job, compiled, tools)
+        with job.stage("audit"):
+            audit.audit_build(job, wheel, wait_for_torch)
     return [wheel, repair.finish_parent(job, parent, wheel, tools)] if parent else [wheel]
 
 
-def check_wheels(job: Job, wheels: list[Wheel], source: Source, *, on_floor: bool) -> None:
-    """Exercise the wheels on a cell's Python and torch."""
-    with job.stage("smoke"):
-        smoke.smoke_test(job, wheels, source)
-    if on_floor:
-        _check_floor(job, wheels[0], source)
+def check_wheels(
+    job: Job, wheels: list[Wheel], source: Source, standby: smoke.Standby, *, on_floor: bool
+) -> None:
+    """Exercise the wheels on a cell's Python and torch, then perhaps on the oldest they admit."""
+    floor = _floor(job.cell, wheels[0]) if on_floor else None
+
+    def locate_floor(aside: Job) -> Source | None:
+        return environment.locate_floor(aside, floor, source) if floor else None
+
+    with meanwhile(job, locate_floor) as wait_for_floor:
+        with job.stage("smoke"):
+            smoke.smoke_test(job, wheels, source, standby)
+        if floor:
+            with job.stage(f"smoke on torch {floor.release}"):
+                _check_floor(job, wheels[0], floor, wait_for_floor())
 
 
 def _build_parent(
@@ -55,19 +75,21 @@ def _build_parent(
     return built
 
 
-def _check_floor(job: Job, wheel: Wheel, own: Source) -> None:
-    """Exercise a stable-ABI wheel on the oldest torch that it admits, if that can be had."""
-    cell, floor = job.cell, job.cell.target.stable_abi
-    oldest = replace(cell.torch, release=Version(f"{floor}.0")) if floor else cell.torch
-    if oldest == cell.torch or cell.exact_torch in wheel.requires:
+def _floor(cell: Cell, wheel: Wheel) -> TorchBuild | None:
+    """The oldest torch that a stable-ABI wheel admits, unless that is the cell's own."""
+    if not cell.target.stable_abi or cell.exact_torch in wheel.requires:
+        return None
+    oldest = replace(cell.torch, release=Version(f"{cell.target.stable_abi}.0"))
+    return None if oldest == cell.torch else oldest
+
+
+def _check_floor(job: Job, wheel: Wheel, floor: TorchBuild, source: Source | None) -> None:
+    if not source:
+        job.checks.skipped.append(f"the floor, torch {floor} (it cannot be had here)")
         return
-    with job.stage(f"smoke on torch {oldest.release}"):
-        if not (source := environment.locate_floor(job, oldest, own)):
-            job.checks.skipped.append(f"the floor, torch {oldest} (it cannot be had here)")
-            return
-        checks = Checks()
-        if cell.parent:  # it may not admit the floor, and the smoke script may import it
-            cell = replace(cell, target=replace(cell.target, smoke=None))
-        smoke.smoke_test_on_floor(replace(job, cell=cell, checks=checks, lock=None), wheel, source)
-        job.checks.passed += [f"the floor, torch {source.torch}"] * (not checks.skipped)
-        job.checks.skipped += [f"on torch {source.torch}: {what}" for what in checks.skipped]
+    cell, checks = job.cell, Checks()
+    if cell.parent:  # it may not admit the floor, and the smoke script may import it
+        cell = replace(cell, target=replace(cell.target, smoke=None))
+    smoke.smoke_test_on_floor(replace(job, cell=cell, checks=checks, lock=None), wheel, source)
+    job.checks.passed += [f"the floor, torch {source.torch}"] * (not checks.skipped)
+    job.checks.skipped += [f"on torch {source.torch}: {what}" for what in checks.skipped]

@@ -61,25 +61,44 @@ class Runner:
     log: Path | None = None
     on_line: Callable[[str], None] = lambda _line: None
     cancelled: threading.Event = field(default_factory=threading.Event)
+    prefix: str = ""
 
     def write(self, text: str) -> None:
         """Add a line to the log."""
         if self.log:
             with self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
-                log.write(redact(text) + "\n")
+                log.write(f"{self.prefix}{redact(text)}\n")
 
     def run(
         self, command: Command, *, env: Mapping[str, str], cwd: Path | None = None
     ) -> Completed:
         """Run a command to its end. A non-zero status is for the caller to judge."""
         self.write(f"$ {shlex.join(map(str, command))}")
+        with _supervised(command, env, cwd, subprocess.DEVNULL) as child:
+            return self._follow(child)
+
+    @contextlib.contextmanager
+    def start(
+        self, command: Command, *, env: Mapping[str, str], cwd: Path
+    ) -> Iterator[Callable[[], Completed]]:
+        """The same in two steps: the function that it yields ends the command's input and waits."""
+
+        def finish() -> Completed:
+            assert child.stdin
+            self.write(f"$ {shlex.join(map(str, command))}")
+            child.stdin.close()
+            return self._follow(child)
+
+        with _supervised(command, env, cwd, subprocess.PIPE) as child:
+            yield finish
+
+    def _follow(self, child: subprocess.Popen[bytes]) -> Completed:
         lines = []
-        with _supervised(command, env, cwd) as child:
-            for raw in self._lines(child):
-                line = redact(raw.decode(errors="replace").rstrip())
-                lines.append(line)
-                self.write(line)
-                self.on_line(line)
+        for raw in self._lines(child):
+            line = redact(raw.decode(errors="replace").rstrip())
+            lines.append(line)
+            self.write(line)
+            self.on_line(line)
         return Completed(child.returncode, "\n".join(lines))
 
     def _lines(self, child: subprocess.Popen[bytes]) -> Iterator[bytes]:
@@ -103,7 +122,7 @@ class Runner:
 
 @contextlib.contextmanager
 def _supervised(
-    command: Command, env: Mapping[str, str], cwd: Path | None
+    command: Command, env: Mapping[str, str], cwd: Path | None, stdin: int
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a command in a session of its own, which ends if this process stops waiting for it."""
     try:
@@ -111,7 +130,7 @@ def _supervised(
             command,
             env=env,
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -132,6 +151,9 @@ def _supervised(
         except BaseException:
             _end_session(child.pid)
             raise
+        else:
+            if child.poll() is None:
+                _end_session(child.pid)
         finally:
             guard.kill()
 

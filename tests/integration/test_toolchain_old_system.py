@@ -19,7 +19,7 @@ from torchwheel.job import Checks, Job
 from torchwheel.plan import load_plan
 from torchwheel.process import Runner
 from torchwheel.report.progress import show_progress
-from torchwheel.stages.smoke import smoke_test
+from torchwheel.stages.smoke import Standby, smoke_test
 from torchwheel.toolchain import python
 from torchwheel.wheels import Wheel
 
@@ -54,7 +54,7 @@ def test_the_same_source_passes_when_managed_and_fails_from_the_hosts_gcc(quick,
     with show_progress(verbose=False) as progress:
         job = Job(cell, quick.root, quick.root / "work", uv, progress, Checks())
         with pytest.raises(BuildError, match=r"demo fails to load on glibc 2\.28") as caught:
-            smoke_test(job, [Wheel.read(wheel)], find_torch(cell.torch, cell.python, uv))
+            smoke_test(job, [Wheel.read(wheel)], find_torch(cell.torch, cell.python, uv), Standby())
     assert "GLIBC_2.34" in caught.value.evidence
 
 

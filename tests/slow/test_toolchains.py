@@ -3,6 +3,7 @@
 import io
 import struct
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from support.projects import CMAKE, REPOSITORY, Project
 from support.stubs import stub_torch
 
 ARCHS, CODE = '["Ampere", "9.0+PTX"]', {"sm_80", "sm_86", "sm_90", "compute_90"}
+SOURCES = ("ops.cpp", "kernel.cu")
 NO_MACHINE = dict.fromkeys(["CC", "CXX", "CUDACXX", "CUDA_HOME", "PATH"], "/nowhere")
 
 SETUPTOOLS = {
@@ -33,7 +35,7 @@ setup(name="classic", version="1.0", packages=["classic"], cmdclass={"build_ext"
       ext_modules=[CUDAExtension("classic._C", ["ops.cpp", "kernel.cu"])])
 """,
     "classic/__init__.py": f"{LOADS}twice = torch.ops.classic.twice\n",
-    **{name: CLASSIC[name] for name in ("ops.cpp", "kernel.cu", "smoke.py")},
+    **{name: CLASSIC[name] for name in (*SOURCES, "smoke.py")},
 }
 PLAIN_CMAKE = CMAKE | {
     "CMakeLists.txt": CMAKE["CMakeLists.txt"]
@@ -87,6 +89,18 @@ def test_archs_reach_the_backend(tmp_path, real_env, files, target, torch):
     assert not {"DT_RPATH", "DT_RUNPATH"} & dynamic_tags(library)
     assert not [name for name in unversioned_needs(library) if name.startswith(("_ZSt", "_ZNSt"))]
     assert cache_results(copy_of(project, tmp_path / "clone"), "kernel.cu") == ["hit"]
+
+
+@pytest.mark.real_torch
+def test_a_second_and_third_python_compile_nothing(tmp_path, real_env):
+    """Each Python has its own torch, and so its own copy of the headers."""
+    salted = {name: f"{CLASSIC[name]}int salt_{uuid.uuid4().hex};\n" for name in SOURCES}
+    project = Project(tmp_path / "project", real_env).write(CLASSIC | salted)
+    pythons = ["3.11", "3.12", "3.13"]
+    configured(project, "cu130", "2.13.0", f'python = {pythons}\nsmoke = "smoke.py"')
+
+    assert cache_results(project, SOURCES) == ["miss"] * 2 + ["hit"] * 4
+    assert [name.split("-")[2] for name in project.dist()] == ["cp311", "cp312", "cp313"]
 
 
 def test_an_unheard_of_cuda_builds(tmp_path, stub_env, index):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -19,6 +20,7 @@ from torchwheel.install.pythons import find_python, lacks_headers
 from torchwheel.install.request import write_request
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
+from torchwheel.process import Completed
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class _State:
     base: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     wheels: list[str] = field(default_factory=list)
+
+    def plus(self, requirements: Sequence[str]) -> Self | None:
+        """None if it has them all."""
+        new = [text for text in requirements if text not in self.base + self.added]
+        return replace(self, added=self.added + new) if new else None
 
 
 @dataclass(frozen=True)
@@ -77,11 +84,15 @@ class Venv:
         else:
             self._install(wanted, "--exact")
 
-    def add(self, requirements: Sequence[str]) -> None:
+    def add(self, requirements: Sequence[str], *, looked_up: bool = False) -> None:
         """Install more, in one resolution with what is there, so that torch cannot move."""
-        state = self._state()
-        if new := [text for text in requirements if text not in state.base + state.added]:
-            self._install(replace(state, added=state.added + new))
+        if state := self._state().plus(requirements):
+            self._install(state, cache_first=looked_up)
+
+    def look_up(self, requirements: Sequence[str]) -> None:
+        """Bring uv's cache up to date on what `add` will ask the index. It installs nothing."""
+        if state := self._state().plus(requirements):
+            self._pip_install(state, "--dry-run", "--quiet")
 
     def add_wheel(self, wheel: Path) -> None:
         """Install a local wheel without its requirements. `sync` takes it out again."""
@@ -123,16 +134,10 @@ class Venv:
             fix = f"install it (`uv python install {version}`), or change `python`"
             raise diagnose(f"no venv could be made with Python {version}", done, fix=fix)
 
-    def _install(self, state: _State, *options: str) -> None:
+    def _install(self, state: _State, *options: str, cache_first: bool = False) -> None:
         self._stamp.unlink(missing_ok=True)
-        folder, requirements = self.path / "request", state.base + state.added
-        overrides = [self._locked(text) for text in self.overrides]
-        more, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
-        if self.pins:
-            storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
-            more += ["--constraints", "pins.txt", "--require-hashes"]
-        install = ["pip", "install", "--python", str(self.python), "-r", "pyproject.toml"]
-        if not (done := self.uv.run([*install, *more, *options], env)).ok:
+        is_cached = cache_first and self._pip_install(state, *options, "--offline").ok
+        if not is_cached and not (done := self._pip_install(state, *options)).ok:
             problem = f"torch {self.source.torch} and the other requirements could not be installed"
             failure = diagnose(problem, done)
             if self.pins and re.search("No solution|[Hh]ash", done.output):
@@ -143,6 +148,16 @@ class Venv:
             raise error
         share_bytecode(self._bytecode, self.python, self.site_packages)
         self._save(state)
+
+    def _pip_install(self, state: _State, *options: str) -> Completed:
+        folder, requirements = self.path / "request", state.base + state.added
+        overrides = [self._locked(text) for text in self.overrides]
+        more, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
+        if self.pins:
+            storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
+            more += ["--constraints", "pins.txt", "--require-hashes"]
+        install = ["pip", "install", "--python", str(self.python), "-r", "pyproject.toml"]
+        return self.uv.run([*install, *more, *options], env)
 
     def _locked(self, override: str) -> str:
         """With hashes, uv wants an exact version in an override too."""

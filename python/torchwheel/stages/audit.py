@@ -1,25 +1,32 @@
 """The gate: a wheel goes on to its smoke test only if it passes the audit."""
 
 import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from torchwheel.audit.archive import UnreadableError
 from torchwheel.audit.case import Finding
 from torchwheel.audit.catalog import Rule, Severity
 from torchwheel.audit.engine import Terms, audit_wheel
-from torchwheel.audit.torches import read_installed
+from torchwheel.audit.torches import Torch, read_installed
+from torchwheel.background import meanwhile
 from torchwheel.errors import BuildError, UncheckedError
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.wheels import Wheel
 
 
-def audit_build(job: Job, wheel: Wheel, venv: Venv) -> None:
-    """Against the files of the torch that it was built with, never a table of the same name."""
+def reading_torch(job: Job, venv: Venv) -> AbstractContextManager[Callable[[], Torch]]:
+    """The files of the torch that a wheel was built with, never a table of the same name."""
+    return meanwhile(job, lambda _: read_installed(venv.site_packages))
+
+
+def audit_build(job: Job, wheel: Wheel, wait_for_torch: Callable[[], Torch]) -> None:
     target = job.cell.target
     # Others' wheels get a warning for these. Ours have them only if a stage has gone wrong.
     strict = [Rule.BUILDER_RPATH, *[Rule.BORROWED_LIBSTDCXX] * (target.toolchain == "managed")]
     try:
-        torch = read_installed(venv.site_packages)
+        torch = wait_for_torch()
         terms = Terms(
             [torch], target.archs, target.waive, strict, target.no_vendor, with_advice=False
         )

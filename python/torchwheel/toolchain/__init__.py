@@ -4,16 +4,22 @@ from torchwheel import storage
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.plan import Cell
-from torchwheel.toolchain import cuda, host, managed
+from torchwheel.toolchain import cuda, gcc, host, managed
 from torchwheel.toolchain.model import Toolchain
 
-__all__ = ["Toolchain", "check_platform", "identity", "provide"]
+__all__ = ["Toolchain", "check_platform", "fetch", "identity", "provide"]
 
 
 def check_platform(cell: Cell) -> None:
     """Raise if the cell's toolchain does not exist for this platform. It costs nothing."""
     if cell.target.toolchain == "managed":
         managed.require_platform()
+
+
+def fetch(job: Job) -> None:
+    """Install the part of `provide` that does not depend on the build venv."""
+    if job.cell.target.toolchain == "managed":
+        gcc.install(job)
 
 
 def provide(job: Job, build_env: Venv) -> Toolchain:

@@ -1,31 +1,43 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
-import tempfile
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import replace
 
 from torchwheel import storage
+from torchwheel.background import meanwhile
 from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
 from torchwheel.install.source import Source
+from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.project import is_torch
 from torchwheel.stages.smoke import old_system
-from torchwheel.stages.smoke.layout import import_roots, own_libraries, submodules
+from torchwheel.stages.smoke.layout import import_roots, submodules
+from torchwheel.stages.smoke.probes import start_imports, start_libraries
+from torchwheel.stages.smoke.standby import Standby, Waiting
 from torchwheel.stages.smoke.trial import Trial
 from torchwheel.toolchain import python
 from torchwheel.wheels import Wheel
 
+__all__ = ["Standby", "smoke_test", "smoke_test_on_floor"]
 
-def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source) -> None:
+
+def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source, standby: Standby) -> None:
     """Import the wheel, load its libraries, then run the project's script and tests."""
-    target = job.cell.target
-    with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
-        trial = _install(job, wheels, source, "smoke-env", Path(elsewhere))
-        imported, has_gpu = _exercise(trial, on_old_system=target.toolchain == "managed")
+    target, waiting = job.cell.target, standby.take(job, wheels)
+    venv = python.venv(job, "smoke-env", source)
+    if not waiting:
+        _install_requirements(job, wheels, venv)
+    trial = _install(job, wheels, venv)
+    with meanwhile(job, lambda aside: _look_up_test_requires(aside, venv)) as test_requires:
+        is_managed = target.toolchain == "managed"
+        imported, has_gpu = _exercise(trial, waiting or Waiting(), on_old_system=is_managed)
         if target.test_command and imported:
-            _run_tests(trial)
+            with job.stage("test"):
+                venv.add(test_requires(), looked_up=True)
+                _run_tests(trial)
         elif target.test_command:
             job.checks.skipped.append("test-command (the package needs the GPU driver)")
     if target.variant.cuda and not has_gpu:
@@ -36,23 +48,25 @@ def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source) -> None:
 
 def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
     """The same on the oldest torch that the wheel admits, without the project's test suite."""
-    with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
-        _exercise(_install(job, [wheel], source, "floor-env", Path(elsewhere)), on_old_system=False)
+    venv = python.venv(job, "floor-env", source)
+    _install_requirements(job, [wheel], venv)
+    _exercise(_install(job, [wheel], venv), Waiting(), on_old_system=False)
 
 
-def _install(job: Job, wheels: Sequence[Wheel], source: Source, name: str, cwd: Path) -> Trial:
-    venv, (extension, *parent) = python.venv(job, name, source), wheels
+def _install_requirements(job: Job, wheels: Sequence[Wheel], venv: Venv) -> None:
     # The requirement on torch is among these, so uv also proves that it admits this torch.
     declared = [text for wheel in wheels for text in wheel.requires]
-    venv.sync(job.runtime_requirements(declared, source, extension.name))
+    venv.sync(job.runtime_requirements(declared, venv.source, wheels[0].name))
+
+
+def _install(job: Job, wheels: Sequence[Wheel], venv: Venv) -> Trial:
     for wheel in wheels:
         venv.add_wheel(wheel.path)
-    return Trial(
-        job, extension, venv, cwd, [root for each in parent for root in import_roots(each)]
-    )
+    extension, *parent = wheels
+    return Trial(job, extension, venv, [root for each in parent for root in import_roots(each)])
 
 
-def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
+def _exercise(trial: Trial, waiting: Waiting, *, on_old_system: bool) -> tuple[bool, bool]:
     """Returns whether the package could be imported here, and whether there is a GPU.
 
     Most of each probe's time goes into importing torch, so they run side by side. They are judged
@@ -61,11 +75,11 @@ def _exercise(trial: Trial, *, on_old_system: bool) -> tuple[bool, bool]:
     job, wheel, script = trial.job, trial.wheel, trial.job.cell.target.smoke
     with ThreadPoolExecutor() as pool:
         imports = {
-            root: pool.submit(trial.probe, "imports", {"modules": _to_import(job, wheel, root)})
-            for root in import_roots(wheel)
+            root: pool.submit(trial.probe, start_imports, _to_import(job, wheel, root), ask)
+            for root, ask in itertools.zip_longest(import_roots(wheel), [waiting.imports])
         }
-        loads = pool.submit(trial.probe, "libraries", {"libraries": own_libraries(wheel)}, script)
-        old = pool.submit(old_system.probe, trial) if on_old_system else None
+        loads = pool.submit(trial.probe, start_libraries, [], waiting.libraries)
+        old = pool.submit(old_system.probe, trial, waiting.old_system) if on_old_system else None
 
     imported = [trial.judge_imports(root, probe.result().answer) for root, probe in imports.items()]
     loaded = loads.result()
@@ -101,20 +115,27 @@ def _import_parent(trial: Trial, root: str, *, importable: bool) -> None:
         raise diagnose(f"`import {root}` fails", done)
 
 
+def _look_up_test_requires(job: Job, venv: Venv) -> list[str]:
+    """They are not installed yet, since they could stand in for what the wheel fails to require."""
+    target = job.cell.target
+    declared = [text for text in target.test_requires if target.test_command and not is_torch(text)]
+    requirements = job.pin_companions(declared, venv.source)
+    replace(venv, uv=job.uv).look_up(requirements)
+    return requirements
+
+
 def _run_tests(trial: Trial) -> None:
-    job, target = trial.job, trial.job.cell.target
-    with job.stage("test"):
-        requirements = [text for text in target.test_requires if not is_torch(text)]
-        trial.venv.add(job.pin_companions(requirements, trial.venv.source))
-        command = [word.replace("{project}", str(job.root)) for word in target.test_command]
-        done = trial.run(command, TORCHWHEEL_ROLL_CALL=str(roll_call := trial.cwd / "pythons"))
-        pythons = (storage.read_stamp(roll_call) or "").splitlines()
-        if pythons and not any(map(trial.venv.path.samefile, pythons)):
-            raise BuildError(
-                f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
-                fix=f"add the package that provides {command[0]} to `test-requires`",
-            )
-        if not done.ok:
-            fix = "see the log; it runs outside the checkout, so start its paths with {project}"
-            raise diagnose("test-command failed", done, fix=fix)
+    job = trial.job
+    command = [word.replace("{project}", str(job.root)) for word in job.cell.target.test_command]
+    storage.remove(roll_call := job.folder / "pythons")
+    done = trial.run(command, TORCHWHEEL_ROLL_CALL=str(roll_call))
+    pythons = (storage.read_stamp(roll_call) or "").splitlines()
+    if pythons and not any(map(trial.venv.path.samefile, pythons)):
+        raise BuildError(
+            f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
+            fix=f"add the package that provides {command[0]} to `test-requires`",
+        )
+    if not done.ok:
+        fix = "see the log; it runs outside the checkout, so start its paths with {project}"
+        raise diagnose("test-command failed", done, fix=fix)
     job.checks.passed.append("test-command")

@@ -8,8 +8,11 @@ from torchwheel import environ
 from torchwheel.diagnosis import diagnose, explain
 from torchwheel.errors import BuildError
 from torchwheel.facts import Provider
-from torchwheel.stages.smoke.layout import import_roots, needs_an_extra, own_libraries
-from torchwheel.stages.smoke.trial import Probe, Trial
+from torchwheel.install.venv import Venv
+from torchwheel.job import Job
+from torchwheel.stages.smoke.layout import import_roots, needs_an_extra
+from torchwheel.stages.smoke.probes import Ask, Probe, Started, start_probe
+from torchwheel.stages.smoke.trial import Trial
 from torchwheel.toolchain import gcc, python
 from torchwheel.toolchain.conda import Packages
 
@@ -17,32 +20,36 @@ _CHECK = f"glibc {gcc.GLIBC}"
 _TOO_NEW = r"version `[^']+' not found \(required by (.+?\.so[.\d]*)\)"
 
 
-def probe(trial: Trial) -> Probe | BuildError:
-    """Returns the error if the old system cannot be put together, which is no fault of a wheel."""
-    job = trial.job
-    try:
-        compiler, interpreter = gcc.install(job), python.install(job)
-        runtimes = Packages.pinned("old-system").install(job)
-    except BuildError as error:
-        return error
-    _keep_bytecode(trial, interpreter.resolve().parents[1])
+def start(job: Job, venv: Venv) -> Started:
+    """Raises if the old system cannot be put together."""
+    compiler, interpreter, runtimes = install(job)
+    _keep_bytecode(venv, interpreter.resolve().parents[1])
     folders = (compiler.sysroot / "lib64", runtimes / "lib", interpreter.parents[1] / "lib")
     # The interpreter's own RPATH leads to new runtimes. To the loader, its name is empty.
     loader: list[str | Path] = [compiler.loader, "--inhibit-cache", "--inhibit-rpath", ""]
-    return trial.probe(
-        "everything",
-        {"modules": import_roots(trial.wheel), "libraries": own_libraries(trial.wheel)},
-        job.cell.target.smoke,
-        [*loader, "--library-path", environ.search_path(*folders), interpreter],
-        TORCHWHEEL_GLIBC=gcc.GLIBC,
-        PYTHONNOUSERSITE="1",
-    )
+    command = [*loader, "--library-path", environ.search_path(*folders), interpreter]
+    env = {"TORCHWHEEL_GLIBC": gcc.GLIBC, "PYTHONNOUSERSITE": "1"}
+    return start_probe(job, venv, "everything", command, **env)
 
 
-def _keep_bytecode(trial: Trial, python_home: Path) -> None:
+def install(job: Job) -> tuple[gcc.Gcc, Path, Path]:
+    """The compiler whose sysroot has the old glibc, a Python that runs on it, and old runtimes."""
+    return gcc.install(job), python.install(job), Packages.pinned("old-system").install(job)
+
+
+def probe(trial: Trial, waiting: Ask | None) -> Probe | BuildError:
+    """Returns the error if there is no old system to be had, which is no fault of a wheel."""
+    try:
+        install(trial.job)
+    except BuildError as error:
+        return error
+    return trial.probe(start, import_roots(trial.wheel), waiting)
+
+
+def _keep_bytecode(venv: Venv, python_home: Path) -> None:
     """The venv's bytecode folder starts empty, and knows only its own Python's standard library."""
     kept = python_home / "bytecode"
-    link = Path(trial.venv.environ()["PYTHONPYCACHEPREFIX"], python_home.relative_to("/"), "lib")
+    link = Path(venv.environ()["PYTHONPYCACHEPREFIX"], python_home.relative_to("/"), "lib")
     if not link.exists():
         kept.mkdir(exist_ok=True)
         link.parent.mkdir(parents=True, exist_ok=True)

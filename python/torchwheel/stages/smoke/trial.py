@@ -1,88 +1,61 @@
-"""Run the probes in a venv that has the wheel, and judge what they saw."""
+"""Ask the probes about a wheel that is installed, and judge what they saw."""
 
-import json
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchwheel import storage
-from torchwheel.diagnosis import diagnose, explain
+from torchwheel.diagnosis import explain
 from torchwheel.errors import BuildError
 from torchwheel.facts import Provider
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
 from torchwheel.process import Command, Completed
-from torchwheel.stages.smoke.layout import import_roots, is_third_party, needs_an_extra
+from torchwheel.stages.smoke.layout import (
+    import_roots,
+    is_third_party,
+    needs_an_extra,
+    own_libraries,
+)
+from torchwheel.stages.smoke.probes import Ask, Probe, Request, Started, guarded_environ
 from torchwheel.wheels import Wheel
-
-_INSIDE = Path(__file__).parent / "inside"
-
-
-@dataclass(frozen=True)
-class Probe:
-    """A finished probe. `written` is None if its process ended before it could answer."""
-
-    task: str
-    done: Completed
-    written: dict[str, Any] | None
-    ran_script: bool
-
-    @property
-    def answer(self) -> dict[str, Any]:
-        if self.written is None or not (self.done.ok or self.ran_script):
-            steps = [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
-            step = steps[-1] if steps else self.task
-            raise diagnose(f"the process ends during `{step}`", self.done)
-        return self.written
-
-    @property
-    def script(self) -> Completed:
-        """The smoke script's part of the process."""
-        return replace(self.done, output=self.done.output.partition("> smoke script")[2].strip())
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A wheel, installed in `venv`, to be run from empty folders under `cwd`."""
+    """A wheel, installed in `venv`, to be run from empty folders outside the checkout."""
 
     job: Job
     wheel: Wheel
     venv: Venv
-    cwd: Path
     parent_roots: Sequence[str] = ()  # the packages of a parent that is installed too
 
-    def run(self, command: Command, **more: str) -> Completed:
-        """Run a command for which the wheel's packages come from the venv, whatever sys.path is."""
+    @property
+    def packages(self) -> list[str]:
+        """The top-level names under test."""
         roots = [*import_roots(self.wheel), *self.parent_roots]
-        tops = sorted({root.partition(".")[0] for root in roots})
-        guard = {
-            "PYTHONPATH": str(_INSIDE / "guard"),
-            "TORCHWHEEL_PACKAGES": " ".join(tops),
-            "TORCHWHEEL_SITE_PACKAGES": str(self.venv.site_packages),
-        }
-        # A library path that the build was given would stand in for what users lack.
-        told = {k: v for k, v in self.job.variables().items() if k != "LD_LIBRARY_PATH"}
-        env = self.venv.environ() | told | guard | more
-        return self.job.runner.run(command, env=env, cwd=Path(tempfile.mkdtemp(dir=self.cwd)))
+        return sorted({root.partition(".")[0] for root in roots})
+
+    def run(self, command: Command, **more: str) -> Completed:
+        env = guarded_environ(self.job, self.venv, self.packages) | more
+        with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
+            return self.job.runner.run(command, env=env, cwd=Path(elsewhere))
 
     def probe(
         self,
-        task: str,
-        arguments: Mapping[str, Iterable[object]],
-        script: Path | None = None,
-        python: Command = (),
-        **env: str,
+        start: Callable[[Job, Venv], Started],
+        modules: Sequence[str],
+        waiting: Ask | None = None,
     ) -> Probe:
-        """Several may run at once: it records nothing, and raises nothing about the wheel."""
-        folder = Path(tempfile.mkdtemp(dir=self.cwd))
-        request, answer = folder / "request", folder / "answer"
-        texts = {name: list(map(str, values)) for name, values in arguments.items()}
-        request.write_text(json.dumps(texts), encoding="utf-8")
-        command = [*(python or [self.venv.python]), _INSIDE / "probe.py", task, request, answer]
-        done = self.run([*command, script] if script else command, **env)
-        return Probe(task, done, json.loads(storage.read_stamp(answer) or "null"), bool(script))
+        """Ask the probe that is waiting, or else a new one. Several may run at once."""
+        libraries = own_libraries(self.wheel)
+        request: Request = {"packages": self.packages, "modules": modules, "libraries": libraries}
+        # One that waited through a long compile may have been killed for its memory.
+        if waiting and (probe := waiting(request)).was_asked:
+            return probe
+        with start(self.job, self.venv) as ask:
+            return ask(request)
 
     def judge_imports(self, root: str, seen: dict[str, Any]) -> bool:
         """A package imported before torch, then its submodules. False if it needs the driver."""

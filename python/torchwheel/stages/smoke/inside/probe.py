@@ -1,12 +1,14 @@
 """Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
 
-Usage: probe.py TASK REQUEST ANSWER [SCRIPT], where the first two files hold JSON. The script runs
-once the answer is written, which saves it the seconds that importing torch takes.
+Usage: probe.py TASK REQUEST ANSWER [SCRIPT], where the first two files hold JSON. The request is
+read when standard input ends, so a task that begins with `import torch` can start before the wheel
+exists. The script runs once the answer is written, which saves it an import of its own.
 """
 
 from __future__ import annotations
 
 import ctypes
+import gc
 import importlib
 import json
 import os
@@ -21,6 +23,8 @@ from pathlib import Path
 from typing import Any
 
 SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
+
+Request = dict[str, list[str]]
 
 
 def announce(step: str) -> None:
@@ -103,7 +107,19 @@ class LastResort:
         self.names.append(name)
 
 
-def imports(modules: list[str]) -> dict[str, Any]:
+def receive(path: Path) -> Request:
+    """Wait for the request. Until then the wheel may not have been there, nor its names known."""
+    sys.stdin.read()
+    request: Request = json.loads(path.read_text(encoding="utf-8"))
+    path.unlink()  # from here on, a crash is the wheel's
+    os.environ["TORCHWHEEL_PACKAGES"] = " ".join(request["packages"])
+    sys.modules["sitecustomize"].PACKAGES[:] = request["packages"]
+    importlib.invalidate_caches()
+    return request
+
+
+def imports(request: Path) -> dict[str, Any]:
+    modules = receive(request)["modules"]
     loads: list[dict[str, Any]] = []
     watch(ctypes.CDLL, "__init__", lambda _self, name, *_, **__: name, loads)
     for method in ("create_module", "exec_module"):
@@ -150,20 +166,23 @@ def has_gpu() -> bool:
     return os.waitpid(child, 0)[1] == 0
 
 
-def libraries(libraries: list[str]) -> dict[str, Any]:
+def libraries(request: Path) -> dict[str, Any]:
     announce("import torch")
     importlib.import_module("torch")
-    return {"loads": [load_in_child(library) for library in libraries], "gpu": has_gpu()}
+    loads = [load_in_child(library) for library in receive(request)["libraries"]]
+    return {"loads": loads, "gpu": has_gpu()}
 
 
-def everything(modules: list[str], libraries: list[str]) -> dict[str, Any]:
+def everything(request: Path) -> dict[str, Any]:
     """The short form of both other tasks, for a wheel that goes through those as well."""
-    attempts = []
-    for module in [*modules, "torch"]:
+    announce("import torch")
+    attempts = [attempt("torch", importlib.import_module)]
+    wanted = receive(request)
+    for module in [] if attempts[0]["error"] else wanted["modules"]:
         announce(f"import {module}")
         attempts.append(attempt(module, importlib.import_module))
     if not any(each["error"] for each in attempts):
-        attempts += [load_in_child(library) for library in libraries]
+        attempts += [load_in_child(library) for library in wanted["libraries"]]
     return {
         "attempts": attempts,
         "mapped": mapped_files(),
@@ -171,17 +190,17 @@ def everything(modules: list[str], libraries: list[str]) -> dict[str, Any]:
     }
 
 
-TASKS: dict[str, Callable[..., object]] = {
-    "imports": imports,
-    "libraries": libraries,
-    "everything": everything,
-}
+TASKS = {"imports": imports, "libraries": libraries, "everything": everything}
 
 
 def main() -> None:
     task, request, answer, *script = sys.argv[1:]
     del sys.argv[1:], sys.path[0]
-    result = TASKS[task](**json.loads(Path(request).read_text(encoding="utf-8")))
+    # Searching torch's objects for cycles, now and on exit, would take a third of the time.
+    gc.disable()
+    result = TASKS[task](Path(request))
+    gc.freeze()
+    gc.enable()
     Path(answer).write_text(json.dumps(result), encoding="utf-8")
     if script:
         announce("smoke script")
