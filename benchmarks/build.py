@@ -17,6 +17,7 @@ from torchwheel import storage
 from torchwheel.plan import load_plan
 
 BASELINES = Path(__file__).with_name("baselines")
+PIP_PACKAGES = ["build", "scikit-build-core", "cmake", "ninja", "auditwheel", "patchelf", "pytest"]
 COLD, CLONE, EDIT = "nothing compiled yet", "new clone, warm caches", "one source file edited"
 SAME, SAME_NOX = "nothing changed", "nothing changed, through nox"
 # The case, the baseline, and how many times faster than it the build is meant to be.
@@ -50,6 +51,8 @@ class Race:
         output = run([*TORCHWHEEL, "build", self.target, "--json"], self.clone("ours")).output
         install = json.loads(output[output.index("{\n") :])["builds"][0]["install"]
         self.torch_arguments = install.split()[3:]
+        pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels"]
+        run([*pip, *self.torch_arguments, *PIP_PACKAGES], self.folder)
         self.script("tuned", self.clone("tuned"))
         self.times.clear()
 
@@ -64,16 +67,20 @@ class Race:
         self.ours(COLD, self.clone("ours"))
 
         ours, tuned = self.clone("ours"), self.clone("tuned")
-        self.ours(CLONE, ours)
-        self.script("tuned", tuned, CLONE)
+        self.both(CLONE, ours, tuned, number)
         for clone in (ours, tuned):
             with (clone / "csrc/ops.cpp").open("a") as source:
                 source.write(f"int edited_in_round = {number};\n")
-        self.ours(EDIT, ours)
-        self.script("tuned", tuned, EDIT)
+        self.both(EDIT, ours, tuned, number)
         self.ours(SAME, ours)
         self.ours(SAME_NOX, ours, (*NOX, "--session", f"build-{self.target}"))
         self.script("tuned", tuned, SAME, SAME_NOX)
+
+    def both(self, case: str, ours: Path, tuned: Path, number: int) -> None:
+        """They take turns at going first, since a machine's speed drifts."""
+        runs = [lambda: self.ours(case, ours), lambda: self.script("tuned", tuned, case)]
+        for contender in reversed(runs) if number % 2 else runs:
+            contender()
 
     def ours(self, case: str, clone: Path, command: tuple[str, ...] = ()) -> None:
         for log in clone.glob(".torchwheel/logs/*"):
@@ -103,6 +110,8 @@ class Race:
             env["PATH"] = f"{self.folder}:{Path(sys.executable).parent}:{os.environ['PATH']}"
             env["CCACHE_DIR"] = self.folder / "tuned-ccache"
             env["PYTHONPYCACHEPREFIX"] = self.folder / "tuned-bytecode"
+        else:
+            env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": self.folder / "wheels"}
         seconds = run(
             [script, cell.project.pyproject.name, *self.torch_arguments], clone, env
         ).seconds
@@ -110,16 +119,19 @@ class Race:
             self.times[contender, case].append(seconds)
 
 
+def spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+
+
 def report(race: Race) -> bool:
     """Returns whether every goal is met."""
     rows, met = [], []
     for case, baseline, goal in GOALS:
-        ours, theirs = (statistics.median(race.times[who, case]) for who in ("ours", baseline))
-        met.append(theirs / ours >= goal)
+        ours, theirs = race.times["ours", case], race.times[baseline, case]
+        ratio = statistics.median(theirs) / statistics.median(ours)
+        met.append(ratio >= goal)
         verdict = f"{goal}, {'met' if met[-1] else 'missed'}"
-        rows.append(
-            [case, f"{ours:.2f} s", f"{baseline} {theirs:.1f} s", f"{theirs / ours:.2f}", verdict]
-        )
+        rows.append([case, spread(ours), f"{baseline}, {spread(theirs)}", f"{ratio:.2f}", verdict])
     print_table([race.target, "torchwheel", "baseline", "times faster", "goal"], rows)
     cases, stages = (COLD, CLONE, EDIT), dict.fromkeys(stage for stage, _ in race.stages)
     profile = [[s, *(f"{statistics.median(race.stages[s, c]):.1f}" for c in cases)] for s in stages]
@@ -130,7 +142,7 @@ def report(race: Race) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", nargs="?", default="cpu")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     # Beside the caches, so that uv can link instead of copying.
     storage.cache_folder().mkdir(parents=True, exist_ok=True)
