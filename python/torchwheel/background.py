@@ -10,7 +10,6 @@ from typing import TypeVar
 from torchwheel.job import Job
 
 _T = TypeVar("_T")
-_POLL_SECONDS = 0.05
 
 
 @contextlib.contextmanager
@@ -20,15 +19,9 @@ def meanwhile(job: Job, work: Callable[[Job], _T]) -> Iterator[Callable[[], _T]]
     Leaving the block stops what is left of it, so a failure is never held up by a download.
     """
     runner = replace(job.runner, cancelled=threading.Event(), prefix="[meanwhile] ")
-
-    def wait() -> _T:
-        while not futures.wait([future], _POLL_SECONDS).done:
-            job.stop_if_cancelled()
-        return future.result()
-
     with futures.ThreadPoolExecutor(1) as pool:
         future = pool.submit(work, replace(job, uv=replace(job.uv, runner=runner)))
         try:
-            yield wait
+            yield lambda: job.wait_for(future)
         finally:
             runner.cancelled.set()

@@ -1,11 +1,13 @@
 """What the stages are given to work on one cell, and what they report back."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from torchwheel.install.companions import Companions
 from torchwheel.install.source import Source
@@ -16,6 +18,9 @@ from torchwheel.parent import cell_of_parent, is_extension
 from torchwheel.plan import Cell
 from torchwheel.process import CancelledError, Runner
 from torchwheel.revision import Revision
+
+_T = TypeVar("_T")
+_POLL_SECONDS = 0.05
 
 
 class Progress(Protocol):
@@ -78,6 +83,24 @@ class Job:
         if self.runner.cancelled.is_set():
             raise CancelledError
 
+    def wait_for(self, future: futures.Future[_T]) -> _T:
+        while not futures.wait([future], _POLL_SECONDS).done:
+            self.stop_if_cancelled()
+        return future.result()
+
+    def ask_index(self, question: Callable[[], _T]) -> _T:
+        """An HTTP request cannot be stopped, so a job that is cancelled leaves it behind."""
+        future: futures.Future[_T] = futures.Future()
+
+        def answer() -> None:
+            try:
+                future.set_result(question())
+            except Exception as error:  # noqa: BLE001 - raised in the thread that waits
+                future.set_exception(error)
+
+        threading.Thread(target=answer, daemon=True).start()
+        return self.wait_for(future)
+
     def venv(self, name: str, source: Source) -> Venv:
         """`name` is `<the lock's group>-env`."""
         overrides = self.cell.target.overrides
@@ -109,7 +132,7 @@ class Job:
         limits = declared if source.torch == cell.torch else []
         settings = self.uv.settings
         companions = Companions(source, cell.python, settings, limits, target.overrides, self.note)
-        return companions.pinned(requirements)
+        return self.ask_index(lambda: companions.pinned(requirements))
 
     def variables(self) -> dict[str, str]:
         """What a project's build and tests are told about the cell."""

@@ -13,7 +13,7 @@ from torchwheel.job import Job
 from torchwheel.locks import lock_path, write_lock
 from torchwheel.project import is_torch
 from torchwheel.stages import environment, sources
-from torchwheel.stages.compile import ask_backend
+from torchwheel.stages.compile import ask_backend, must_ask_backend
 from torchwheel.tomlfile import read_toml
 
 
@@ -33,7 +33,7 @@ def lock_cell(job: Job, source: Source, checkout: Checkout) -> Path:
 def _requirements(job: Job, source: Source, checkout: Checkout) -> tuple[list[str], list[str]]:
     """What a project needs to build, and to run."""
     project, to_build = job.cell.project, environment.build_requirements(job, source)
-    if project.is_static:
+    if not must_ask_backend(job):
         return to_build, [*project.dependencies]
     # Its setup.py may import torch and look for nvcc, so it gets all that a build gets.
     with job.stage("ask the backend"):

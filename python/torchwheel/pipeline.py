@@ -34,8 +34,7 @@ def make_wheels(
         with job.stage("stage"):
             staged = wait_for_sources()
     parent = _build_parent(job, source, checkout, tools) if job.cell.parent else None
-    if not parent:  # whose check has made the smoke venv already
-        standby.start(job, source)
+    standby.start(job, source)
     with job.stage(f"compile with {tools}"):
         compiled = compile_wheel(job, staged, venv, tools, jobs())
     with audit.reading_torch(job, venv) as wait_for_torch:

@@ -45,6 +45,10 @@ class Project:
         return self.uses_scikit_build_core and not self.dynamic and not may_add
 
     @property
+    def declares_dependencies(self) -> bool:
+        return self.name is not None and "dependencies" not in self.dynamic
+
+    @property
     def declared_in(self) -> Path:
         return self.pyproject or self.folder / "setup.py"
 
@@ -72,6 +76,8 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
         return Project(folder)
     document = read_toml(pyproject)
     system, project, tool = (_table(document, key) for key in ("build-system", "project", "tool"))
+    for key in ("cmake", "ninja", "wheel"):
+        _table(document, "tool", "scikit-build", key)
     return Project(
         folder,
         pyproject,
@@ -85,8 +91,9 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
     )
 
 
-def _table(document: dict[str, Any], key: str) -> dict[str, Any]:
-    if isinstance(table := document.get(key, {}), dict):
+def _table(document: dict[str, Any], *path: str) -> dict[str, Any]:
+    outer, key = _table(document, *path[:-1]) if path[:-1] else document, ".".join(path)
+    if isinstance(table := outer.get(path[-1], {}), dict):
         return table
     raise ValueError(f"{key} must be a table: [{key}]")
 

@@ -33,17 +33,29 @@ def test_a_build_in_an_awkward_path_outside_git(tmp_path, stub_env):
     assert str(tmp_path) not in project.member("_C.so")  # the project asks for such an RPATH
 
 
-def test_a_limit_on_cmakes_version_decides_which_is_installed(cmake_project, index):
-    old_cmake = "raise SystemExit('the old CMake was taken')"
-    make_wheel(index.default, "cmake", "3.31.0", {"cmake/__init__.py": old_cmake})
-    in_the_pyproject = '[tool.scikit-build]\ncmake.version = "<4"\n\n[project]'
+@pytest.fixture
+def old_cmake(index):
+    """It fails any build that takes it."""
+    make_wheel(index.default, "cmake", "3.31.0", {"cmake/__init__.py": "raise SystemExit(9)"})
+    return "+ cmake==3.31.0"
 
-    cmake_project.refusal(SKBUILD_CMAKE_VERSION="<4")
-    assert "+ cmake==3.31.0" in cmake_project.logs()
 
-    shutil.rmtree(cmake_project.root / ".torchwheel")
-    cmake_project.replace("pyproject.toml", "[project]", in_the_pyproject).refusal()
-    assert "+ cmake==3.31.0" in cmake_project.logs()
+def test_a_limit_on_cmakes_version_holds_for_as_long_as_it_stands(cmake_project, old_cmake):
+    project, limit = cmake_project, '[tool.scikit-build]\ncmake.version = "<4"\n\n'
+
+    project.replace("pyproject.toml", "[project]", f"{limit}[project]").refusal()
+    assert old_cmake in project.logs()
+
+    project.replace("pyproject.toml", limit, "").run("build")
+
+    project.refusal(SKBUILD_CMAKE_VERSION="<4")
+    assert old_cmake in project.logs()
+
+
+def test_a_lock_follows_a_limit_in_the_configuration(cmake_project, old_cmake):
+    cmake_project.configure('config-settings = { "cmake.version" = "<4" }').run("lock", status=1)
+
+    assert old_cmake in cmake_project.logs()
 
 
 def test_only_what_changed_is_compiled(cmake_project):

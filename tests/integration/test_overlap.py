@@ -1,12 +1,14 @@
 """The smoke test gets ready during the compile, and must judge as if it had not."""
 
+import signal
 import socket
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
-from support.projects import INIT
+from support.projects import INIT, finish
 from support.stubs import make_wheel
 
 # Holds the compile until the probes are up, as a real compile would by taking longer.
@@ -111,6 +113,44 @@ def test_a_requirement_that_only_the_backend_knows_is_installed(project, index):
     assert "smoke script" in project.write({"smoke.py": "import late"}).run("build").stdout
 
 
+def test_a_venv_is_not_stripped_of_what_only_the_backend_declares(project, index):
+    make_wheel(index.default, "late", "1.0")
+    project.replace(
+        "pyproject.toml", 'dependencies = ["torch>=2.7.1"]', 'dynamic = ["dependencies"]'
+    )
+    project.replace("backend.py", 'project["dependencies"]', '["late"]').run("build")
+
+    project.run("build", "--force")
+
+    assert "late==" not in project.logs()
+
+
+@pytest.mark.parametrize("end", ["failure", "interruption"])
+def test_nothing_waits_for_a_silent_index(project, index, end):
+    asked, over, answer = threading.Event(), threading.Event(), index.answer
+
+    def silent_on_the_floor(path, authorization):
+        if path == "/whl/cpu/torch/" and "=== audit:" in project.logs():
+            asked.set()
+            over.wait()
+        return answer(path, authorization)
+
+    index.answer = silent_on_the_floor
+    script = (
+        "import time\ntime.sleep(1)\n1 / 0" if end == "failure" else "import time\ntime.sleep(99)"
+    )
+    project.configure('stable-abi = "2.10"\nsmoke = "smoke.py"')
+    build = project.write({"src/demo/_C.c": "", "smoke.py": script}).start("build")
+    try:
+        assert asked.wait(120)
+        if end == "interruption":
+            build.send_signal(signal.SIGINT)
+        build.wait(20)  # the request would time out after 30
+    finally:
+        over.set()
+    finish(build, 1 if end == "failure" else 130)
+
+
 def test_the_tests_get_the_newest_release_of_what_they_require(project, index):
     """They are installed from uv's cache if it can serve, and it may hold an older list."""
     project.configure('test-requires = ["helper"]\ntest-command = "python -c pass"')
@@ -120,3 +160,6 @@ def test_the_tests_get_the_newest_release_of_what_they_require(project, index):
         project.run("build", "--force")
 
         assert f"+ helper=={version}" in project.logs()
+
+    index.broken["/simple/helper"] = 503
+    assert "could not be installed" in project.refusal("--force")

@@ -145,6 +145,15 @@ def test_a_namespace_that_is_registered_twice_fails(project):
     assert "registered twice" in text
 
 
+def test_a_crash_on_exit_fails(project):
+    handle = "import os\nclass Handle:\n def __del__(self, abort=os.abort): abort()\n"
+    kept = "class Registry:\n handle = Handle()\n"
+
+    text = project.write({"src/demo/__init__.py": INIT + handle + kept}).refusal()
+
+    assert "the process ends during `import demo`" in text
+
+
 def test_a_failing_smoke_script_or_test_command_keeps_the_wheel_out(project):
     project.write({"smoke.py": "assert 1 + 1 == 3, 'bad sum'"}).configure('smoke = "smoke.py"')
     assert "AssertionError: bad sum" in project.refusal()

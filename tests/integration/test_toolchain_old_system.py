@@ -58,6 +58,13 @@ def test_the_same_source_passes_when_managed_and_fails_from_the_hosts_gcc(quick,
     assert "GLIBC_2.34" in caught.value.evidence
 
 
+def test_the_package_is_imported_before_torch_there_too(quick):
+    first = "import sys\nassert 'torch' not in sys.modules\n"
+    quick.write({"src/demo/__init__.py": first + QUICK["src/demo/__init__.py"], "smoke.py": ""})
+
+    assert "glibc 2.28" in quick.run("build", "--json").json["builds"][0]["checked"]
+
+
 def test_the_script_runs_on_the_old_libraries_and_can_fail_there(quick):
     script = """\
 import ctypes, os

@@ -4,6 +4,7 @@ import pytest
 
 from torchwheel import cli
 from torchwheel.errors import UsageError
+from torchwheel.report import errors
 
 MATRIX = """\
 torch = "2.13.0"
@@ -42,6 +43,15 @@ def test_each_target_takes_its_own_pyproject_and_its_plain_name(plan_of):
         "ops",
         "ops-cu128",
     }
+
+
+def test_a_backend_setting_that_is_no_table_is_named(plan_of):
+    files = {"pyproject.toml": pyproject() + "[tool.scikit-build]\ncmake = true\n"}
+
+    with pytest.raises(UsageError) as caught:
+        plan_of(MATRIX, files)
+
+    assert "tool.scikit-build.cmake must be a table" in errors.describe(caught.value)
 
 
 def test_targets_and_ids_select_cells(plan_of):

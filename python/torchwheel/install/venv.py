@@ -89,10 +89,19 @@ class Venv:
         if state := self._state().plus(requirements):
             self._install(state, cache_first=looked_up)
 
-    def look_up(self, requirements: Sequence[str]) -> None:
-        """Bring uv's cache up to date on what `add` will ask the index. It installs nothing."""
-        if state := self._state().plus(requirements):
-            self._pip_install(state, "--dry-run", "--quiet")
+    def look_up(self, requirements: Sequence[str]) -> bool:
+        """Ask the index what `add` would, and install nothing. Returns whether it answered."""
+        state = self._state().plus(requirements)
+        return state is not None and self._pip_install(state, "--dry-run", "--quiet").ok
+
+    def replace_additions(self, requirements: Sequence[str]) -> None:
+        """What an earlier addition held back, such as `cmake<4`, may move again."""
+        state = self._state()
+        added = [text for text in requirements if text not in state.base]
+        if added != state.added:
+            freed = {Requirement(text).name for text in state.added if text not in added}
+            upgrades = (f"--upgrade-package={name}" for name in sorted(freed))
+            self._install(replace(state, added=added), "--exact", *upgrades)
 
     def add_wheel(self, wheel: Path) -> None:
         """Install a local wheel without its requirements. `sync` takes it out again."""

@@ -46,6 +46,12 @@ def make_sdist(job: Job, staged: Path, venv: Venv, toolchain: Toolchain) -> Path
         return Path(builder.build("sdist", storage.emptied(job.folder / "compiled")))
 
 
+def must_ask_backend(job: Job) -> bool:
+    """Whether it may know of a requirement that the pyproject does not list."""
+    names = [*job.cell.target.config_settings, *environ.inherited(), *job.variables()]
+    return not job.cell.project.is_static or any(map(_ADDS.search, names))
+
+
 def ask_backend(
     job: Job, staged: Path, venv: Venv, toolchain: Toolchain
 ) -> tuple[list[str], list[str]]:
@@ -83,9 +89,8 @@ def _backend(  # noqa: PLR0913
     with _kept(build_folder, made_from), _translated_errors():
         _forget_options_if_edited(build_folder, staged)
         builder = ProjectBuilder(staged, str(venv.python), run_hook)
-        may_add = not job.cell.project.is_static or any(map(_ADDS.search, [*settings, *env]))
-        wanted = builder.get_requires_for_build("wheel", settings) if may_add else ()
-        venv.add(added := sorted(text for text in wanted if not is_torch(text)))
+        wanted = builder.get_requires_for_build("wheel", settings) if must_ask_backend(job) else ()
+        venv.replace_additions(added := sorted(text for text in wanted if not is_torch(text)))
         yield builder, settings, added
 
 

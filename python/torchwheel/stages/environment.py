@@ -15,7 +15,7 @@ from torchwheel.wheels import Wheel
 
 
 def locate_torch(job: Job) -> Source:
-    source = find_torch(job.cell.torch, job.cell.python, job.uv)
+    source = job.ask_index(lambda: find_torch(job.cell.torch, job.cell.python, job.uv))
     detour = f" ({source.detour})" if source.detour else ""
     job.say(f"torch {source.torch} comes from {source}{detour}")
     return source
@@ -31,7 +31,7 @@ def locate_floor(job: Job, floor: TorchBuild, own: Source) -> Source | None:
         uv = replace(uv, settings=replace(uv.settings, torch_index=None))
     try:
         try:
-            return find_torch(floor, job.cell.python, uv)
+            return job.ask_index(lambda: find_torch(floor, job.cell.python, uv))
         except UnavailableError as error:
             other = default_build(floor, job.cell.python, uv) if floor.variant.cuda else None
             job.checks.worth_retrying |= not (other or error.certain)

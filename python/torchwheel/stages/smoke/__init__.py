@@ -1,6 +1,5 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
-import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -31,12 +30,13 @@ def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source, standby: Stand
     if not waiting:
         _install_requirements(job, wheels, venv)
     trial = _install(job, wheels, venv)
-    with meanwhile(job, lambda aside: _look_up_test_requires(aside, venv)) as test_requires:
+    with meanwhile(job, lambda aside: _look_up_test_requires(aside, venv)) as wait_for_index:
         is_managed = target.toolchain == "managed"
         imported, has_gpu = _exercise(trial, waiting or Waiting(), on_old_system=is_managed)
         if target.test_command and imported:
             with job.stage("test"):
-                venv.add(test_requires(), looked_up=True)
+                requirements, looked_up = wait_for_index()
+                venv.add(requirements, looked_up=looked_up)
                 _run_tests(trial)
         elif target.test_command:
             job.checks.skipped.append("test-command (the package needs the GPU driver)")
@@ -74,10 +74,10 @@ def _exercise(trial: Trial, waiting: Waiting, *, on_old_system: bool) -> tuple[b
     """
     job, wheel, script = trial.job, trial.wheel, trial.job.cell.target.smoke
     with ThreadPoolExecutor() as pool:
-        imports = {
-            root: pool.submit(trial.probe, start_imports, _to_import(job, wheel, root), ask)
-            for root, ask in itertools.zip_longest(import_roots(wheel), [waiting.imports])
-        }
+        imports, spare = {}, waiting.imports
+        for root in import_roots(wheel):
+            modules = _to_import(job, wheel, root)
+            imports[root], spare = pool.submit(trial.probe, start_imports, modules, spare), None
         loads = pool.submit(trial.probe, start_libraries, [], waiting.libraries)
         old = pool.submit(old_system.probe, trial, waiting.old_system) if on_old_system else None
 
@@ -115,13 +115,12 @@ def _import_parent(trial: Trial, root: str, *, importable: bool) -> None:
         raise diagnose(f"`import {root}` fails", done)
 
 
-def _look_up_test_requires(job: Job, venv: Venv) -> list[str]:
+def _look_up_test_requires(job: Job, venv: Venv) -> tuple[list[str], bool]:
     """They are not installed yet, since they could stand in for what the wheel fails to require."""
     target = job.cell.target
     declared = [text for text in target.test_requires if target.test_command and not is_torch(text)]
     requirements = job.pin_companions(declared, venv.source)
-    replace(venv, uv=job.uv).look_up(requirements)
-    return requirements
+    return requirements, replace(venv, uv=job.uv).look_up(requirements)
 
 
 def _run_tests(trial: Trial) -> None:

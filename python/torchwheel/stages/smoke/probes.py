@@ -27,7 +27,7 @@ class Probe:
     done: Completed
     written: dict[str, Any] | None
     ran_script: bool
-    was_asked: bool  # it lived to read its request
+    was_asked: bool  # it lived to read its request, which it then deletes
 
     @property
     def answer(self) -> dict[str, Any]:
@@ -45,6 +45,11 @@ class Probe:
 
 Ask = Callable[[Request], Probe]
 Started = contextlib.AbstractContextManager[Ask]
+
+
+def elsewhere() -> tempfile.TemporaryDirectory[str]:
+    """A folder outside the checkout. A script may leave behind a process that writes there."""
+    return tempfile.TemporaryDirectory(prefix="torchwheel-", ignore_cleanup_errors=True)
 
 
 def guarded_environ(job: Job, venv: Venv, packages: Iterable[str] = ()) -> dict[str, str]:
@@ -65,7 +70,7 @@ def start_probe(
 ) -> Iterator[Ask]:
     """Yields a function that gives the probe its request. It raises nothing about the wheel."""
     script = job.cell.target.smoke if task != "imports" else None
-    with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
+    with elsewhere() as folder:
         request, answer, cwd = (Path(folder, name) for name in ("request", "answer", "cwd"))
         cwd.mkdir()
         arguments: Command = [task, request, answer, *([script] if script else [])]

@@ -21,7 +21,7 @@ from torchwheel.wheels import Wheel
 
 @dataclass(frozen=True)
 class Waiting:
-    """The probes that wait for a wheel. All but the first have imported torch."""
+    """The probes that wait for a wheel. The one for its libraries has imported torch."""
 
     imports: Ask | None = None
     libraries: Ask | None = None
@@ -36,16 +36,13 @@ class Standby:
 
     def __init__(self) -> None:
         self._work, self._probes = contextlib.ExitStack(), contextlib.ExitStack()
-        self._expected: set[Requirement] = set()
         self._wait: Callable[[], Waiting] | None = None
 
     def start(self, job: Job, source: Source) -> None:
-        declared = with_torch(job.cell.project.dependencies, job.cell.torch_requirement)
-        self._expected = _applicable(job, declared)
-
         def prepare(aside: Job) -> Waiting:
             venv = python.venv(aside, "smoke-env", source)
-            venv.sync(aside.runtime_requirements(declared, source))
+            venv.sync(aside.runtime_requirements(_foretold(job), source))
+            # The probes outlive this work, so they belong to `job`, and stop when that does.
             keep = self._probes.enter_context
             waiting = Waiting(keep(start_imports(job, venv)), keep(start_libraries(job, venv)))
             if job.cell.target.toolchain != "managed":
@@ -53,23 +50,34 @@ class Standby:
             old_system.install(aside)
             return replace(waiting, old_system=keep(old_system.start(job, venv)))
 
-        self._wait = self._work.enter_context(meanwhile(job, prepare))
+        # With a parent, the venv has been made already, to see that the two agree.
+        if job.cell.project.declares_dependencies and not job.cell.parent:
+            self._wait = self._work.enter_context(meanwhile(job, prepare))
 
     def take(self, job: Job, wheels: Sequence[Wheel]) -> Waiting | None:
-        """The probes, once, if their venv lacks nothing but these wheels."""
-        wait, self._wait = self._wait, None
-        declared = [text for wheel in wheels for text in wheel.requires]
-        with contextlib.suppress(BuildError):
-            waiting = wait() if wait else None
-            as_expected = _applicable(job, declared) == self._expected
-            if waiting and as_expected and not any(map(_acts_at_startup, wheels)):
-                return waiting
+        """The probes, if their venv lacks nothing but these wheels. They serve only once."""
+        try:
+            waiting = self._wait() if self._wait else None
+        except BuildError:
+            waiting = None
+        self._wait = None
+        if waiting and all(_is_as_foretold(job, wheel) for wheel in wheels):
+            return waiting
         self.close()
         return None
 
     def close(self) -> None:
         self._work.close()
         self._probes.close()
+
+
+def _foretold(job: Job) -> list[str]:
+    return with_torch(job.cell.project.dependencies, job.cell.torch_requirement)
+
+
+def _is_as_foretold(job: Job, wheel: Wheel) -> bool:
+    is_same = _applicable(job, wheel.requires) == _applicable(job, _foretold(job))
+    return is_same and not _acts_at_startup(wheel)
 
 
 def _applicable(job: Job, requirements: Iterable[str]) -> set[Requirement]:

@@ -1,6 +1,5 @@
 """Ask the probes about a wheel that is installed, and judge what they saw."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from torchwheel.stages.smoke.layout import (
     needs_an_extra,
     own_libraries,
 )
-from torchwheel.stages.smoke.probes import Ask, Probe, Request, Started, guarded_environ
+from torchwheel.stages.smoke.probes import Ask, Probe, Request, Started, elsewhere, guarded_environ
 from torchwheel.wheels import Wheel
 
 
@@ -39,8 +38,8 @@ class Trial:
 
     def run(self, command: Command, **more: str) -> Completed:
         env = guarded_environ(self.job, self.venv, self.packages) | more
-        with tempfile.TemporaryDirectory(prefix="torchwheel-") as elsewhere:
-            return self.job.runner.run(command, env=env, cwd=Path(elsewhere))
+        with elsewhere() as folder:
+            return self.job.runner.run(command, env=env, cwd=Path(folder))
 
     def probe(
         self,

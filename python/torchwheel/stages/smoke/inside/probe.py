@@ -1,7 +1,7 @@
 """Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
 
 Usage: probe.py TASK REQUEST ANSWER [SCRIPT], where the first two files hold JSON. The request is
-read when standard input ends, so a task that begins with `import torch` can start before the wheel
+read when standard input ends, so a probe can start, and even import torch, before the wheel
 exists. The script runs once the answer is written, which saves it an import of its own.
 """
 
@@ -111,7 +111,7 @@ def receive(path: Path) -> Request:
     """Wait for the request. Until then the wheel may not have been there, nor its names known."""
     sys.stdin.read()
     request: Request = json.loads(path.read_text(encoding="utf-8"))
-    path.unlink()  # from here on, a crash is the wheel's
+    path.unlink()  # tells the tool that a crash from here on is the wheel's
     os.environ["TORCHWHEEL_PACKAGES"] = " ".join(request["packages"])
     sys.modules["sitecustomize"].PACKAGES[:] = request["packages"]
     importlib.invalidate_caches()
@@ -169,16 +169,15 @@ def has_gpu() -> bool:
 def libraries(request: Path) -> dict[str, Any]:
     announce("import torch")
     importlib.import_module("torch")
+    gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
     loads = [load_in_child(library) for library in receive(request)["libraries"]]
     return {"loads": loads, "gpu": has_gpu()}
 
 
 def everything(request: Path) -> dict[str, Any]:
     """The short form of both other tasks, for a wheel that goes through those as well."""
-    announce("import torch")
-    attempts = [attempt("torch", importlib.import_module)]
-    wanted = receive(request)
-    for module in [] if attempts[0]["error"] else wanted["modules"]:
+    wanted, attempts = receive(request), []
+    for module in [*wanted["modules"], "torch"]:
         announce(f"import {module}")
         attempts.append(attempt(module, importlib.import_module))
     if not any(each["error"] for each in attempts):
@@ -196,14 +195,12 @@ TASKS = {"imports": imports, "libraries": libraries, "everything": everything}
 def main() -> None:
     task, request, answer, *script = sys.argv[1:]
     del sys.argv[1:], sys.path[0]
-    # Searching torch's objects for cycles, now and on exit, would take a third of the time.
-    gc.disable()
+    gc.disable()  # it takes a sixth of `import torch`. On exit, Python collects regardless.
     result = TASKS[task](Path(request))
-    gc.freeze()
-    gc.enable()
     Path(answer).write_text(json.dumps(result), encoding="utf-8")
     if script:
         announce("smoke script")
+        gc.enable()
         sys.path.insert(0, str(Path(script[0]).resolve().parent))
         runpy.run_path(script[0], run_name="__main__")
 
