@@ -51,6 +51,10 @@ class Race:
         output = run([*TORCHWHEEL, "build", self.target, "--json"], self.clone("ours")).output
         install = json.loads(output[output.index("{\n") :])["builds"][0]["install"]
         self.torch_arguments = install.split()[3:]
+        # The scripts get the ccache and the nvcc that torchwheel has installed, at no cost in time.
+        (tools,) = self.folder.glob("ours/clone/.torchwheel/work/*/toolchain")
+        for tool in (tools / "gcc/bin/ccache", tools / "cuda"):
+            (self.folder / tool.name).symlink_to(tool.resolve())
         pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels"]
         run([*pip, *self.torch_arguments, *PIP_PACKAGES], self.folder)
         self.script("tuned", self.clone("tuned"))
@@ -100,13 +104,9 @@ class Race:
         script = BASELINES / ("tuned.sh" if contender == "tuned" else "pip_recipe.sh")
         env: dict[str, str | Path] = {"PYTHON": os.path.realpath(sys.executable)}
         env["TORCHWHEEL_TARGET"] = self.target
-        # They get the ccache and the nvcc that torchwheel has installed, at no cost in time.
-        (tools,) = self.folder.glob("ours/clone/.torchwheel/work/*/toolchain")
         if cell.target.archs:
-            env["CUDA_HOME"] = (tools / "cuda").resolve()
+            env["CUDA_HOME"] = (self.folder / "cuda").resolve()
         if contender == "tuned":
-            storage.remove(ccache := self.folder / "ccache")
-            ccache.symlink_to((tools / "gcc/bin/ccache").resolve())
             env["PATH"] = f"{self.folder}:{Path(sys.executable).parent}:{os.environ['PATH']}"
             env["CCACHE_DIR"] = self.folder / "tuned-ccache"
             env["PYTHONPYCACHEPREFIX"] = self.folder / "tuned-bytecode"
