@@ -4,15 +4,21 @@ A venv has a PYTHONPYCACHEPREFIX of its own, which starts empty in every run, so
 code is always read afresh. Only for packages from an index does it hold links into the cache.
 """
 
+import contextlib
+import os
 import re
 from pathlib import Path
 
 from torchwheel import storage
 
+_NOT_THE_LIBRARY = {"site-packages", "dist-packages", "test", "idlelib"}
+
 
 def share_bytecode(prefix: Path, python: Path, site_packages: Path) -> None:
     interpreter = python.resolve()
-    _link(prefix, interpreter.parents[1] / "lib" / site_packages.parent.name, interpreter)
+    library = interpreter.parents[1] / "lib" / site_packages.parent.name
+    if not any((shared := _link(prefix, library, interpreter)).iterdir()):
+        _seed(shared, library)
     for dist_info in site_packages.glob("*.dist-info"):
         if (dist_info / "direct_url.json").exists():
             continue
@@ -24,10 +30,24 @@ def share_bytecode(prefix: Path, python: Path, site_packages: Path) -> None:
             _link(prefix, site_packages / package, files)
 
 
-def _link(prefix: Path, folder: Path, identity: object) -> None:
+def _seed(shared: Path, library: Path) -> None:
+    """Under a prefix, Python ignores the bytecode that its standard library came with."""
+    for folder, inner, files in os.walk(library):
+        inner[:] = set(inner) - _NOT_THE_LIBRARY
+        if (cache := Path(folder)).name != "__pycache__":
+            continue
+        target = shared / cache.parent.relative_to(library)
+        target.mkdir(parents=True, exist_ok=True)
+        for name in (name for name in files if ".opt-" not in name):
+            with contextlib.suppress(FileExistsError):  # another build is at it too
+                (target / name).symlink_to(cache / name)
+
+
+def _link(prefix: Path, folder: Path, identity: object) -> Path:
     shared = storage.cache_folder() / "bytecode" / f"{folder.name}-{storage.digest(identity)}"
     shared.mkdir(parents=True, exist_ok=True)
     link = prefix / folder.relative_to("/")
     link.parent.mkdir(parents=True, exist_ok=True)
     storage.remove(link)
     link.symlink_to(shared)
+    return shared
