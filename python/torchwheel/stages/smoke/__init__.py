@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
-from torchwheel import storage
 from torchwheel.background import meanwhile
 from torchwheel.diagnosis import diagnose
-from torchwheel.errors import BuildError
 from torchwheel.install.source import Source
 from torchwheel.install.venv import Venv
 from torchwheel.job import Job
-from torchwheel.project import is_torch
-from torchwheel.stages.smoke import old_system
+from torchwheel.stages.smoke import old_system, suite
 from torchwheel.stages.smoke.layout import import_roots, submodules
 from torchwheel.stages.smoke.probes import start_imports, start_libraries
 from torchwheel.stages.smoke.standby import Standby, Waiting
@@ -30,14 +26,14 @@ def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source, standby: Stand
     if not waiting:
         _install_requirements(job, wheels, venv)
     trial = _install(job, wheels, venv)
-    with meanwhile(job, lambda aside: _look_up_test_requires(aside, venv)) as wait_for_index:
+    with meanwhile(job, lambda aside: suite.look_up_requirements(aside, venv)) as wait_for_index:
         is_managed = target.toolchain == "managed"
         imported, has_gpu = _exercise(trial, waiting or Waiting(), on_old_system=is_managed)
         if target.test_command and imported:
             with job.stage("test"):
                 requirements, looked_up = wait_for_index()
                 venv.add(requirements, looked_up=looked_up)
-                _run_tests(trial)
+                suite.run(trial)
         elif target.test_command:
             job.checks.skipped.append("test-command (the package needs the GPU driver)")
     if target.variant.cuda and not has_gpu:
@@ -113,28 +109,3 @@ def _import_parent(trial: Trial, root: str, *, importable: bool) -> None:
         trial.job.checks.passed.append(f"import {root}")
     else:
         raise diagnose(f"`import {root}` fails", done)
-
-
-def _look_up_test_requires(job: Job, venv: Venv) -> tuple[list[str], bool]:
-    """They are not installed yet, since they could stand in for what the wheel fails to require."""
-    target = job.cell.target
-    declared = [text for text in target.test_requires if target.test_command and not is_torch(text)]
-    requirements = job.pin_companions(declared, venv.source)
-    return requirements, replace(venv, uv=job.uv).look_up(requirements)
-
-
-def _run_tests(trial: Trial) -> None:
-    job = trial.job
-    command = [word.replace("{project}", str(job.root)) for word in job.cell.target.test_command]
-    storage.remove(roll_call := job.folder / "pythons")
-    done = trial.run(command, TORCHWHEEL_ROLL_CALL=str(roll_call))
-    pythons = (storage.read_stamp(roll_call) or "").splitlines()
-    if pythons and not any(map(trial.venv.path.samefile, pythons)):
-        raise BuildError(
-            f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
-            fix=f"add the package that provides {command[0]} to `test-requires`",
-        )
-    if not done.ok:
-        fix = "see the log; it runs outside the checkout, so start its paths with {project}"
-        raise diagnose("test-command failed", done, fix=fix)
-    job.checks.passed.append("test-command")
