@@ -99,7 +99,9 @@ def test_a_second_and_third_python_compile_nothing(tmp_path, real_env):
     pythons = ["3.11", "3.12", "3.13"]
     configured(project, "cu130", "2.13.0", f'python = {pythons}\nsmoke = "smoke.py"')
 
-    assert cache_results(project, SOURCES) == ["miss"] * 2 + ["hit"] * 4
+    results = cache_results(project, (*SOURCES, "CMakeCUDACompilerABI.cu"))
+
+    assert results[1:] == ["miss"] * 2 + ["hit"] * 6  # the first is CMake's own trial
     assert [name.split("-")[2] for name in project.dist()] == ["cp311", "cp312", "cp313"]
 
 

@@ -31,6 +31,8 @@ def through_links(command: list[str], work: str) -> list[str]:
 def seeded(command: list[str], work: str) -> list[str]:
     """Give nvcc a seed for the names that it makes up, which no two files may share."""
     output = os.fsencode(os.path.relpath(value_of("-o", command) or work, work))
+    if b"/cmTC_" in output:  # CMake names its trials at random, so none would ever be a cache hit
+        output = output.rpartition(b"/")[2]
     seed = f"{SEED}=0x{int.from_bytes(output) % PRIME:x}"
     return [seed if word == SEED else word for word in command]
 
