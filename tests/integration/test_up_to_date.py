@@ -49,6 +49,7 @@ def test_each_input_forces_a_rebuild(project, index, tmp_path):
         "a pretended version": lambda: env.update(SETUPTOOLS_SCM_PRETEND_VERSION="2"),
         "a commit": project.commit,
         "a tag": lambda: project.git("tag", "v1"),
+        "the configuration": lambda: project.waive("executable-stack"),
         "the smoke script": lambda: project.write({"ignored/smoke.py": "pass"}),
         "the tests": lambda: project.write({"ignored/test.sh": ":"}),
         "compiler flags": lambda: env.update(CFLAGS="-O1"),
