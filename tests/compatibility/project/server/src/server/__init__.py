@@ -1,0 +1,3 @@
+import demo
+
+answer = demo.library.answer()

@@ -1,0 +1,3 @@
+import server
+
+assert server.answer == 42

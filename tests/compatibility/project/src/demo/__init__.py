@@ -1,0 +1,3 @@
+import ctypes
+
+library = ctypes.CDLL(__path__[0] + "/_C.so")
