@@ -33,8 +33,8 @@ class Cost(NamedTuple):
 def download(name: str) -> Path:
     from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
-    from torchwheel import storage
-    from torchwheel.install.settings import IndexSettings
+    from torchwheel.indexes.settings import IndexSettings
+    from torchwheel.system import storage
 
     def fill(folder: Path) -> None:
         with PyPISimple(IndexSettings.from_environment().mirror or PYPI_SIMPLE_ENDPOINT) as index:

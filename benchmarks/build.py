@@ -13,8 +13,8 @@ from pathlib import Path
 
 from measure import NOX, REPOSITORY, TORCHWHEEL, print_table, run
 
-from torchwheel import storage
-from torchwheel.plan import load_plan
+from torchwheel.plan.cells import load_plan
+from torchwheel.system import storage
 
 BASELINES = Path(__file__).with_name("baselines")
 PIP_PACKAGES = ["build", "scikit-build-core", "cmake", "ninja", "auditwheel", "patchelf", "pytest"]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from measure import NOX, REPOSITORY, TORCHWHEEL, print_table, run
 
-from torchwheel import storage
-from torchwheel.plan import load_plan
+from torchwheel.plan.cells import load_plan
+from torchwheel.system import storage
 
 
 def median(what: str, command: Sequence[str], cwd: Path, times: int = 7) -> list[str]:

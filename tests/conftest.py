@@ -11,9 +11,9 @@ import pytest
 from support.index import Index
 from support.projects import CMAKE, QUICK, REPOSITORY, Project
 from support.stubs import stub_toolkit, stub_torch
-from torchwheel import storage
-from torchwheel.checkout import Checkout
-from torchwheel.install.settings import DEFAULT_TORCH_INDEX, IndexSettings
+from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX, IndexSettings
+from torchwheel.system import storage
+from torchwheel.system.git import Checkout
 
 BUILD_TOOLS = [
     "cmake",

@@ -15,7 +15,7 @@ def interpreter(session: nox.Session) -> tuple[str, dict[str, str | None]]:
     if _PACKAGES.name != "python" or not _PYPROJECT.is_file():
         return sys.executable, {}
 
-    from torchwheel import storage
+    from torchwheel.system import storage
 
     dependencies = tomllib.loads(_PYPROJECT.read_text(encoding="utf-8"))["project"]["dependencies"]
     identity = storage.digest(dependencies, Path(sys.executable).resolve())

@@ -10,9 +10,9 @@ from pathlib import Path
 import nox
 
 from torchwheel import bootstrap
+from torchwheel.cli.report import errors
 from torchwheel.errors import TorchwheelError
-from torchwheel.plan import Plan, load_plan
-from torchwheel.report import errors
+from torchwheel.plan.cells import Plan, load_plan
 
 __all__ = ["register_sessions"]
 

@@ -11,8 +11,8 @@ from support.delivered import deliver
 from support.projects import REPOSITORY
 from support.releases import LOGIN, pypiserver
 from support.stubs import make_wheel
-from torchwheel.install.settings import DEFAULT_TORCH_INDEX
-from torchwheel.records import Record
+from torchwheel.build.records import Record
+from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
 
 TAG = f"cp3{sys.version_info.minor}"
 # Measurements, hashes, prose and this machine's own: only their types are promised.

@@ -84,13 +84,13 @@ def test_a_suffix_moves_neither_the_package_nor_what_cmake_installs(cmake_projec
 
 
 def test_a_plain_package_beside_the_extension_may_need_an_extra(project):
-    project.write({"src/cli/__init__.py": "import typer"})
+    project.write({"src/cli.py": "import typer"})
     (build,) = project.run("build", "--json").json["builds"]
     assert build["not_checked"][0] == "import cli (it needs typer)"
 
-    project.write({"src/cli/__init__.py": "import demo.gone"})
+    project.write({"src/cli.py": "import demo.gone"})
     assert "`import cli` fails" in project.refusal()
-    project.write({"src/cli/__init__.py": "", "src/demo/__init__.py": "import typer"})
+    project.write({"src/cli.py": "", "src/demo/__init__.py": "import typer"})
     assert "`import demo` fails" in project.refusal()
 
 

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from support.delivered import deliver, offers_in, serving
 from support.stubs import make_wheel, stub_torch
-from torchwheel.install.settings import DEFAULT_TORCH_INDEX
+from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
 
 PYTHON = object()  # stands for the venv's
 

@@ -6,9 +6,9 @@ import pytest
 from uv import find_uv_bin
 
 from support.stubs import stub_torch
-from torchwheel.config.values import RUNNING_PYTHON
 from torchwheel.install.pythons import find_python
-from torchwheel.process import query
+from torchwheel.plan.config.values import RUNNING_PYTHON
+from torchwheel.system.process import query
 
 NOXFILE = "from torchwheel.nox import register_sessions\nregister_sessions()\n"
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import Project
 from support.releases import LOGIN, PASSWORD, made_up, pass_release, pypiserver
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.release.remote import Index
 
 

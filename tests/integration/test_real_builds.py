@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from support.classic import CLASSIC
 from support.projects import REPOSITORY, Project, execute
-from torchwheel import storage
+from torchwheel.system import storage
 
 pytestmark = pytest.mark.real_torch
 

@@ -10,7 +10,7 @@ from uv import find_uv_bin
 from support.projects import Project
 from support.releases import LOGIN, pypiserver
 from support.stubs import stub_torch
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.release.remote import Index
 
 NOXFILE = "from torchwheel.nox import register_sessions\nregister_sessions()\n"

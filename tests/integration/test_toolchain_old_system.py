@@ -10,18 +10,18 @@ from packaging.version import Version
 from support.managed import NOBODY_LISTENS, managed_project
 from support.projects import QUICK
 from support.stubs import make_wheel, shared_library
-from torchwheel import storage
+from torchwheel.build.job import Checks, Job
+from torchwheel.build.stages.smoke import Standby, smoke_test
+from torchwheel.cli.report.progress import show_progress
 from torchwheel.errors import BuildError
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.source import find_torch
 from torchwheel.install.uv import Uv
-from torchwheel.job import Checks, Job
-from torchwheel.plan import load_plan
-from torchwheel.process import Runner
-from torchwheel.report.progress import show_progress
-from torchwheel.stages.smoke import Standby, smoke_test
+from torchwheel.plan.cells import load_plan
+from torchwheel.system import storage
+from torchwheel.system.process import Runner
 from torchwheel.toolchain import python
-from torchwheel.wheels import Wheel
+from torchwheel.wheel.distribution import Wheel
 
 # dlopen moved into libc, under a new version, in glibc 2.34.
 CALLS_DLOPEN = '#include <dlfcn.h>\nvoid *open_it(void) { return dlopen("x", RTLD_NOW); }\n'

@@ -5,8 +5,8 @@ import shutil
 
 from support.projects import REPOSITORY
 from support.stubs import script, stub_torch
-from torchwheel.inputs import Snapshot
-from torchwheel.plan import load_plan
+from torchwheel.build.fingerprint import Snapshot
+from torchwheel.plan.cells import load_plan
 
 
 def is_built(project, *arguments, **env):

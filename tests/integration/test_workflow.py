@@ -7,7 +7,7 @@ import yaml
 
 from support.conda import conda_programs
 from support.projects import Project
-from torchwheel.adopt.workflow import PLACE, workflow_text
+from torchwheel.init.workflow import PLACE, workflow_text
 
 
 @pytest.mark.parametrize("to_pypi", [True, False])

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
-from torchwheel import storage
 from torchwheel.audit.symbols import demangle
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.system import storage
 
 WHEELS = tomllib.loads(Path(__file__).with_name("published_wheels.toml").read_text())
 CASES = [(name, torch) for name, facts in WHEELS.items() for torch in facts["missed"]]

@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 from support.projects import QUICK, Project
+from torchwheel.indexes.client import list_wheels
+from torchwheel.indexes.requires import requirements_of
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.companions import bound_on, default_page
-from torchwheel.install.listing import list_wheels
-from torchwheel.install.requires import requirements_of
-from torchwheel.install.settings import IndexSettings
-from torchwheel.pins import published
-from torchwheel.wheels import supported_tags
+from torchwheel.pins import compatibility
+from torchwheel.wheel.distribution import supported_tags
 
 pytestmark = pytest.mark.real_torch
 
@@ -59,7 +59,7 @@ def test_an_override_wins_over_torchs_own_pin(project):
     ("name", "other"), [("torchvision", "torch"), ("torchaudio", "torch"), ("torch", "triton")]
 )
 def test_what_check_knows_is_what_the_index_says(name, other):
-    settings, known = IndexSettings.from_environment(), published.bounds(name)
+    settings, known = IndexSettings.from_environment(), compatibility.bounds(name)
     page = default_page(name, settings)
     offers = [o for o in list_wheels(page, name, settings) if o.tags & supported_tags("3.11")]
     wheels = {offer.version: offer for offer in offers}

@@ -8,7 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from support.projects import REPOSITORY, Project
-from torchwheel.checkout import Checkout
+from torchwheel.system.git import Checkout
 
 pytestmark = pytest.mark.real_torch
 

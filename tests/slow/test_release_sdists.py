@@ -10,7 +10,7 @@ from integration.test_release import answer_after_pip, release, rules
 from support.projects import INIT, REPOSITORY, SOURCE, Project, execute
 from support.releases import pypiserver
 from support.stubs import stub_torch
-from torchwheel import storage
+from torchwheel.system import storage
 
 SETUP_PY = """\
 import torch

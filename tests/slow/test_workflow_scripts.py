@@ -11,7 +11,7 @@ import yaml
 
 from support.projects import Project
 from support.stubs import stub_torch
-from torchwheel.adopt.workflow import PLACE
+from torchwheel.init.workflow import PLACE
 
 
 class Runner:

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from torchwheel import storage
+from torchwheel.system import storage
 from torchwheel.toolchain.conda import HERE, Packages, toolchains_folder
 
 

@@ -10,8 +10,8 @@ from bs4 import BeautifulSoup
 from wheel.wheelfile import WheelFile
 
 from support.stubs import PLATFORM
-from torchwheel import storage
-from torchwheel.records import Record
+from torchwheel.build.records import Record
+from torchwheel.system import storage
 
 
 def deliver(root, version="1.0", *, name="demo", target="cpu", torch="2.13.0", **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from support.projects import CMAKE, Project
-from torchwheel import storage
+from torchwheel.system import storage
 
 CONFIG = 'torch = "2.13.0"\n{keys}\n[targets.cpu]\n'
 NOBODY_LISTENS = "http://127.0.0.1:1"

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.stubs import PLATFORM
-from torchwheel import storage
 from torchwheel.release import verdict
 from torchwheel.release.files import File
+from torchwheel.system import storage
 
 USER, PASSWORD = "maintainer", "s3cret/pa:ss@word"
 LOGIN = {"UV_PUBLISH_USERNAME": USER, "UV_PUBLISH_PASSWORD": PASSWORD}

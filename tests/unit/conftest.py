@@ -2,7 +2,7 @@ import pytest
 
 from support.stubs import write_files
 from torchwheel.errors import ConfigError
-from torchwheel.plan import load_plan
+from torchwheel.plan.cells import load_plan
 
 PYPROJECT = '[project]\nname = "demo"\nversion = "1"\n'
 

@@ -10,9 +10,10 @@ import pytest
 
 import torchwheel
 from support.stubs import write_files
-from torchwheel import cli, occupancy, storage
-from torchwheel.upkeep.stores import CACHE_SECTIONS
-from torchwheel.upkeep.usage import Scales
+from torchwheel import cli
+from torchwheel.clean.stores import CACHE_SECTIONS
+from torchwheel.clean.usage import Scales
+from torchwheel.system import locks, storage
 
 KEY = storage.digest("any")
 WORK = [
@@ -124,7 +125,7 @@ def test_read_only_folders_go_too(clean, disk):
 
 
 def test_another_projects_build_keeps_the_cache(clean, disk):
-    with occupancy.in_use(disk / "cache"):
+    with locks.in_use(disk / "cache"):
         assert "a running build" in clean(status=1)
     assert left_on(disk) == {*CACHED, *RESULTS, *FOREIGN}
     clean()

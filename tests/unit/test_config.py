@@ -4,8 +4,8 @@ import pytest
 from packaging.version import Version
 
 from support.projects import REPOSITORY
-from torchwheel.config.model import Config, Target, keys_of
 from torchwheel.errors import UsageError
+from torchwheel.plan.config.model import Config, Target, keys_of
 
 MINIMAL = 'torch = "2.13.0"\n[targets.cpu]\n'
 

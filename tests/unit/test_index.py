@@ -13,7 +13,8 @@ from pypi_simple import ProjectPage
 
 from support.delivered import deliver, offers_in
 from support.stubs import make_wheel, write_files
-from torchwheel import cli, storage
+from torchwheel import cli
+from torchwheel.system import storage
 
 CATALOG = Path("site/torchwheel-index.json")
 

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from support.delivered import deliver, offers_in
 from support.stubs import PLATFORM, shared_library
 from torchwheel import cli
-from torchwheel.install.settings import DEFAULT_TORCH_INDEX
+from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
 
 PTX, CUBIN = 1, 2
 

@@ -6,8 +6,8 @@ import pytest
 from packaging.metadata import Metadata
 
 from support.stubs import write_files
-from torchwheel.plan import load_plan
-from torchwheel.stages.repair.metadata import rewrite_metadata
+from torchwheel.build.stages.repair.metadata import rewrite_metadata
+from torchwheel.plan.cells import load_plan
 
 HEAD = "Metadata-Version: 2.4\nName: My.Ops\nVersion: {version}\n"
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from torchwheel import cli
+from torchwheel.cli.report import errors
 from torchwheel.errors import UsageError
-from torchwheel.report import errors
 
 MATRIX = """\
 torch = "2.13.0"

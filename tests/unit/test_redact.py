@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchwheel.errors import UsageError
-from torchwheel.install.settings import IndexSettings
-from torchwheel.redact import redact, split_credentials
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.system.secrets import redact, split_credentials
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

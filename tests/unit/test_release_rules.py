@@ -8,13 +8,13 @@ import pytest
 from pypi_simple import DistributionPackage
 
 from support.releases import DESCRIBED, made_up
-from torchwheel import storage
+from torchwheel.build.records import Record
 from torchwheel.errors import ExitStatus
-from torchwheel.records import Record
 from torchwheel.release import pypi, rules
 from torchwheel.release.files import Member, strays
 from torchwheel.release.findings import Severity, status_of
 from torchwheel.release.published import Published, parent_pins
+from torchwheel.system import storage
 
 RST = "Description-Content-Type: text/x-rst\n\n"
 LICENSED = "License-File: LICENSE\n" + DESCRIBED

@@ -12,11 +12,11 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage
 from support.releases import made_up, pass_release
 from torchwheel import cli
 from torchwheel.errors import UsageError
-from torchwheel.install.settings import IndexSettings
-from torchwheel.process import Completed, Runner
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.release import verdict
 from torchwheel.release.remote import Endpoint, Index
-from torchwheel.storage import Workspace
+from torchwheel.system.process import Completed, Runner
+from torchwheel.system.storage import Workspace
 
 OWN = "https://packages.invalid/"
 

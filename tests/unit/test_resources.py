@@ -1,7 +1,7 @@
 import pytest
 
 from support.stubs import write_files
-from torchwheel.resources import GIB, Resources
+from torchwheel.system.resources import GIB, Resources
 
 
 @pytest.mark.parametrize(

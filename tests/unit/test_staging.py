@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from support.projects import Project
-from torchwheel.checkout import Checkout
+from torchwheel.build.stages.sources import stage_sources
 from torchwheel.errors import BuildError
-from torchwheel.plan import load_plan
-from torchwheel.stages.sources import stage_sources
+from torchwheel.plan.cells import load_plan
+from torchwheel.system.git import Checkout
 
 SYSTEM = """\
 [build-system]

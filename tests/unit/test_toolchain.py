@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from torchwheel import toolchain
 from torchwheel.errors import BuildError
-from torchwheel.plan import load_plan
+from torchwheel.plan.cells import load_plan
 from torchwheel.toolchain import conda
 from torchwheel.toolchain.model import Compiler, Toolchain
 from torchwheel.toolchain.scripts import launch

@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from support.projects import REPOSITORY
-from torchwheel.adopt.origin import source_for_runners
-from torchwheel.adopt.workflow import PLACE, workflow_text
 from torchwheel.errors import UsageError
+from torchwheel.init.origin import source_for_runners
+from torchwheel.init.workflow import PLACE, workflow_text
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123", "requested_revision": "main"}}
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from torchwheel.audit.case import Case, Finding
-from torchwheel.audit.catalog import Rule
 from torchwheel.audit.claims import Claims
 from torchwheel.audit.link import Verdict, link, verdict_of
 from torchwheel.audit.selection import admits_older_than_shipped, for_variant, uses_torch
+from torchwheel.audit.subject import Case, Finding
+from torchwheel.findings.rules import Rule
 
 
 @dataclass(frozen=True)

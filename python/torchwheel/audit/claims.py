@@ -11,11 +11,11 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchwheel.archs import Arch, parse_archs
-from torchwheel.audit.archive import UnreadableError
-from torchwheel.audit.contents import Contents
 from torchwheel.audit.torches import LINUX
-from torchwheel.target import Variant
+from torchwheel.variants.archs import Arch, parse_archs
+from torchwheel.variants.names import Variant
+from torchwheel.wheel.archive import UnreadableError
+from torchwheel.wheel.contents import Contents
 
 _MINORS = range(6, 30)  # of Python 3
 _LOCAL_VARIANT = r"cpu|xpu|rocm\d+(\.\d+)?|cu(da)?(\d\d\.\d|\d{2,4})"

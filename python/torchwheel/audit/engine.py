@@ -4,21 +4,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchwheel.archs import Arch
 from torchwheel.audit import lookup, selection
 from torchwheel.audit.advice import Advice, advise
-from torchwheel.audit.case import Case, Finding
-from torchwheel.audit.catalog import Rule, Severity
 from torchwheel.audit.claims import Claims, read_claims
-from torchwheel.audit.contents import read_contents
 from torchwheel.audit.gpus import Coverage, coverage
 from torchwheel.audit.link import NO_TORCH, Verdict, link, link_alone, verdict_of
 from torchwheel.audit.rules import CHECKS
 from torchwheel.audit.scopes import read_scopes
 from torchwheel.audit.selection import Unknown
+from torchwheel.audit.subject import Case, Finding
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
+from torchwheel.findings.rules import Rule, Severity
+from torchwheel.variants.archs import Arch
+from torchwheel.wheel.contents import read_contents
 
 
 @dataclass(frozen=True)

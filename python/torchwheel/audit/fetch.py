@@ -13,7 +13,6 @@ import requests
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from torchwheel import storage
 from torchwheel.audit.torches import (
     Library,
     Torch,
@@ -21,16 +20,17 @@ from torchwheel.audit.torches import (
     is_cuda_package,
     read_package,
 )
-from torchwheel.config.values import RUNNING_PYTHON
 from torchwheel.errors import UncheckedError, UsageError
+from torchwheel.indexes.client import Offer, UnreachableError, list_wheels
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.companions import default_page
-from torchwheel.install.identify import build_of_wheel
-from torchwheel.install.listing import Offer, UnreachableError, list_wheels
-from torchwheel.install.settings import IndexSettings
 from torchwheel.install.uv import Uv
-from torchwheel.process import Runner
-from torchwheel.redact import redact, split_credentials
-from torchwheel.target import TorchBuild
+from torchwheel.plan.config.values import RUNNING_PYTHON
+from torchwheel.system import storage
+from torchwheel.system.process import Runner
+from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.variants.names import TorchBuild
+from torchwheel.wheel.identify import build_of_wheel
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, to read
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from torchwheel import facts
-from torchwheel.archs import Arch, parse_archs
-from torchwheel.audit.contents import Binary
-from torchwheel.audit.fatbin import Container
+from torchwheel.variants import facts
+from torchwheel.variants.archs import Arch, parse_archs
+from torchwheel.wheel.contents import Binary
+from torchwheel.wheel.fatbin import Container
 
 _ONLY_THEIR_OWN = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}  # Jetsons take no other cubin
 

@@ -10,12 +10,12 @@ from packaging.version import Version
 
 from torchwheel.audit import policy, symbols
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.elf import Needed
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.facts import Provider
-from torchwheel.target import TorchBuild, Variant
+from torchwheel.variants.facts import Provider
+from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.wheel.elf import Needed
 
 NO_TORCH = Torch(TorchBuild(Version("0"), Variant("none")), ())
 

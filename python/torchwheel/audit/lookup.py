@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 from packaging.version import InvalidVersion, Version
 
 from torchwheel.audit import table
-from torchwheel.audit.archive import UnreadableError, open_archive
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
-from torchwheel.install.identify import build_in
-from torchwheel.target import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.wheel.archive import UnreadableError, open_archive
+from torchwheel.wheel.identify import build_in
 
 if TYPE_CHECKING:
     from torchwheel.audit.fetch import Fetcher
@@ -108,14 +108,14 @@ def _installed(version: Version) -> Torch | None:
 
 def _fingerprint(wheel: Path) -> str:
     """By its contents: a torch that someone built must not pass for the release of that name."""
-    from torchwheel import storage
+    from torchwheel.system import storage
 
     with open_archive(wheel) as archive:
         return storage.digest([(entry.filename, entry.CRC) for entry in archive.entries])
 
 
 def _cached(name: str) -> Path:
-    from torchwheel import storage
+    from torchwheel.system import storage
 
     return storage.cache_folder() / "exports" / f"v{table.FORMAT}" / f"{name}.zip"
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from torchwheel.audit.elf import Needed
+from torchwheel.wheel.elf import Needed
 
 _LOADER = "ld-linux-x86-64.so.2"
 

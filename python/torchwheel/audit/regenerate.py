@@ -13,8 +13,8 @@ from torchwheel.audit import table
 from torchwheel.audit.fetch import Fetcher
 from torchwheel.audit.torches import Library, Torch, read_library
 from torchwheel.errors import UncheckedError
-from torchwheel.install.settings import IndexSettings
-from torchwheel.target import TorchBuild, Variant
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.variants.names import TorchBuild, Variant
 
 OLDEST = Version("2.6")
 BESIDES_PYPI = [TorchBuild(Version("2.13.0"), Variant("cpu"))]

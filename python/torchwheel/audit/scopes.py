@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from torchwheel.audit import policy, symbols
-from torchwheel.audit.contents import Binary
-from torchwheel.audit.elf import Needed
+from torchwheel.wheel.contents import Binary
+from torchwheel.wheel.elf import Needed
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 

@@ -12,8 +12,8 @@ from torchwheel.audit.claims import Claims
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.facts import Provider
-from torchwheel.target import TorchBuild
+from torchwheel.variants.facts import Provider
+from torchwheel.variants.names import TorchBuild
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from typing import cast
 from packaging.version import Version
 
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.target import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild, Variant
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "data" / "exports.zip"

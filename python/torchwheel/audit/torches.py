@@ -10,13 +10,13 @@ from pathlib import Path, PurePosixPath
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchwheel.audit.archive import UnreadableError, open_archive
-from torchwheel.audit.elf import Elf, read_elf
-from torchwheel.audit.image import DamagedError
 from torchwheel.errors import UsageError
-from torchwheel.install.identify import build_in
-from torchwheel.target import TorchBuild
-from torchwheel.wheels import ELF_MAGIC, is_library_name
+from torchwheel.variants.names import TorchBuild
+from torchwheel.wheel.archive import UnreadableError, open_archive
+from torchwheel.wheel.distribution import ELF_MAGIC, is_library_name
+from torchwheel.wheel.elf import Elf, read_elf
+from torchwheel.wheel.identify import build_in
+from torchwheel.wheel.image import DamagedError
 
 LINUX = {
     "os_name": "posix",

@@ -9,7 +9,7 @@ import os
 import re
 from pathlib import Path
 
-from torchwheel import storage
+from torchwheel.system import storage
 
 _NOT_THE_LIBRARY = {"site-packages", "dist-packages", "test", "idlelib"}
 

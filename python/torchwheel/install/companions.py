@@ -16,14 +16,14 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel import storage
 from torchwheel.errors import BuildError
-from torchwheel.install.listing import Offer, UnreachableError, list_wheels
-from torchwheel.install.requires import requirements_of
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.client import Offer, UnreachableError, list_wheels
+from torchwheel.indexes.requires import requirements_of
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.source import Kind, Source
-from torchwheel.redact import redact
-from torchwheel.wheels import supported_tags
+from torchwheel.system import storage
+from torchwheel.system.secrets import redact
+from torchwheel.wheel.distribution import supported_tags
 
 # Built once for each variant of torch, so they must come from where torch does.
 VARIANT_BOUND = frozenset({"torchvision", "torchaudio", "torchcodec", "torchao"})

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from torchwheel.config.values import RUNNING_PYTHON
+from torchwheel.plan.config.values import RUNNING_PYTHON
 
 
 def find_python(version: str) -> str:

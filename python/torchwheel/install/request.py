@@ -11,11 +11,11 @@ import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchwheel import storage
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.companions import VARIANT_BOUND, comes_with_torch
-from torchwheel.install.settings import IndexSettings
 from torchwheel.install.source import Kind, Source
-from torchwheel.redact import split_credentials
+from torchwheel.system import storage
+from torchwheel.system.secrets import split_credentials
 
 
 def write_request(

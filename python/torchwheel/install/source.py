@@ -6,14 +6,14 @@ import shlex
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from torchwheel import storage
 from torchwheel.errors import BuildError
-from torchwheel.install.identify import build_of_wheel, variant_of_resolution
-from torchwheel.install.listing import Offer, UnreachableError, list_wheels
+from torchwheel.indexes.client import Offer, UnreachableError, list_wheels
 from torchwheel.install.uv import Uv
-from torchwheel.redact import redact, split_credentials
-from torchwheel.target import TorchBuild, Variant
-from torchwheel.wheels import supported_tags
+from torchwheel.system import storage
+from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.wheel.distribution import supported_tags
+from torchwheel.wheel.identify import build_of_wheel, variant_of_resolution
 
 _OTHER_SOURCES = (
     "set TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a folder that "

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
-from torchwheel.install.settings import IndexSettings
-from torchwheel.process import Command, Completed, Runner
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.system.diagnosis import diagnose
+from torchwheel.system.process import Command, Completed, Runner
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from typing import Self
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchwheel import environ, storage
-from torchwheel.diagnosis import diagnose
 from torchwheel.errors import BuildError
 from torchwheel.install.bytecode import share_bytecode
 from torchwheel.install.companions import VARIANT_BOUND
-from torchwheel.install.identify import build_in
 from torchwheel.install.pythons import find_python, lacks_headers
 from torchwheel.install.request import write_request
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
-from torchwheel.process import Completed
+from torchwheel.system import environ, storage
+from torchwheel.system.diagnosis import diagnose
+from torchwheel.system.process import Completed
+from torchwheel.wheel.identify import build_in
 
 
 @dataclass(frozen=True)

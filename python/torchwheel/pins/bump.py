@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from torchwheel.config import Target
 from torchwheel.errors import TorchwheelError, UsageError
-from torchwheel.pins import review
+from torchwheel.pins import reminders
+from torchwheel.pins.availability import Indexes, Presence
 from torchwheel.pins.check import is_overridden, matrix_in_words
-from torchwheel.pins.companions import CompanionMover, Outcome
+from torchwheel.pins.companion_moves import CompanionMover, Outcome
 from torchwheel.pins.document import Place, Remark
 from torchwheel.pins.edits import Change, Edit, changes_from
-from torchwheel.pins.indexes import Indexes, Presence
+from torchwheel.pins.inventory import Found, Survey
 from torchwheel.pins.move import Move
 from torchwheel.pins.spellings import Form
-from torchwheel.pins.survey import Found, Survey
+from torchwheel.plan.config import Target
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def plan_bump(survey: Survey, move: Move, indexes: Indexes) -> Bump:
     unchecked = _confirm(survey, move, indexes)
     companions = CompanionMover(move, indexes)
     torch_pins = _torch_pins_by_line(survey)
-    edits, again = list(move.edits), list(review.overrides(survey, move))
+    edits, again = list(move.edits), list(reminders.overrides(survey, move))
     left: list[Remark] = []
     for found in survey.pins:
         pin = found.pin
@@ -53,8 +53,8 @@ def plan_bump(survey: Survey, move: Move, indexes: Indexes) -> Bump:
             remark = Remark(pin.place, f"{pin.quote}: {outcome.remark}")
             (again if outcome.release else left).append(remark)
     for sheet in survey.sheets.values():
-        left += review.mentions(sheet, move)
-        again += review.git_pins(sheet) if set(move.old.values()) != {move.new} else []
+        left += reminders.mentions(sheet, move)
+        again += reminders.git_pins(sheet) if set(move.old.values()) != {move.new} else []
     return Bump(move, changes_from(edits), sorted(set(left)), sorted(set(again)), unchecked)
 
 

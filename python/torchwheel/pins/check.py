@@ -7,12 +7,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.config import Target
-from torchwheel.pins import manifests, published
+from torchwheel.pins import compatibility, manifests
 from torchwheel.pins.document import Remark
+from torchwheel.pins.inventory import Found, Survey
 from torchwheel.pins.owners import words_in_name
 from torchwheel.pins.spellings import Form, Pin
-from torchwheel.pins.survey import Found, Survey
+from torchwheel.plan.config import Target
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def is_overridden(pin: Pin, targets: list[Target]) -> bool:
     """Whether a pin repeats what `overrides` force, which outranks what torch asks for."""
     overrides = (Requirement(text) for target in targets for text in target.overrides)
     forced = (r.specifier for r in overrides if canonicalize_name(r.name) == pin.package)
-    return any(published.overlaps(pin, bound) for bound in forced)
+    return any(compatibility.overlaps(pin, bound) for bound in forced)
 
 
 def matrix_in_words(targets: list[Target]) -> str:
@@ -90,11 +90,11 @@ def _judge_companion(
     for target in targets:
         reference = declared.get((target.name, pin.package), found)
         for release in target.torch:
-            objection = published.objection(pin, release)
+            objection = compatibility.objection(pin, release)
             if not objection and not pin.admits(Version(reference.pin.release)):
                 objection = f"{reference.pin.place} has {reference.pin.quote}"
             objections.append(objection)
-            is_compared = reference is not found or published.is_known(pin, release)
+            is_compared = reference is not found or compatibility.is_known(pin, release)
             is_certain |= is_compared and not objection
     if all(objections):
         reasons = "; ".join(dict.fromkeys(filter(None, objections)))
@@ -107,7 +107,7 @@ def _declared_companions(survey: Survey) -> dict[tuple[str, str], Found]:
     declared: dict[tuple[str, str], Found] = {}
     for found in _declarations(survey):
         releases = survey.releases_of(found)
-        if len(releases) == 1 and not published.objection(found.pin, releases[0]):
+        if len(releases) == 1 and not compatibility.objection(found.pin, releases[0]):
             for target in found.claim.targets:
                 declared.setdefault((target, found.pin.package), found)
     return declared

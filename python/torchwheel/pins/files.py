@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from torchwheel.checkout import Checkout
-from torchwheel.config.reader import FILE_NAME
 from torchwheel.errors import UsageError
 from torchwheel.pins.document import Document, Kind, decode
+from torchwheel.plan.config.reader import FILE_NAME
+from torchwheel.system.git import Checkout
 
 _NAMES = {
     Kind.README: r"readme([-_.]\w+)*\.(md|rst|txt|markdown|adoc)|readme",

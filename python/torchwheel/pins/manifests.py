@@ -13,9 +13,9 @@ from packaging.version import InvalidVersion, Version
 
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.document import Remark
-from torchwheel.pins.survey import Member, Sheet, Survey
-from torchwheel.project import Project, is_torch
-from torchwheel.target import plain_name
+from torchwheel.pins.inventory import Member, Sheet, Survey
+from torchwheel.plan.project import Project, is_torch
+from torchwheel.variants.names import plain_name
 
 _BUILD_REQUIRES = ("build-system", "requires")
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchwheel.config import Target, values
 from torchwheel.errors import UsageError, suggest
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.edits import Edit
-from torchwheel.pins.survey import Survey, config_table, target_tables
+from torchwheel.pins.inventory import Survey, config_table, target_tables
+from torchwheel.plan.config import Target, values
 
 # Tells a key that `--target` added, and may take away again, from one that a person wrote.
 _ADDED = "  # set by torchwheel bump"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from torchwheel.target import Variant
+from torchwheel.variants.names import Variant
 
 _OTHER_HARDWARE = r"rocm[\d.]*|hip|amd|xpu|npu|tpu|hpu|musa|ascend|neuron"
 _NUMBERED = r"cu\d{3}|cuda-?\d\d\.?\d|cu(?:da)?-?1\d"

@@ -18,8 +18,8 @@ from pypi_simple import (
 from requests.auth import HTTPBasicAuth
 
 from torchwheel.errors import UncheckedError, UsageError
-from torchwheel.install.settings import IndexSettings
-from torchwheel.redact import redact, split_credentials
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.system.secrets import redact, split_credentials
 
 Login = tuple[str, str]
 

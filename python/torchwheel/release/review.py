@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
+from torchwheel.build.matrix import Built, Outcome
+from torchwheel.build.records import Record
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
-from torchwheel.matrix import Built, Outcome
-from torchwheel.plan import Cell
-from torchwheel.records import Record
+from torchwheel.plan.cells import Cell
 from torchwheel.release import pypi, rules, verdict
 from torchwheel.release.files import File, Part, strays
 from torchwheel.release.findings import Finding, Severity, status_of
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
 from torchwheel.release.sdists import Sdists
-from torchwheel.storage import Workspace
+from torchwheel.system.storage import Workspace
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.metadata import Metadata
 
-from torchwheel.plan import Cell
-from torchwheel.records import Record
+from torchwheel.build.records import Record
+from torchwheel.plan.cells import Cell
 from torchwheel.release.files import File
 from torchwheel.release.findings import Finding, Severity
 

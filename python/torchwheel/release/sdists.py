@@ -6,21 +6,22 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchwheel import storage, toolchain
+from torchwheel import toolchain
+from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.job import Checks, Job, Progress
+from torchwheel.build.records import Record, delivered
+from torchwheel.build.stages import environment, preflight, sdist, sources
+from torchwheel.build.stages.compile import compile_unaided, make_sdist
+from torchwheel.build.stages.deliver import deliver
 from torchwheel.errors import BuildError
-from torchwheel.inputs import Snapshot
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.install.pylock import Lock, lock_path
 from torchwheel.install.uv import Uv
-from torchwheel.job import Checks, Job, Progress
-from torchwheel.locks import Lock, lock_path
-from torchwheel.plan import Cell
-from torchwheel.process import Runner
-from torchwheel.records import Record, delivered
-from torchwheel.resources import Resources
-from torchwheel.stages import environment, preflight, sdist, sources
-from torchwheel.stages.compile import compile_unaided, make_sdist
-from torchwheel.stages.deliver import deliver
-from torchwheel.wheels import Wheel
+from torchwheel.plan.cells import Cell
+from torchwheel.system import storage
+from torchwheel.system.process import Runner
+from torchwheel.system.resources import Resources
+from torchwheel.wheel.distribution import Wheel
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from torchwheel import storage
 from torchwheel.errors import TorchwheelError
 from torchwheel.release.files import File, Part, strays
-from torchwheel.storage import Workspace
+from torchwheel.system import storage
+from torchwheel.system.storage import Workspace
 
 FORMAT = 1
 

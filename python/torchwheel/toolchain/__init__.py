@@ -1,9 +1,9 @@
 """The compilers that a cell is built with."""
 
-from torchwheel import storage
+from torchwheel.build.job import Job
 from torchwheel.install.venv import Venv
-from torchwheel.job import Job
-from torchwheel.plan import Cell
+from torchwheel.plan.cells import Cell
+from torchwheel.system import storage
 from torchwheel.toolchain import cuda, gcc, host, managed
 from torchwheel.toolchain.model import Toolchain
 

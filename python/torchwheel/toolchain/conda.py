@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from torchwheel import storage
+from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
 from torchwheel.install.uv import Uv
-from torchwheel.job import Job
+from torchwheel.system import storage
 
 HERE = Path(__file__).parent
 CHANNEL_VARIABLE = "TORCHWHEEL_CONDA_CHANNEL"

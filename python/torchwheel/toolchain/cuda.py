@@ -9,12 +9,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel import storage
-from torchwheel.config.values import RUNNING_PYTHON
+from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
-from torchwheel.job import Job
+from torchwheel.plan.config.values import RUNNING_PYTHON
+from torchwheel.system import storage
 from torchwheel.toolchain.conda import Packages, toolchains_folder
 from torchwheel.toolchain.model import Toolkit
 

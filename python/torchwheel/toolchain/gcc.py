@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchwheel import storage
-from torchwheel.diagnosis import diagnose
-from torchwheel.job import Job
-from torchwheel.process import Runner
+from torchwheel.build.job import Job
+from torchwheel.system import storage
+from torchwheel.system.diagnosis import diagnose
+from torchwheel.system.process import Runner
 from torchwheel.toolchain.baseline import make_baseline
 from torchwheel.toolchain.conda import HERE, Packages
 

@@ -4,8 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from torchwheel.config import Target
 from torchwheel.errors import BuildError
+from torchwheel.plan.config import Target
 from torchwheel.toolchain.model import Compiler, Toolkit
 
 

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchwheel import storage
+from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
 from torchwheel.install.venv import Venv
-from torchwheel.job import Job
+from torchwheel.system import storage
 from torchwheel.toolchain import conda, cuda, gcc
 from torchwheel.toolchain.model import MACHINE_TOOLS, Compiler, Toolchain, Toolkit
 

@@ -9,9 +9,9 @@ from typing import Self
 
 from packaging.version import Version
 
-from torchwheel import environ
 from torchwheel.errors import BuildError
-from torchwheel.process import query
+from torchwheel.system import environ
+from torchwheel.system.process import query
 
 # Each of these would bring a part of the machine's own toolchain into a managed build.
 MACHINE_TOOLS = re.compile(

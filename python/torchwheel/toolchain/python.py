@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from torchwheel.build.job import Job
 from torchwheel.install.source import Source
 from torchwheel.install.venv import Venv
-from torchwheel.job import Job
 from torchwheel.toolchain.conda import Packages
 
 

@@ -14,15 +14,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from torchwheel.audit import archive, table
-from torchwheel.audit.archive import UnreadableError, open_archive
-from torchwheel.audit.elf import read_elf
-from torchwheel.audit.fatbin import read_fatbin
-from torchwheel.audit.image import DamagedError, Image
-from torchwheel.audit.skim import SkimmedCopy, SkippedError
+from torchwheel.audit import table
 from torchwheel.audit.torches import Library, Torch
 from torchwheel.errors import TorchwheelError
-from torchwheel.target import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.wheel import archive
+from torchwheel.wheel.archive import UnreadableError, open_archive
+from torchwheel.wheel.elf import read_elf
+from torchwheel.wheel.fatbin import read_fatbin
+from torchwheel.wheel.image import DamagedError, Image
+from torchwheel.wheel.sparse import SkimmedCopy, SkippedError
 from unit.audit.samples import TAG, TORCH, audit, fatbin, library, wheel, with_gpu_code
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

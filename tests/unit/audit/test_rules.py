@@ -11,9 +11,9 @@ import pytest
 
 from support.projects import REPOSITORY
 from support.stubs import PLATFORM
-from torchwheel.audit.case import Finding
-from torchwheel.audit.catalog import Rule, parse_rules
+from torchwheel.audit.subject import Finding
 from torchwheel.errors import ExitStatus
+from torchwheel.findings.rules import Rule, parse_rules
 from unit.audit import samples
 from unit.audit.samples import (
     CLASSIC,

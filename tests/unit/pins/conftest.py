@@ -9,13 +9,13 @@ from packaging.version import Version
 from support.index import Index
 from support.stack import publish, stack
 from support.stubs import write_files
-from torchwheel.install.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import edits
+from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import plan_bump
 from torchwheel.pins.check import check
-from torchwheel.pins.indexes import Indexes
+from torchwheel.pins.inventory import load_survey
 from torchwheel.pins.move import plan_move
-from torchwheel.pins.survey import load_survey
 
 
 @dataclass

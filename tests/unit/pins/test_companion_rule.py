@@ -13,11 +13,11 @@ from packaging.version import Version
 
 from support.stubs import make_wheel
 from torchwheel.errors import BuildError
-from torchwheel.install import requires
+from torchwheel.indexes import requires
+from torchwheel.indexes.client import Offer, UnreachableError
 from torchwheel.install.companions import Companions, Fit, choose_release
-from torchwheel.install.listing import Offer, UnreachableError
 from torchwheel.install.source import Kind, Source
-from torchwheel.target import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild, Variant
 
 AUDIO = {"2.9.0": "==2.9.0", "2.10.0": "==2.10.0", "2.11.0": ""}
 

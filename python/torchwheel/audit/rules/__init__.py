@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from torchwheel.audit.case import Case, Finding
 from torchwheel.audit.rules import binaries, cuda, layout, libraries, torch
+from torchwheel.audit.subject import Case, Finding
 
 CHECKS: tuple[Callable[[Case], Iterator[Finding]], ...] = (
     torch.missing_libraries,

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.case import Case, Finding
-from torchwheel.audit.catalog import Rule
-from torchwheel.audit.elf import X86_64
 from torchwheel.audit.link import Kind
 from torchwheel.audit.policy import Policy, policy_of
-from torchwheel.wheels import is_library_name
+from torchwheel.audit.subject import Case, Finding
+from torchwheel.findings.rules import Rule
+from torchwheel.wheel.distribution import is_library_name
+from torchwheel.wheel.elf import X86_64
 
 
 def platform_tag(case: Case) -> Iterator[Finding]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from torchwheel.archs import Arch
 from torchwheel.audit import symbols
-from torchwheel.audit.case import Case, Finding, count, spell
-from torchwheel.audit.catalog import Rule
-from torchwheel.audit.elf import CUDA
-from torchwheel.audit.fatbin import Container
 from torchwheel.audit.link import Kind
+from torchwheel.audit.subject import Case, Finding, count, spell
 from torchwheel.audit.torches import Torch
+from torchwheel.findings.rules import Rule
+from torchwheel.variants.archs import Arch
+from torchwheel.wheel.elf import CUDA
+from torchwheel.wheel.fatbin import Container
 
 
 def other_major(case: Case) -> Iterator[Finding]:

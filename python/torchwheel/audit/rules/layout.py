@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from torchwheel.audit.archive import Member
-from torchwheel.audit.case import Case, Finding
-from torchwheel.audit.catalog import Rule, Severity
-from torchwheel.audit.contents import installed_path
-from torchwheel.wheels import is_library_name
+from torchwheel.audit.subject import Case, Finding
+from torchwheel.findings.rules import Rule, Severity
+from torchwheel.wheel.archive import Member
+from torchwheel.wheel.contents import installed_path
+from torchwheel.wheel.distribution import is_library_name
 
 # A linker script, or a link that was packed as its target's name.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from torchwheel.audit import symbols
-from torchwheel.audit.case import Case, Finding, count, spell
-from torchwheel.audit.catalog import Rule, Severity
 from torchwheel.audit.link import Kind
 from torchwheel.audit.scopes import is_portable, search_folders
+from torchwheel.audit.subject import Case, Finding, count, spell
 from torchwheel.audit.table import shipped
-from torchwheel.facts import Provider
+from torchwheel.findings.rules import Rule, Severity
+from torchwheel.variants.facts import Provider
 
 
 def missing(case: Case) -> Iterator[Finding]:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.case import Case, Finding, builds_in, count, spell
-from torchwheel.audit.catalog import Rule, Severity
 from torchwheel.audit.link import Kind
 from torchwheel.audit.selection import admitted_minors, uses_torch
+from torchwheel.audit.subject import Case, Finding, builds_in, count, spell
 from torchwheel.audit.table import shipped
-from torchwheel.target import TorchBuild
+from torchwheel.findings.rules import Rule, Severity
+from torchwheel.variants.names import TorchBuild
 
 # c10::detail::torchCheckFail(..., std::string const&), as only a torch of the old ABI spells it.
 _OLD_ABI_MARK = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"

@@ -1,0 +1,58 @@
+"""Give an unpacked wheel the cell's name, version and torch requirement, whatever built it."""
+
+from collections.abc import Container, Sequence
+from pathlib import Path
+
+from packaging.metadata import parse_email
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.project import is_torch, with_torch
+from torchwheel.wheel.distribution import with_identity
+
+
+def rewrite_metadata(
+    tree: Path, cell: Cell, torch_requirement: str, requires: Sequence[str] = ()
+) -> tuple[Path, str, str]:
+    """Returns the `.dist-info` folder, and the name and version that it now has.
+
+    `requires`, if given, replaces the wheel's own requirements.
+    """
+    (dist_info,) = tree.glob("*.dist-info")
+    metadata = dist_info / "METADATA"
+    original = metadata.read_text(encoding="utf-8")
+    built, _ = parse_email(original)
+    built_name = built["name"]
+    name, version = cell.rename(built_name), _version(Version(built["version"]), cell)
+    own_names = {canonicalize_name(n) for n in (built_name, cell.project.name or built_name)}
+    requires = [
+        _follow_rename(text, own_names, name) for text in requires or built.get("requires_dist", [])
+    ]
+    for_extras = [text for text in requires if is_torch(text) and "extra" in text.partition(";")[2]]
+    requires = with_torch([t for t in requires if t not in for_extras], torch_requirement)
+
+    metadata.write_text(with_identity(original, name, version, [*requires, *for_extras]), "utf-8")
+
+    stem = f"{canonicalize_name(name).replace('-', '_')}-{version}"
+    for data in tree.glob("*.data"):
+        data.rename(tree / f"{stem}.data")
+    return dist_info.rename(tree / f"{stem}.dist-info"), name, version
+
+
+def _version(built: Version, cell: Cell) -> str:
+    """The cell's label comes first in the local version, and the project's own is kept after it."""
+    if not cell.local_version:
+        return str(built)
+    local = ".".join(filter(None, (cell.local_version, built.local)))
+    return str(Version(f"{built.public}+{local}"))
+
+
+def _follow_rename(text: str, own_names: Container[str], name: str) -> str:
+    """An extra such as `all = ["pkg[a,b]"]` must not install the other variant over this one."""
+    requirement = Requirement(text)
+    if canonicalize_name(requirement.name) not in own_names:
+        return text
+    requirement.name = name
+    return str(requirement)

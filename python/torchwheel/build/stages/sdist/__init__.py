@@ -1,0 +1,89 @@
+"""From the backend's sdist to one that plain pip turns into the distribution that it is named for.
+
+A wheel can be renamed once it is built. An sdist has to give the new name when it is built.
+"""
+
+import re
+import shutil
+from pathlib import Path, PurePosixPath
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.build.job import Job
+from torchwheel.build.provenance import IN_PACKAGE
+from torchwheel.build.stages.sdist.archive import pack, unpack
+from torchwheel.build.stages.sdist.identity import Identity, rewrite
+from torchwheel.errors import BuildError
+from torchwheel.system import storage
+from torchwheel.wheel.distribution import Wheel
+
+__all__ = ["blame", "compare", "finish", "lay_out"]
+
+_LENT_HELPER = re.compile(r"could not find requested file:\s+TorchWheel\b")
+_INCLUDE_IT = {
+    "scikit_build_core.build": "sdist.include in [tool.scikit-build]",
+    "hatchling.build": "[tool.hatch.build.targets.sdist]",
+    "setuptools.build_meta": "MANIFEST.in",
+}
+
+
+def finish(job: Job, made: Path, staged: Path, wheel: Wheel, time: int) -> Path:
+    """Give the backend's sdist the wheel's name, public version and requirements."""
+    folder, identity = storage.emptied(job.folder / "final"), Identity.of(wheel)
+    tree = unpack(made, folder / "tree")
+    # Git ignores the staged pyproject, and a backend that follows git's rules leaves it out.
+    if (staged / "pyproject.toml").is_file() and not (tree / "pyproject.toml").exists():
+        shutil.copyfile(staged / "pyproject.toml", tree / "pyproject.toml")
+    rewrite(tree, job.cell, identity)
+    return pack(tree, folder / f"{identity.stem}.tar.gz", time)
+
+
+def lay_out(job: Job, sdist: Path, staged: Path) -> None:
+    """Put the sdist, and nothing else, where the sources were: the compiler's cache knows it."""
+    for leftover in ("tree", "build"):
+        storage.remove(job.folder / leftover)
+    unpack(sdist, staged)
+
+
+def blame(job: Job, error: BuildError) -> BuildError:
+    """Explain a failed build from the sdist, given that the same sources built in the checkout."""
+    cause = "most likely it lacks a file, or the build relies on a TORCHWHEEL_ variable"
+    fix = _include_it(job)
+    if _LENT_HELPER.search(error.evidence):
+        cause = "`include(TorchWheel)` finds the helper only when torchwheel runs the build"
+        fix = "run `torchwheel init --helpers`, and include the copy that it makes"
+    elif re.search(r"disk is full|process was killed|download failed", error.cause):
+        cause, fix = error.cause, error.fix
+    return BuildError("the sdist cannot build", evidence=error.evidence, cause=cause, fix=fix)
+
+
+def compare(job: Job, rebuilt: Wheel, wheel: Wheel) -> None:
+    """A build can succeed and still yield less, as when its sources are found by a pattern."""
+    wanted = Identity.of(wheel)
+    same_name = canonicalize_name(rebuilt.name) == canonicalize_name(wanted.name)
+    if not same_name or Version(rebuilt.version).public != wanted.version:
+        raise BuildError(
+            f"the sdist of {wanted.name} {wanted.version} builds {rebuilt.name} {rebuilt.version}",
+            cause="pip refuses an sdist that yields another name or version than its own",
+            fix="state the name in [project], and have the version come from a file of the sdist",
+        )
+    if missing := sorted(str(f) for f in {*wheel.files} - {*rebuilt.files} if not _from_repair(f)):
+        raise BuildError(
+            f"what the sdist builds lacks {len(missing)} of the files of {wheel.path.name}",
+            evidence="\n".join(missing[:10]),
+            fix=f"{_include_it(job)}; if the backend finds the package by name, list the package",
+        )
+    job.checks.passed.append("builds without torchwheel")
+    target = job.cell.target
+    if settings := [*target.env, *target.config_settings]:
+        job.note(f"it was built with {', '.join(settings)}, which its users must give pip too")
+
+
+def _from_repair(file: PurePosixPath) -> bool:
+    return file.name == IN_PACKAGE or file.parts[0].endswith(".libs")
+
+
+def _include_it(job: Job) -> str:
+    backend = job.cell.project.backend.partition(":")[0]
+    return f"add what is missing to {_INCLUDE_IT.get(backend, 'the files of the sdist')}"

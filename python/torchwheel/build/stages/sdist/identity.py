@@ -1,0 +1,156 @@
+"""Write a wheel's name, version and requirements into the sources of its sdist."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from packaging.metadata import RawMetadata, parse_email
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.packages import package_named
+from torchwheel.plan.project import is_torch, with_torch
+from torchwheel.system import storage
+from torchwheel.system.tomledit import Edit, edited
+from torchwheel.variants.names import plain_name
+from torchwheel.wheel.distribution import Wheel, with_identity
+
+# Once there is a [project], setuptools takes from setup.py only what is declared dynamic there.
+_FROM_SETUP_PY = ("entry-points", "gui-scripts", "optional-dependencies", "scripts", "urls")
+# These it refuses as dynamic unless setup.py gives them, which these fields of PKG-INFO show.
+_IF_GIVEN = {
+    "authors": {"author", "author_email"},
+    "classifiers": {"classifiers"},
+    "description": {"summary"},
+    "keywords": {"keywords"},
+    "license": {"license", "license_expression"},
+    "maintainers": {"maintainer", "maintainer_email"},
+    "readme": {"description"},
+    "requires-python": {"requires_python"},
+}
+
+
+@dataclass(frozen=True)
+class Identity:
+    """An sdist serves every variant of its name, so nothing here has a local version."""
+
+    name: str
+    version: str
+    requires: tuple[str, ...]
+    is_compiled: bool
+
+    @classmethod
+    def of(cls, wheel: Wheel) -> Self:
+        version = Version(wheel.version)
+        # The cell's label, which a parent's pin on its extension carries too.
+        label = ".".join((version.local or "").split(".")[:2])
+        requires = tuple(_unlabelled(text, label) for text in wheel.requires)
+        return cls(wheel.name, version.public, requires, bool(wheel.libraries))
+
+    @property
+    def stem(self) -> str:
+        return f"{canonicalize_name(self.name).replace('-', '_')}-{self.version}"
+
+    @property
+    def dependencies(self) -> list[str]:
+        return [text for text in self.requires if "extra" not in str(Requirement(text).marker)]
+
+
+def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
+    pkg_info = (tree / "PKG-INFO").read_text(encoding="utf-8")
+    built, _ = parse_email(pkg_info)
+    text = storage.read_stamp(tree / "pyproject.toml") or ""
+    document = tomllib.loads(text)
+    edits = [*_build_system(cell, identity), *_project(cell, document, built, identity)]
+    if canonicalize_name(built["name"]) != canonicalize_name(identity.name):
+        edits += _package(tree, cell, built["name"])
+    storage.write_atomically(tree / "pyproject.toml", edited(text, edits))
+
+    pkg_info = with_identity(pkg_info, identity.name, identity.version, identity.requires)
+    storage.write_atomically(tree / "PKG-INFO", pkg_info)
+    # Setuptools looks here, by name, for the files that version control once listed.
+    for egg_info in list(tree.rglob(f"{_escaped(built['name'])}.egg-info")):
+        storage.write_atomically(egg_info / "PKG-INFO", pkg_info)
+        egg_info.rename(egg_info.with_name(f"{_escaped(identity.name)}.egg-info"))
+
+
+def _build_system(cell: Cell, identity: Identity) -> Iterator[Edit]:
+    """Pip builds in a venv that holds only this, where a cell's also has torch and companions."""
+    project = cell.project
+    requires = [*project.build_requires]
+    if identity.is_compiled:
+        requires += [text for text in cell.target.companions if text not in requires]
+    if identity.is_compiled or any(map(is_torch, requires)):
+        requires = with_torch(requires, cell.exact_torch)
+    yield ("build-system", "requires"), requires
+    yield ("build-system", "build-backend"), project.backend
+
+
+def _project(
+    cell: Cell, document: dict[str, Any], built: RawMetadata, identity: Identity
+) -> Iterator[Edit]:
+    is_setuptools = cell.project.backend.startswith("setuptools.")
+    if "project" in document:
+        dynamic = [*document["project"].get("dynamic", [])]
+    elif is_setuptools:
+        dynamic = [*_FROM_SETUP_PY, *(key for key, shown in _IF_GIVEN.items() if shown & {*built})]
+    else:
+        return
+    # Setuptools lets [project] overrule what is computed. Other backends refuse to have both.
+    overruled = {"dependencies"} if is_setuptools else set()
+    if is_setuptools and Version(built["version"]).local:
+        overruled.add("version")
+    computed = sorted(set(dynamic) - overruled)
+    for key in ("name", "version", "dependencies"):
+        if key not in computed:
+            yield ("project", key), getattr(identity, key)
+    if dynamic:
+        yield ("project", "dynamic"), computed
+    for extra, texts in document.get("project", {}).get("optional-dependencies", {}).items():
+        yield ("project", "optional-dependencies", extra), [_renamed(t, identity) for t in texts]
+
+
+def _package(tree: Path, cell: Cell, old_name: str) -> Iterator[Edit]:
+    """These backends find the package by the distribution's name, unless they are told of it."""
+    if not (package := package_named(tree, old_name)):
+        return
+    tool, backend = cell.project.tool, re.split(r"[.:]", cell.project.backend)[0]
+    if backend == "hatchling":
+        build = tool.get("hatch", {}).get("build", {})
+        keys = {*build, *build.get("targets", {}).get("wheel", {})}
+        if keys.isdisjoint({"packages", "include", "only-include"}):
+            yield ("tool", "hatch", "build", "targets", "wheel", "packages"), [str(package)]
+    elif backend == "flit_core" and "module" not in tool.get("flit", {}):
+        yield ("tool", "flit", "module", "name"), package.name
+    elif backend == "uv_build" and "module-name" not in tool.get("uv", {}).get("build-backend", {}):
+        yield ("tool", "uv", "build-backend", "module-name"), package.name
+
+
+def _unlabelled(text: str, label: str) -> str:
+    requirement = Requirement(text)
+    if not label or f"+{label}" not in str(requirement.specifier):
+        return text
+    requirement.specifier = SpecifierSet(re.sub(r"\+[\w.]+", "", str(requirement.specifier)))
+    return str(requirement)
+
+
+def _renamed(text: str, identity: Identity) -> str:
+    """An extra must not bring another variant of this distribution, or of its extension."""
+    requirement = Requirement(text)
+    names = {canonicalize_name(Requirement(other).name) for other in identity.requires}
+    wanted = canonicalize_name(requirement.name)
+    variants = sorted(name for name in names if plain_name(name) == plain_name(wanted))
+    if wanted in names or not variants:
+        return text
+    requirement.name = variants[0]
+    return str(requirement)
+
+
+def _escaped(name: str) -> str:
+    return name.replace("-", "_")

@@ -1,0 +1,72 @@
+"""Which modules a wheel offers for import."""
+
+from pathlib import PurePosixPath
+
+from packaging.utils import canonicalize_name
+
+from torchwheel.errors import BuildError
+from torchwheel.variants.names import plain_name
+from torchwheel.wheel.distribution import Wheel
+
+# Where CMake and auditwheel put libraries that are never imported.
+_LIBRARY_FOLDERS = (PurePosixPath("lib"), PurePosixPath("lib64"))
+
+
+def import_roots(wheel: Wheel) -> list[str]:
+    """The names that a user imports. Raises if a library has lost the package around it."""
+    packages = wheel.packages
+    for library in own_libraries(wheel):
+        folder = library.parent
+        if folder.parts and not any(map(folder.is_relative_to, [*packages, *_LIBRARY_FOLDERS])):
+            raise _namespace_error(wheel, library)
+    modules = [file for file in wheel.files if file.suffix == ".py" and len(file.parts) == 1]
+    extensions = [library for library in wheel.libraries if len(library.parts) == 1]
+    # Beside a package, a top-level extension is that package's to import.
+    if roots := list(filter(None, map(_module_name, [*packages, *modules] or extensions))):
+        return roots
+    raise _namespace_error(wheel, wheel.libraries[0])
+
+
+def submodules(wheel: Wheel, root: str) -> list[str]:
+    """Python files only: compiled modules can be alternatives that must not meet in a process."""
+    names = (_module_name(file) for file in wheel.files if file.suffix == ".py")
+    inside = {name for name in names if name and name.startswith(f"{root}.")}
+    return sorted(name for name in inside if not name.endswith((".__main__", ".setup")))
+
+
+def needs_an_extra(wheel: Wheel, root: str, missing: str | None) -> bool:
+    """Like a submodule, a plain package beside the extension's may import what is optional."""
+    tops = {name.partition(".")[0] for name in import_roots(wheel)}
+    compiled = tops & {library.parts[0] for library in wheel.libraries}
+    top = root.partition(".")[0]
+    is_main = top in compiled or canonicalize_name(top) == plain_name(canonicalize_name(wheel.name))
+    return bool(compiled) and not is_main and is_third_party(wheel, missing)
+
+
+def is_third_party(wheel: Wheel, missing: str | None) -> bool:
+    """Whether a module or distribution that was not found is neither torch nor the wheel's own."""
+    if not missing or plain_name(canonicalize_name(missing)) == plain_name(
+        canonicalize_name(wheel.name)
+    ):
+        return False
+    own = {"torch", *(file.parts[0].partition(".")[0] for file in wheel.files)}
+    return missing.partition(".")[0] not in own
+
+
+def own_libraries(wheel: Wheel) -> list[PurePosixPath]:
+    """All but those that auditwheel vendored, which are loaded with the ones that need them."""
+    return [library for library in wheel.libraries if not library.parts[0].endswith(".libs")]
+
+
+def _module_name(path: PurePosixPath) -> str | None:
+    stem = path.stem if path.suffix == ".py" else path.name.partition(".")[0]
+    parts = [*path.parent.parts, *([] if stem == "__init__" else [stem])]
+    return ".".join(parts) if all(map(str.isidentifier, parts)) else None
+
+
+def _namespace_error(wheel: Wheel, library: PurePosixPath) -> BuildError:
+    return BuildError(
+        f"{wheel.path.name} has {library} but no Python package around it",
+        cause=f"without an __init__.py, {library.parent} imports as an empty namespace package",
+        fix="name the package's folder in the pyproject: tool.scikit-build.wheel.packages",
+    )

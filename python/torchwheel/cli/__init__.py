@@ -1,0 +1,85 @@
+"""The command line: parse, call one command, and turn its errors into an exit status."""
+
+import argparse
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from torchwheel import __version__
+from torchwheel.cli.report import errors
+from torchwheel.errors import ExitStatus, TorchwheelError
+
+# Each is a module in `commands`.
+COMMANDS = {
+    "build": "build wheels, check them, and put them in dist/",
+    "doctor": "say what this machine can build, from which sources, and what is missing",
+    "clean": "show and free the disk space that torchwheel uses",
+    "init": "write the configuration and noxfile for an existing project",
+    "audit": "say which torch releases a wheel links against, and what else is wrong with it",
+    "list": "show the cells of the matrix",
+    "lock": "save each cell's resolved environment in locks/",
+    "check": "find torch pins that disagree with the matrix",
+    "bump": "move torch to another release, with every pin that follows it",
+    "index": "add the wheels in dist/ to a static package index",
+    "release": "build what is missing and the sdists, then check dist/ as a whole",
+    "publish": "upload a release that passed",
+}
+
+
+def main() -> NoReturn:
+    # CI cancels a job with either, and may have started it with SIGINT ignored.
+    for request in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request, signal.default_int_handler)
+    gc.set_threshold(50_000)  # at Python's 700, it takes a sixth of the start-up
+    status = run(sys.argv[1:])
+    gc.freeze()  # and as long again on exit
+    sys.exit(status)
+
+
+def run(argv: Sequence[str]) -> ExitStatus:
+    wants_json = "--json" in argv
+    try:
+        arguments = _parser(argv[0] if argv else None).parse_args(argv)
+        return ExitStatus(arguments.run(arguments))
+    except KeyboardInterrupt:
+        _report(TorchwheelError("interrupted"), as_json=wants_json)
+        return ExitStatus.INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitStatus.FAILED
+    except OSError as error:
+        fix = "check that path, and the free disk space"
+        _report(TorchwheelError(str(error), fix=fix), as_json=wants_json)
+        return ExitStatus.FAILED
+    except TorchwheelError as error:
+        _report(error, as_json=wants_json)
+        return error.status
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen command is imported, so `--help` does not pay for all of them."""
+    parser = argparse.ArgumentParser(
+        prog="torchwheel",
+        description="Build a PyTorch extension for every torch variant, and check that it loads.",
+        allow_abbrev=False,  # or every new option would break someone's abbreviation
+    )
+    parser.add_argument("--version", action="version", version=f"torchwheel {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"torchwheel.cli.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _report(error: TorchwheelError, *, as_json: bool) -> None:
+    print(errors.describe(error), file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": errors.as_json(error)}, indent=2))

@@ -1,0 +1,61 @@
+"""`torchwheel clean`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from torchwheel.clean.stores import Section, cache_store, project_store
+from torchwheel.clean.usage import Scales, Usage
+from torchwheel.cli.report.terminal import aligned, console
+from torchwheel.errors import ExitStatus, TorchwheelError
+from torchwheel.system.locks import OccupiedError
+from torchwheel.system.storage import Workspace
+
+_WORTH_A_HINT = 10**6
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the sizes; remove nothing")
+    parser.add_argument(
+        "--keep-cache", action="store_true", help="keep the toolchains that all projects share"
+    )
+
+
+def run(arguments: Namespace) -> ExitStatus:
+    stores = [project_store(Workspace(Path.cwd()))]
+    if not arguments.keep_cache:
+        stores.append(cache_store())
+    scales, occupied = Scales(), []
+    # All is weighed first, since removing one hard link changes the count that the others show.
+    weights = {s: scales.weigh(s.entries) for store in stores for s in store.sections}
+    for store in stores:
+        try:
+            if store.sections and not arguments.dry_run:
+                store.free()
+        except OccupiedError:
+            occupied.append(str(store.folder))
+            weights = {s: usage for s, usage in weights.items() if s not in store.sections}
+    if weights:
+        _print_table(weights, "Would free" if arguments.dry_run else "Freed")
+    elif not occupied:
+        print("Nothing to clean.")
+    if occupied:
+        raise TorchwheelError(
+            f"kept {' and '.join(occupied)}",
+            cause="a running build is using it",
+            fix="run this again when the build has ended",
+        )
+    return ExitStatus.OK
+
+
+def _print_table(weights: dict[Section, Usage], verb: str) -> None:
+    rows = [
+        [decimal(usage.size), decimal(usage.frees), section.holds, str(section.folder)]
+        for section, usage in weights.items()
+    ]
+    console().print(*aligned(["size", "frees", "what", "where"], rows), sep="\n")
+    freed = sum(usage.frees for usage in weights.values())
+    print(f"\n{verb} {decimal(freed)}.")
+    if sum(usage.size for usage in weights.values()) - freed > _WORTH_A_HINT:
+        print("The rest is hard links, mostly into uv's cache, which `uv cache clean` frees.")

@@ -1,0 +1,59 @@
+"""`torchwheel init`."""
+
+import os
+import textwrap
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from torchwheel.errors import ExitStatus
+from torchwheel.init.configuration import first_configuration
+from torchwheel.init.files import NewFile, helper_files, noxfile
+from torchwheel.init.switches import find_switches
+from torchwheel.init.targets import is_configured, propose_targets
+from torchwheel.init.workflow import workflow_file
+from torchwheel.plan.cells import load_plan
+from torchwheel.plan.config.reader import FILE_NAME
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--helpers", action="store_true", help="also copy in the CMake helper and the loader"
+    )
+    parser.add_argument("--github", action="store_true", help="also write a GitHub workflow")
+
+
+def run(arguments: Namespace) -> ExitStatus:
+    root = Path.cwd()
+    # All is read before anything is written, so a project that is refused stays as it was.
+    files, kept = [noxfile(root)], None
+    if is_configured(root):
+        plan = load_plan(root)
+        project, kept = plan.cells[0].project, plan.config.file
+        to_pypi = any(target.destination == "pypi" for target in plan.config.targets)
+    else:
+        proposals = propose_targets(root)
+        text = first_configuration(proposals, find_switches(root))
+        project, to_pypi = proposals[0].project, True
+        files.insert(0, NewFile(root / FILE_NAME, text.encode()))
+    if arguments.helpers:
+        files += helper_files(project)
+    if arguments.github:
+        files.append(workflow_file(root, to_pypi=to_pypi))
+
+    if kept:
+        _tell("kept", kept, "")
+    for file in files:
+        if file.create():
+            _tell("wrote", file.path, file.if_written)
+        else:
+            _tell("kept", file.path, "" if file.is_in_place else file.if_different)
+    config = load_plan(root).config
+    sessions = " ".join(f"build-{target.name}" for target in config.targets)
+    print(f"\nRead {config.file.name}, then run: nox -s {sessions}")
+    return ExitStatus.OK
+
+
+def _tell(verb: str, path: Path, advice: str) -> None:
+    print(f"{verb:5} {os.path.relpath(path)}")
+    if advice:
+        print(textwrap.indent(advice.rstrip(), " " * 8))

@@ -1,0 +1,40 @@
+"""`torchwheel list`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from torchwheel.cli.commands import options
+from torchwheel.errors import ExitStatus
+from torchwheel.plan.cells import Cell, load_plan
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_cells(parser)
+    form = parser.add_mutually_exclusive_group()
+    options.add_json(form)
+    form.add_argument("--github", action="store_true", help="print a GitHub Actions matrix")
+
+
+def run(arguments: Namespace) -> ExitStatus:
+    cells = [_describe(cell) for cell in load_plan(Path.cwd()).select(arguments.cells)]
+    if arguments.json:
+        print(json.dumps({"cells": cells}, indent=2))
+    elif arguments.github:
+        print(json.dumps({"include": cells}))  # on one line, for $GITHUB_OUTPUT
+    else:
+        from torchwheel.cli.report.terminal import aligned, console
+
+        rows = [[value or "(set by setup.py)" for value in cell.values()] for cell in cells]
+        console().print(*aligned(["cell", *list(cells[0])[1:]], rows), sep="\n")
+    return ExitStatus.OK
+
+
+def _describe(cell: Cell) -> dict[str, str | None]:
+    return {
+        "id": cell.id,
+        "target": cell.target.name,
+        "torch": str(cell.torch.release),
+        "python": cell.python,
+        "distribution": cell.distribution,
+    }

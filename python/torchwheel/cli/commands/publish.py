@@ -1,0 +1,57 @@
+"""`torchwheel publish`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from torchwheel.cli.report.release import print_findings
+from torchwheel.errors import ExitStatus
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.install.uv import Uv
+from torchwheel.release import verdict
+from torchwheel.release.findings import status_of
+from torchwheel.release.published import Published
+from torchwheel.release.remote import Endpoint, Index
+from torchwheel.release.upload import bound_for, in_order, upload
+from torchwheel.system.process import Runner
+from torchwheel.system.storage import Workspace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--publish-url", metavar="URL", help="where to upload (default: PyPI)")
+    parser.add_argument(
+        "--check-url", metavar="URL", help="the index that lists its files (default: its simple/)"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="check and list; send nothing")
+
+
+def run(arguments: Namespace) -> ExitStatus:
+    settings, endpoint = IndexSettings.from_environment(), Endpoint.choose(arguments.publish_url)
+    index = Index.of(endpoint, arguments.check_url, settings)
+    release = verdict.passed_files(Workspace(Path.cwd()))
+    files = bound_for(endpoint, release)
+    published = Published.fetch(index, files)
+    if findings := list(published.judge(files)):
+        print_findings(findings)
+        print("Nothing was uploaded.")
+        return status_of(findings)
+
+    for file in (file for file in release if file not in files):
+        _tell("not for PyPI", file.name)
+    sent, uv = 0, Uv(Runner(), settings)
+    for file in in_order(files, published):
+        if published.namesake(file):
+            _tell("already there", file.name)
+            continue
+        is_new = published.is_new(file.project)
+        verb = "would upload" if arguments.dry_run else "uploading"
+        _tell(verb, file.name + " (a new name there)" * is_new)
+        if not arguments.dry_run:
+            upload(file, endpoint, uv, is_new=is_new)
+        sent += 1
+    verb = "Would upload" if arguments.dry_run else "Uploaded"
+    print(f"\n{verb} {sent} of {len(files)} files to {endpoint}")
+    return ExitStatus.OK
+
+
+def _tell(verb: str, name: str) -> None:
+    print(f"{verb:14} {name}", flush=True)

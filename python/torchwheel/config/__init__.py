@@ -1,6 +1,0 @@
-"""The configuration: `model` declares the keys, `values` checks each, `reader` finds the file."""
-
-from torchwheel.config.model import Config, Target
-from torchwheel.config.reader import read_config
-
-__all__ = ["Config", "Target", "read_config"]

@@ -1,0 +1,1 @@
+"""Which indexes and wheelhouses there are, and what they hold."""

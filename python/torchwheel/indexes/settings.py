@@ -1,0 +1,133 @@
+"""Which indexes and wheelhouses to use: the few of the user's settings that are honoured."""
+
+import configparser
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from torchwheel.errors import UsageError
+from torchwheel.system import environ
+from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.system.toml import read_toml
+from torchwheel.variants.names import Variant
+
+DEFAULT_TORCH_INDEX = "https://download.pytorch.org/whl/{variant}"
+
+# These say how to reach a package or where to keep it, never which package to take.
+_HARMLESS_UV_PREFIXES = (
+    "UV_CACHE_DIR", "UV_CONCURRENT_", "UV_HTTP_", "UV_INSECURE_HOST", "UV_KEYRING_PROVIDER",
+    "UV_LINK_MODE", "UV_LOCK_TIMEOUT", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS",
+    "UV_PYTHON_DOWNLOADS", "UV_PYTHON_INSTALL_",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class IndexSettings:
+    """`torch_index` is a URL template, or None to go straight to the default index."""
+
+    torch_index: str | None = field(default=DEFAULT_TORCH_INDEX, repr=False)
+    mirror: str | None = field(default=None, repr=False)
+    wheelhouses: tuple[str, ...] = field(default=(), repr=False)
+    certificates: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+    offline: bool = False
+
+    @classmethod
+    def from_environment(cls, find_links: Sequence[str] = (), *, offline: bool = False) -> Self:
+        env, pip = os.environ, _pip_settings()
+        for link in find_links:
+            if not _wheelhouse(link):
+                raise UsageError(f"--find-links: there is no folder {link}")
+        links = [*find_links, *_links("UV_FIND_LINKS", ","), *_links("PIP_FIND_LINKS", None)]
+        mirrors = (env.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
+        bundles = (env.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"))
+        return cls(
+            torch_index=_torch_index(env.get("TORCHWHEEL_TORCH_INDEX", "").strip()),
+            mirror=next(filter(None, [*mirrors, *_uv_mirrors(), pip.get("index-url")]), None),
+            wheelhouses=tuple(dict.fromkeys(filter(None, map(_wheelhouse, links)))),
+            certificates=next(filter(None, [*bundles, pip.get("cert")]), None),
+            proxy=env.get("PIP_PROXY") or pip.get("proxy"),
+            offline=offline or env.get("UV_OFFLINE", "").lower() in {"1", "true"},
+        )
+
+    def __post_init__(self) -> None:
+        for url in filter(None, (self.torch_index, self.mirror, *self.wheelhouses)):
+            split_credentials(url)  # a password that cannot be read is refused before it is sent
+
+    def index_for(self, variant: Variant) -> str | None:
+        return self.torch_index and self.torch_index.replace("{variant}", variant.name).rstrip("/")
+
+    def uv_environ(self) -> dict[str, str]:
+        """The environment for uv. URLs travel here, since arguments are visible to every user."""
+        env = environ.inherited() | {"UV_NO_CONFIG": "1", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+        env |= {k: v for k, v in os.environ.items() if k.startswith(_HARMLESS_UV_PREFIXES)}
+        chosen = {
+            "UV_DEFAULT_INDEX": self.mirror,
+            "UV_OFFLINE": "1" if self.offline else None,
+            "SSL_CERT_FILE": self.certificates,
+            "HTTP_PROXY": self.proxy,
+            "HTTPS_PROXY": self.proxy,
+        }
+        return env | {name: value for name, value in chosen.items() if value}
+
+
+def _torch_index(value: str) -> str | None:
+    if value.lower() == "pypi":
+        return None
+    if value and not value.startswith(("http://", "https://", "file://")):
+        raise UsageError(
+            f"TORCHWHEEL_TORCH_INDEX is {redact(value)!r}, which is not a URL",
+            fix=f"set it to pypi, or to a template such as {DEFAULT_TORCH_INDEX}",
+        )
+    return value or DEFAULT_TORCH_INDEX
+
+
+def _links(variable: str, separator: str | None) -> list[str]:
+    value = os.environ.get(variable, "").strip()
+    if value and os.path.isdir(value):  # noqa: PTH112 - never raises, however long the value is
+        return [value]
+    return [link.strip() for link in value.split(separator) if link.strip()]
+
+
+def _wheelhouse(link: str) -> str | None:
+    """A web page's URL, or a folder's absolute path, or None if there is no such folder."""
+    if link.startswith(("http://", "https://")):
+        return link
+    path = Path(url2pathname(urlsplit(link).path) if link.startswith("file:") else link)
+    return str(path.expanduser().resolve()) if path.expanduser().is_dir() else None
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _pip_settings() -> Mapping[str, str]:
+    """The settings in pip's own files, where companies tend to name their mirror."""
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    files: list[str | Path] = [
+        "/etc/pip.conf",
+        Path.home() / ".pip/pip.conf",
+        _config_home() / "pip/pip.conf",
+        chosen,
+    ]
+    parser = configparser.RawConfigParser()
+    with contextlib.suppress(configparser.Error, UnicodeDecodeError):  # pip itself will complain
+        parser.read([] if chosen == os.devnull else files, encoding="utf-8")
+    sections = [parser[name] for name in ("global", "install") if parser.has_section(name)]
+    return {key.replace("_", "-"): value for section in sections for key, value in section.items()}
+
+
+def _uv_mirrors() -> Iterator[str | None]:
+    """The default index in the user's and the system's uv.toml."""
+    if os.environ.get("UV_NO_CONFIG"):
+        return
+    for path in (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")):
+        with contextlib.suppress(ValueError):  # absent, or uv itself will complain
+            settings = read_toml(path)
+            yield from (i.get("url") for i in settings.get("index", []) if i.get("default"))
+            yield settings.get("index-url") or settings.get("pip", {}).get("index-url")

@@ -1,0 +1,85 @@
+"""Read a project that has no configuration yet, and propose its targets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchwheel.errors import ConfigError, UsageError
+from torchwheel.init.torch_choice import Choice, choose_torch
+from torchwheel.plan.config import read_config
+from torchwheel.plan.project import Project, default_pyproject, read_project
+from torchwheel.system.git import Checkout
+from torchwheel.variants.names import Variant, plain_name
+
+_CPU = Variant("cpu")
+_ANY_CUDA = Variant("cu130")  # all CUDA variants look for the same pyproject
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One target to write."""
+
+    variant: Variant
+    project: Project
+    torch: Choice
+
+    @property
+    def names_its_variant(self) -> bool:
+        """Whether the distribution already ends in `-cpu` or `-cuNNN`."""
+        return _variant_in(self.project.name) is not None
+
+
+def is_configured(folder: Path) -> bool:
+    """Whether there is a configuration, valid or not. A new file would shadow a pyproject's."""
+    try:
+        read_config(folder, [])
+    except ConfigError:  # not even TOML, so there is no telling
+        raise
+    except UsageError:
+        return False
+    return True
+
+
+def propose_targets(folder: Path) -> list[Proposal]:
+    """A cpu target, a CUDA one, or both. Raises UsageError if there is no project in `folder`."""
+    cpu, cuda = _read(folder, _CPU), _read(folder, _ANY_CUDA)
+    proposals = []
+    if cpu.declared_in.is_file():
+        proposals.append(Proposal(_CPU, cpu, choose_torch(cpu)))
+    if cuda.declared_in.is_file():
+        torch = choose_torch(cuda)
+        named = [v for v in (torch.variant, _variant_in(cuda.name)) if v and v.cuda]
+        if named or cuda.pyproject != cpu.pyproject or _has_cuda_sources(folder):
+            proposals.append(Proposal(named[0] if named else torch.on_pypi, cuda, torch))
+    if not proposals:
+        raise _no_project(folder)
+    return proposals
+
+
+def _read(folder: Path, variant: Variant) -> Project:
+    pyproject = default_pyproject(folder, variant)
+    try:
+        return read_project(folder, pyproject)
+    except ValueError as error:
+        assert pyproject
+        raise UsageError(f"{pyproject.name}: {error}", fix="correct it and run again") from None
+
+
+def _variant_in(name: str | None) -> Variant | None:
+    ending = name.removeprefix(plain_name(name))[1:] if name else ""
+    return Variant(ending.lower()) if ending else None
+
+
+def _has_cuda_sources(folder: Path) -> bool:
+    checkout = Checkout.scan(folder, folder)
+    sources = (checkout.top / name for name in checkout.files if name.endswith(".cu"))
+    return any(source.is_relative_to(folder) for source in sources)
+
+
+def _no_project(folder: Path) -> UsageError:
+    patterns = ("*/pyproject*.toml", "*/setup.py")
+    below = sorted({path.parent.name for pattern in patterns for path in folder.glob(pattern)})
+    hint = f", perhaps {' or '.join(below)}" if below else ""
+    return UsageError(
+        f"{folder} has no pyproject.toml, pyproject_cpu.toml, pyproject_cuda.toml or setup.py",
+        fix=f"run this in the extension's folder{hint}",
+    )

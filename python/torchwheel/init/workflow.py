@@ -1,0 +1,48 @@
+"""The GitHub Actions workflow that `init --github` writes."""
+
+import json
+import re
+from pathlib import Path
+
+from torchwheel.errors import UsageError
+from torchwheel.init import origin
+from torchwheel.init.files import NewFile
+from torchwheel.plan.config.values import RUNNING_PYTHON
+from torchwheel.system.git import git
+
+PLACE = Path(".github/workflows/wheels.yml")
+
+
+def workflow_file(root: Path, *, to_pypi: bool) -> NewFile:
+    """For the project in `root`. GitHub reads workflows only at the top of a repository."""
+    found = git(root, "rev-parse", "--show-toplevel")
+    top = Path(found.removesuffix("\n")) if found else root
+    source = origin.source_for_runners(origin.direct_url(), top)
+    folder = str(root.resolve().relative_to(top.resolve()))
+    text = workflow_text(source or "", folder, RUNNING_PYTHON, to_pypi=to_pypi)
+    advice = []
+    if not source:
+        advice.append("set TORCHWHEEL_SOURCE in it: a runner cannot reach this torchwheel's source")
+    if to_pypi:
+        advice.append(f"on PyPI, add a trusted publisher: workflow {PLACE.name}, environment pypi")
+    different = "it is not what this torchwheel writes; to replace it, delete it and run this again"
+    return NewFile(top / PLACE, text.encode(), "\n".join(advice), different)
+
+
+def workflow_text(source: str, folder: str, python: str, *, to_pypi: bool) -> str:
+    """Fill the template: `<name>` takes a value, and lines that end in `#pypi` are optional."""
+    template = Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8")
+    template = re.sub(r"(?m)^(.*?) +#pypi\n", r"\1\n" if to_pypi else "", template)
+    values = {"source": source, "folder": folder, "python": python}
+    return re.sub(r"(?m)(?<=: )<(\w+)>$", lambda name: _quoted(values[name[1]]), template)
+
+
+def _quoted(text: str) -> str:
+    """JSON's strings are YAML's too, but GitHub evaluates `${{` even between quotes."""
+    if "${{" in text or not text.isprintable():
+        raise UsageError(
+            f"{text!r} cannot be written into a workflow",
+            cause="GitHub would not read it as plain text",
+            fix="use a name without `${{` and without control characters",
+        )
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,250 @@
+"""Read a project once: its targets, the files that can hold pins, and whose each pin is."""
+
+import functools
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from torchwheel.errors import ConfigError, Problem
+from torchwheel.pins import files, owners, tomlkeys
+from torchwheel.pins.document import Document, Kind
+from torchwheel.pins.exemptions import Exemptions
+from torchwheel.pins.layout import Layout
+from torchwheel.pins.spellings import Form, Pin, find_pins
+from torchwheel.plan.cells import projects_of
+from torchwheel.plan.config import Config, Target, read_config
+from torchwheel.plan.project import Project
+
+
+@dataclass(frozen=True)
+class Member:
+    """A target, and the projects that it builds."""
+
+    target: Target
+    project: Project
+    parent: Project | None
+
+    @property
+    def pyprojects(self) -> list[Path]:
+        projects = filter(None, (self.project, self.parent))
+        return [project.pyproject.resolve() for project in projects if project.pyproject]
+
+
+@dataclass(frozen=True)
+class Found:
+    """A pin, and what its surroundings say of it. `key` is empty outside TOML.
+
+    `is_foreign` is for a pin that is plainly for ROCm or the like, and so not worth a word.
+    """
+
+    pin: Pin
+    layout: Layout
+    claim: owners.Claim
+    key: tomlkeys.Key
+    is_foreign: bool
+
+    @property
+    def statement(self) -> range:
+        return self.layout.statements[self.pin.place.line - 1]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One file. `exempt` holds the indexes of the lines that are not to be judged or changed."""
+
+    layout: Layout
+    exempt: frozenset[int]
+    pins: tuple[Found, ...]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`sheets` are by real path. An exempt file has none, unless it is the configuration."""
+
+    config: Config
+    members: tuple[Member, ...]
+    sheets: dict[Path, Sheet]
+
+    @functools.cached_property
+    def pins(self) -> list[Found]:
+        """Those that are not exempt."""
+        return [
+            found
+            for sheet in self.sheets.values()
+            for found in sheet.pins
+            if found.pin.place.line - 1 not in sheet.exempt
+        ]
+
+    @property
+    def config_document(self) -> Document:
+        return self.sheets[self.config.file.resolve()].layout.document
+
+    def targets_of(self, found: Found) -> list[Target]:
+        return [target for target in self.config.targets if target.name in found.claim.targets]
+
+    def releases_of(self, found: Found) -> list[Version]:
+        return sorted({release for target in self.targets_of(found) for release in target.torch})
+
+    def setting(self, found: Found) -> str | None:
+        """The configuration's key that a pin is in, if it is in one."""
+        is_config = found.layout.document is self.config_document
+        return _setting(self.config, found.key)[1] if is_config else None
+
+
+def load_survey(root: Path) -> Survey:
+    """Raises ConfigError with every mistake in the configuration, or every broken TOML file.
+
+    The plan is not used: it refuses a stale pin, which is the very thing to be found here.
+    """
+    problems: list[Problem] = []
+    config = read_config(root, problems)
+    members = tuple(
+        Member(target, *projects_of(target, config, problems)) for target in config.targets
+    )
+    if problems:
+        raise ConfigError(problems)
+    reader = _Reader(config, members, Exemptions(config.ignore_pins))
+    sheets = {}
+    for document in reader.documents():
+        try:
+            if sheet := reader.sheet(document):
+                sheets[document.path] = sheet
+        except tomllib.TOMLDecodeError as error:
+            advice = f"not valid TOML: {error}; mend it, or name it in `ignore-pins`"
+            problems.append(Problem(document.name, "", advice))
+    if problems:
+        raise ConfigError(problems)
+    return Survey(config, members, sheets)
+
+
+def config_table(config: Config, text: str) -> dict[str, Any]:
+    """The configuration as it is written, before targets inherit."""
+    table = tomllib.loads(text)
+    return dict(table["tool"]["torchwheel"]) if config.prefix else table
+
+
+def target_tables(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name.strip().lower(): own for name, own in table["targets"].items()}
+
+
+def _setting(config: Config, key: tomlkeys.Key) -> tuple[str | None, str | None]:
+    """The target and the setting that a key of the configuration's file names, where it does."""
+    prefix = tuple(config.prefix.split(".")[:-1])
+    match key[len(prefix) :] if key[: len(prefix)] == prefix else ():
+        case ("targets", target, name, *_):
+            return target.strip().lower(), name
+        case (name, *_):
+            return None, name
+    return None, None
+
+
+@dataclass(frozen=True)
+class _Reader:
+    config: Config
+    members: tuple[Member, ...]
+    exemptions: Exemptions
+
+    @functools.cached_property
+    def folders(self) -> list[Path]:
+        """The extensions' and the parents', the deepest first."""
+        projects = (p for m in self.members for p in (m.project, m.parent) if p)
+        return sorted({project.folder.resolve() for project in projects}, reverse=True)
+
+    @functools.cached_property
+    def users(self) -> dict[Path, frozenset[str]]:
+        """The targets that each pyproject is built for."""
+        return {
+            path: frozenset(m.target.name for m in self.members if path in m.pyprojects)
+            for member in self.members
+            for path in member.pyprojects
+        }
+
+    @functools.cached_property
+    def own_words(self) -> set[str]:
+        names = (p.name or "" for m in self.members for p in (m.project, m.parent) if p)
+        return set(re.findall(r"[a-z\d]+", " ".join(names).lower()))
+
+    @functools.cached_property
+    def config_path(self) -> Path:
+        return self.config.file.resolve()
+
+    def documents(self) -> Iterator[Document]:
+        root = self.config.root.resolve()
+        twins = (f / f"pyproject_{kind}.toml" for f in self.folders for kind in ("cpu", "cuda"))
+        needed = {self.config_path, *self.users, *(t.resolve() for t in twins if t.is_file())}
+        kinds = dict(files.candidates(root, self.folders)) | dict.fromkeys(needed, Kind.TOML)
+        for path, kind in sorted(kinds.items(), key=lambda item: str(item[0])):
+            is_exempt = self.exemptions.patterns and self.exemptions.covers_path(
+                os.path.relpath(path, root)
+            )
+            if path == self.config_path or not is_exempt:
+                yield from filter(None, [files.read_document(path, kind, root, needed)])
+
+    def sheet(self, document: Document) -> Sheet | None:
+        layout = Layout(document)
+        if self.exemptions.covers_file(layout):
+            everything = frozenset(range(len(document.lines)))
+            return Sheet(layout, everything, ()) if document.path == self.config_path else None
+        pins = find_pins(layout, self.own_words)
+        keys: Sequence[tomlkeys.Key | None] = [()] * len(pins)
+        if document.kind is Kind.TOML:
+            tomllib.loads(document.text)  # so that an error tells of the file as it is
+            keys = tomlkeys.keys_at(document.text, [pin.span for pin in pins])
+        words = functools.cache(lambda rows: owners.words_in_text(layout.joined(rows)))
+        variants = [target.variant for target in self.config.targets]
+        found = []
+        for pin, key in zip(pins, keys, strict=True):
+            if key is None or (users := self._users_of(document, key)) == frozenset():
+                continue
+            if pin.form is Form.RANGE and key == ("project", "description"):  # prose
+                continue
+            row = pin.place.line - 1
+            far = [
+                [] if users else owners.words_in_name(self._own_part(document)),
+                owners.words_in_name(layout.sections[row]),
+            ]
+            beside = [words(layout.statements[row]), words(range(row, row + 1))]
+            is_shell = document.kind in {Kind.SCRIPT, Kind.WORKFLOW}
+            near = [
+                owners.words_in_text(layout.command(pin.span[0])) if is_shell else beside[1],
+                owners.words_in_name(key[-1] if _is_group(key) else ""),
+                owners.words_in_name(pin.hint),
+            ]
+            claim = owners.claim(users, [*far, words(layout.block(row)), *beside, *near], variants)
+            # Another command's talk of ROCm may or may not be about this pin.
+            is_hearsay = owners.is_other_hardware(beside[0]) and not any(
+                map(owners.is_other_hardware, [*far, *near])
+            )
+            is_foreign = owners.is_other_hardware(claim.words) and not is_hearsay
+            found.append(Found(pin, layout, claim, key, is_foreign))
+        return Sheet(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
+
+    def _users_of(self, document: Document, key: tomlkeys.Key) -> frozenset[str] | None:
+        """The targets that are known to use a key: none if it is no pin, None if it is unknown."""
+        target, name = (
+            _setting(self.config, key) if document.path == self.config_path else (None, None)
+        )
+        if name is None:
+            return self.users.get(document.path)
+        if name in {"torch", "ignore-pins"}:
+            return frozenset()
+        if target:
+            return frozenset([target])
+        tables = target_tables(config_table(self.config, document.text))
+        return frozenset(target for target, own in tables.items() if name not in own)
+
+    def _own_part(self, document: Document) -> str:
+        """The path, less the project's folder: all of `cuda-ops/` is not for CUDA alone."""
+        path = str(document.path)
+        folder = next((f for f in map(str, self.folders) if path.startswith(f"{f}/")), None)
+        return path.removeprefix(folder) if folder else document.name
+
+
+def _is_group(key: tomlkeys.Key) -> bool:
+    return "optional-dependencies" in key or "dependency-groups" in key

@@ -1,0 +1,201 @@
+"""From the configuration to cells. Planning reads a few files and starts nothing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.errors import ConfigError, Problem, UsageError, suggest
+from torchwheel.plan.config import Config, Target, read_config
+from torchwheel.plan.project import Project, default_pyproject, is_torch, read_project
+from torchwheel.variants.names import TorchBuild, plain_name
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One target, for one torch release, on one Python."""
+
+    target: Target
+    torch: TorchBuild
+    python: str
+    project: Project
+    parent: Project | None = None
+
+    @property
+    def group(self) -> str:
+        """Shared by the cells that differ only in Python, and so may share a wheel."""
+        return f"{self.target.name}-torch{self.torch.release}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.group}-cp{self.python.replace('.', '')}"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The words that select it."""
+        return self.target.name, self.group, self.id
+
+    @property
+    def distribution(self) -> str | None:
+        """The wheel's name, unless only running `setup.py` can tell."""
+        return self.rename(self.project.name) if self.project.name else None
+
+    @property
+    def suffix(self) -> str:
+        if self.target.destination == "index":
+            return ""
+        return f"-{self.target.name}" if self.target.suffix is None else self.target.suffix
+
+    @property
+    def local_version(self) -> str | None:
+        if self.target.destination != "index":
+            return None
+        return f"{self.target.name}.torch{self.torch.release}"
+
+    @property
+    def exact_torch(self) -> str:
+        return f"torch=={self.torch.release}"
+
+    @property
+    def torch_requirement(self) -> str:
+        """What the wheel requires, unless it turns out to link a CUDA library dynamically."""
+        floor = self.target.stable_abi
+        return f"torch>={floor}" if floor else self.exact_torch
+
+    def rename(self, declared: str) -> str:
+        name = plain_name(declared)
+        # A pyproject may already carry a suffix of the user's own.
+        return name.removesuffix(self.suffix) + self.suffix
+
+    def applies(self, requirement: str) -> bool:
+        """Whether a requirement's marker holds on this cell's Python, with no extra chosen."""
+        marker, python = Requirement(requirement).marker, self.python.removesuffix("t")
+        versions = {"python_version": python, "python_full_version": f"{python}.99"}
+        return marker is None or marker.evaluate({**versions, "extra": ""})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A valid configuration and all of its cells."""
+
+    config: Config
+    cells: tuple[Cell, ...]
+
+    def select(self, names: Sequence[str]) -> tuple[Cell, ...]:
+        """The cells that targets or cell ids name; all of them if there are no names."""
+        known = dict.fromkeys(name for cell in self.cells for name in cell.names)
+        for name in names:
+            if name.lower() not in known:
+                raise UsageError(
+                    f"{self.config.file.name} has no target or cell {name!r}",
+                    fix=suggest(name, known),
+                )
+        wanted = {name.lower() for name in names} or set(known)
+        return tuple(cell for cell in self.cells if wanted.intersection(cell.names))
+
+
+def load_plan(root: Path) -> Plan:
+    """Read and check the configuration in `root`. Raises ConfigError with every mistake."""
+    problems: list[Problem] = []
+    config = read_config(root, problems)
+    cells = [cell for target in config.targets for cell in _cells_of(target, config, problems)]
+    problems += _floors_above_torch(cells, config)
+    problems += _name_clashes(cells, config)
+    problems += _pins_that_admit_no_cell(cells, config)
+    if problems:
+        raise ConfigError(problems)
+    return Plan(config, tuple(cells))
+
+
+def require_projects(cells: Sequence[Cell]) -> None:
+    """Cells can be listed without a project to build, but no more than that."""
+    for project in (p for cell in cells for p in (cell.project, cell.parent) if p):
+        if not project.declared_in.is_file():
+            raise UsageError(
+                f"{project.folder} has no pyproject.toml and no setup.py",
+                fix="correct `source`, `pyproject` or `parent`",
+            )
+
+
+def projects_of(
+    target: Target, config: Config, problems: list[Problem]
+) -> tuple[Project, Project | None]:
+    """The target's extension, and its parent if it has one."""
+
+    def read(folder: Path, chosen: Path | None = None) -> Project:
+        pyproject = chosen or default_pyproject(folder, target.variant)
+        try:
+            return read_project(folder, pyproject)
+        except ValueError as error:
+            problems.append(Problem(os.path.relpath(pyproject or "", config.root), "", str(error)))
+            return Project(folder)
+
+    return read(target.source, target.pyproject), read(target.parent) if target.parent else None
+
+
+def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterator[Cell]:
+    project, parent = projects_of(target, config, problems)
+    for release in target.torch:
+        for python in target.python:
+            yield Cell(target, TorchBuild(release, target.variant), python, project, parent)
+
+
+def _problem(config: Config, cell: Cell, key: str, message: str) -> Problem:
+    return Problem(config.file.name, f"{config.prefix}targets.{cell.target.name}{key}", message)
+
+
+def _floors_above_torch(cells: list[Cell], config: Config) -> Iterator[Problem]:
+    for cell in cells:
+        floor, release = cell.target.stable_abi, cell.torch.release
+        if floor and floor > Version(release.base_version):
+            message = (
+                f"torch {release} is older than the floor {floor}; raise one or lower the other"
+            )
+            yield _problem(config, cell, ".stable-abi", message)
+
+
+def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Problem]:
+    owners: dict[tuple[str, str | None], Cell] = {}
+    for cell in cells:
+        name = cell.distribution or cell.rename(cell.project.folder.name)
+        owner = owners.setdefault((canonicalize_name(name), cell.local_version), cell)
+        if owner.group != cell.group:
+            other_way = "" if owner.target is cell.target else ", or give each its own suffix"
+            message = (
+                f"{owner.group} and {cell.group} would write the same file name for {name}; set "
+                f'destination = "index", which tells them apart by local version{other_way}'
+            )
+            yield _problem(config, cell, "", message)
+
+
+def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Problem]:
+    """A pin that no user of its pyproject meets is stale, and rewriting it would hide that."""
+    users: dict[tuple[Path, str, str], list[Cell]] = {}
+    for cell in cells:
+        for declaration in _torch_pins(cell):
+            users.setdefault(declaration, []).append(cell)
+    for (pyproject, key, pin), its_cells in users.items():
+        builds = sorted({str(cell.torch) for cell in its_cells})
+        if any(Requirement(pin).specifier.contains(build, prereleases=True) for build in builds):
+            continue
+        message = f"{pin!r} admits none of the targets that use it ({', '.join(builds)})"
+        if (extension := its_cells[0].project.declared_in) != pyproject:
+            message += f", so it cannot agree with {os.path.relpath(extension, config.root)}"
+        message += f"; change it, or `torch` in {config.file.name}"
+        yield Problem(os.path.relpath(pyproject, config.root), key, message)
+
+
+def _torch_pins(cell: Cell) -> Iterator[tuple[Path, str, str]]:
+    """Each requirement on torch that holds for the cell, after its file and key."""
+    for project in filter(None, (cell.project, cell.parent)):
+        declared = {
+            "build-system.requires": project.build_requires,
+            "project.dependencies": project.dependencies,
+        }
+        for key, requirements in declared.items():
+            pins = filter(cell.applies, filter(is_torch, requirements))
+            yield from ((project.declared_in, key, pin) for pin in pins)

@@ -1,0 +1,73 @@
+"""Every configuration key, declared once: its name, default, parser and where it may stand."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from torchwheel.findings.rules import Rule
+from torchwheel.plan.config import values
+from torchwheel.variants.archs import Arch
+from torchwheel.variants.names import Variant
+
+FORMAT = 1
+
+
+def _key(parse: Callable[[Any], object], default: object = None, **traits: bool) -> Any:  # noqa: ANN401
+    """Declare a key. Traits: `path` (relative to the file), `target_only` (not inherited)."""
+    return field(default_factory=lambda: default, metadata={"parse": parse, **traits})
+
+
+@dataclass(frozen=True)
+class Target:
+    """One `[targets.X]` table, laid over the top-level build keys."""
+
+    variant: Variant
+    torch: tuple[Version, ...] = _key(values.torch_releases, ())
+    python: tuple[str, ...] = _key(values.pythons, (values.RUNNING_PYTHON,))
+    source: Path = _key(values.folder, path=True)
+    pyproject: Path | None = _key(values.file, path=True)
+    suffix: str | None = _key(values.suffix, target_only=True)
+    stable_abi: Version | None = _key(values.stable_abi)
+    toolchain: str = _key(values.one_of("managed", "host"), "managed")
+    archs: tuple[Arch, ...] = _key(values.archs, ())
+    env: Mapping[str, str] = _key(values.environment, {})
+    config_settings: Mapping[str, str | list[str]] = _key(values.config_settings, {})
+    companions: tuple[str, ...] = _key(values.requirements_besides_torch, ())
+    overrides: tuple[str, ...] = _key(values.requirements_besides_torch, ())
+    no_vendor: tuple[str, ...] = _key(values.strings, ())
+    waive: tuple[Rule, ...] = _key(values.audit_rules, ())
+    skip_imports: tuple[str, ...] = _key(values.strings, ())
+    smoke: Path | None = _key(values.file, path=True)
+    test_requires: tuple[str, ...] = _key(values.requirements, ())
+    test_command: tuple[str, ...] = _key(values.command, ())
+    parent: Path | None = _key(values.folder, path=True)
+    destination: str = _key(values.one_of("pypi", "index"), "pypi")
+    size_limit: int | None = _key(values.size)
+
+    @property
+    def name(self) -> str:
+        return self.variant.name
+
+
+@dataclass(frozen=True)
+class Config:
+    """A whole configuration. `prefix` is what precedes its keys in `file`."""
+
+    file: Path
+    prefix: str
+    targets: tuple[Target, ...]
+    format: int = _key(values.format_version(FORMAT), FORMAT)
+    ignore_pins: tuple[str, ...] = _key(values.strings, ())
+
+    @property
+    def root(self) -> Path:
+        return self.file.parent
+
+
+def keys_of(model: type[Target | Config]) -> dict[str, dataclasses.Field[Any]]:
+    """The model's keys, by the name that they have in TOML."""
+    return {f.name.replace("_", "-"): f for f in dataclasses.fields(model) if f.metadata}

@@ -1,0 +1,127 @@
+"""Find the configuration and read it, collecting every mistake rather than stopping at one."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchwheel.errors import ConfigError, Problem, UsageError, suggest
+from torchwheel.plan.config import values
+from torchwheel.plan.config.model import Config, Target, keys_of
+from torchwheel.system.toml import read_toml
+from torchwheel.variants.archs import default_archs
+from torchwheel.variants.names import Variant
+
+FILE_NAME = "torchwheel.toml"
+_TARGET_KEYS = keys_of(Target)
+_INHERITED_KEYS = {n: key for n, key in _TARGET_KEYS.items() if "target_only" not in key.metadata}
+_PROJECT_KEYS = keys_of(Config)
+
+
+def read_config(root: Path, problems: list[Problem]) -> Config:
+    """Read the configuration in `root`. Mistakes go to `problems`, and their keys are left out."""
+    file, prefix, table = _find(root)
+    reader = _Reader(file, prefix, problems)
+    reader.refuse_unknown(table, "", [*_INHERITED_KEYS, *_PROJECT_KEYS, "targets"])
+    shared: dict[str, Any] = {"source": root} | reader.parse(table, "", _INHERITED_KEYS)
+    targets = []
+    for name, variant, own in reader.target_tables(table.get("targets")):
+        where = f"targets.{name}."
+        reader.refuse_unknown(own, where, _TARGET_KEYS)
+        target = Target(variant, **shared | reader.parse(own, where, _TARGET_KEYS))
+        if "torch" not in own and "torch" not in table:
+            reader.complain("torch", 'is missing; name an exact release, such as torch = "2.13.0"')
+        if "archs" in own and not variant.cuda:
+            reader.complain(f"{where}archs", "a cpu target has no GPU archs; remove the key")
+        archs = target.archs or default_archs(variant.cuda) if variant.cuda else ()
+        if variant.is_supported:
+            targets.append(dataclasses.replace(target, archs=archs))
+    return Config(file, prefix, tuple(targets), **reader.parse(table, "", _PROJECT_KEYS))
+
+
+def _find(root: Path) -> tuple[Path, str, dict[str, Any]]:
+    if (own := root / FILE_NAME).exists():
+        return own, "", _load(own)
+    if (pyproject := root / "pyproject.toml").exists():
+        tool = _load(pyproject).get("tool")
+        if isinstance(tool, dict) and isinstance(table := tool.get("torchwheel"), dict):
+            return pyproject, "tool.torchwheel.", table
+    raise UsageError(
+        f"{root} has no {FILE_NAME}, and no [tool.torchwheel] in a pyproject.toml",
+        fix=f'run this in the project\'s folder, or write a {FILE_NAME} with torch = "2.13.0" '
+        "and [targets.cpu]",
+    )
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        return read_toml(path)
+    except ValueError as error:
+        raise ConfigError([Problem(path.name, "", str(error))]) from None
+
+
+@dataclass(frozen=True)
+class _Reader:
+    file: Path
+    prefix: str
+    problems: list[Problem]
+
+    def complain(self, key: str, message: str) -> None:
+        self.problems.append(Problem(self.file.name, self.prefix + key, message))
+
+    def refuse_unknown(self, table: Iterable[str], where: str, known: Iterable[str]) -> None:
+        for name in table:
+            if name in known:
+                continue
+            if name in _TARGET_KEYS:
+                advice = "belongs in a [targets.X] table"
+            elif name in _PROJECT_KEYS:
+                advice = "holds for all targets; move it above the first table"
+            else:
+                advice = f"unknown key; {suggest(name, known)}"
+            self.complain(where + name, advice)
+
+    def parse(
+        self, table: Mapping[str, Any], where: str, keys: Mapping[str, dataclasses.Field[Any]]
+    ) -> dict[str, Any]:
+        parsed = {}
+        for name, value in table.items():
+            if key := keys.get(name):
+                try:
+                    given = self._path(value) if "path" in key.metadata else value
+                    parsed[key.name] = key.metadata["parse"](given)
+                except ValueError as error:
+                    self.complain(where + name, str(error))
+        return parsed
+
+    def target_tables(self, tables: object) -> list[tuple[str, Variant, dict[str, Any]]]:
+        if not isinstance(tables, dict) or not tables:
+            self.complain("targets", "name at least one, as a table: [targets.cpu]")
+            return []
+        found: list[tuple[str, Variant, dict[str, Any]]] = []
+        for name, own in tables.items():
+            variant = Variant(name.strip().lower())
+            if not variant.is_supported:
+                self.complain(f"targets.{name}", f"is not a variant; {_variant_advice(name, own)}")
+            elif any(variant == earlier for _, earlier, _ in found):
+                self.complain(f"targets.{name}", f"repeats the target {variant}; merge the two")
+                continue
+            if not isinstance(own, dict):
+                self.complain(f"targets.{name}", f"must be a table: [targets.{variant}]")
+            else:
+                found.append((name, variant, own))
+        return found
+
+    def _path(self, value: object) -> Path:
+        return Path(os.path.normpath(self.file.parent / values.string(value)))
+
+
+def _variant_advice(name: str, table: object) -> str:
+    # TOML reads [targets.cu13.0] as a table "0" inside the target "cu13".
+    inner = "".join(key for key in table if key.isdigit()) if isinstance(table, dict) else ""
+    guess = Variant("cu" + "".join(filter(str.isdigit, name + inner)))
+    if guess.is_supported and name.lower().startswith("cu"):
+        return f"did you mean {guess.name!r}?"
+    return "write cpu, or cu and the digits of the CUDA version, such as cu130"

@@ -1,0 +1,105 @@
+"""What a project's pyproject says about how it is built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.plan.config import values
+from torchwheel.system.toml import read_toml
+from torchwheel.variants.names import Variant
+
+# What PEP 517 prescribes for a project that names no backend.
+_LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+_LEGACY_REQUIRES = ("setuptools>=40.8.0",)
+
+
+@dataclass(frozen=True)
+class Project:
+    """A source folder and the pyproject that one target builds it with, if it has one."""
+
+    folder: Path
+    pyproject: Path | None = None
+    name: str | None = None
+    backend: str = _LEGACY_BACKEND
+    build_requires: tuple[str, ...] = _LEGACY_REQUIRES
+    dependencies: tuple[str, ...] = ()
+    tool: dict[str, Any] = field(default_factory=dict)
+    version: str | None = None
+    dynamic: tuple[str, ...] = ()
+
+    @property
+    def uses_scikit_build_core(self) -> bool:
+        return self.backend == "scikit_build_core.build"
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the pyproject names every requirement, so that the backend need not be asked."""
+        own = self.tool.get("scikit-build", {})
+        tool_keys = {*own.get("cmake", ()), *own.get("ninja", ())}
+        may_add = {"build", "overrides"} & set(own) or {"version", "minimum-version"} & tool_keys
+        return self.uses_scikit_build_core and not self.dynamic and not may_add
+
+    @property
+    def declares_dependencies(self) -> bool:
+        return self.name is not None and "dependencies" not in self.dynamic
+
+    @property
+    def declared_in(self) -> Path:
+        return self.pyproject or self.folder / "setup.py"
+
+
+def is_torch(requirement: str) -> bool:
+    return canonicalize_name(Requirement(requirement).name) == "torch"
+
+
+def with_torch(requirements: Sequence[str], pin: str) -> list[str]:
+    """Put `pin` in place of the requirements on torch, keeping the extras that they ask for."""
+    replaced = [text for text in requirements if is_torch(text)]
+    torch = Requirement(pin)
+    torch.extras = {extra for text in replaced for extra in Requirement(text).extras}
+    return [str(torch), *(text for text in requirements if text not in replaced)]
+
+
+def default_pyproject(folder: Path, variant: Variant) -> Path | None:
+    names = (f"pyproject_{'cuda' if variant.cuda else 'cpu'}.toml", "pyproject.toml")
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def read_project(folder: Path, pyproject: Path | None) -> Project:
+    """Raises ValueError if the pyproject is not valid."""
+    if pyproject is None:
+        return Project(folder)
+    document = read_toml(pyproject)
+    system, project, tool = (_table(document, key) for key in ("build-system", "project", "tool"))
+    for key in ("cmake", "ninja", "wheel"):
+        _table(document, "tool", "scikit-build", key)
+    return Project(
+        folder,
+        pyproject,
+        name=_name(project),
+        backend=str(system.get("build-backend", _LEGACY_BACKEND)),
+        build_requires=values.requirements(system.get("requires", list(_LEGACY_REQUIRES))),
+        dependencies=values.requirements(project.get("dependencies", [])),
+        tool=tool,
+        version=str(Version(values.string(project["version"]))) if "version" in project else None,
+        dynamic=values.strings(project.get("dynamic", [])),
+    )
+
+
+def _table(document: dict[str, Any], *path: str) -> dict[str, Any]:
+    outer, key = _table(document, *path[:-1]) if path[:-1] else document, ".".join(path)
+    if isinstance(table := outer.get(path[-1], {}), dict):
+        return table
+    raise ValueError(f"{key} must be a table: [{key}]")
+
+
+def _name(project: dict[str, Any]) -> str | None:
+    if "name" not in project:
+        return None
+    canonicalize_name(name := values.string(project["name"]), validate=True)
+    return name

@@ -1,0 +1,134 @@
+"""The index's memory of each file that it ever held, so that no name is used for other bytes."""
+
+import functools
+import hashlib
+import json
+import zipfile
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from packaging.metadata import parse_email
+from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from torchwheel.audit.gpus import Coverage, coverage
+from torchwheel.build.provenance import IN_DIST_INFO
+from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
+from torchwheel.system import storage
+from torchwheel.variants.names import Variant
+from torchwheel.wheel.contents import read_contents
+
+FORMAT = 1
+FILE_NAME = "torchwheel-index.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One wheel. All but `target` comes from its bytes, so a lost catalog can be made again."""
+
+    target: str
+    file: str
+    sha256: str
+    size: int
+    metadata_sha256: str
+    summary: str
+    requires_python: str
+    requires: list[str]
+    torch: str | None  # the release that it was compiled against; a parent has none
+    gpus: dict[str, str] | None  # by arch: "native", "ptx" or "partial"; None if not known
+
+    @classmethod
+    def of(cls, wheel: Path, target: str) -> Self:
+        try:
+            metadata = metadata_of(wheel)
+            stated, _ = parse_email(metadata)
+            provenance = json.loads(_in_dist_info(wheel, IN_DIST_INFO) or "{}")
+            is_compiled = not wheel.name.endswith("-any.whl")
+            return cls(
+                target=target,
+                file=wheel.name,
+                sha256=storage.sha256_of(wheel),
+                size=wheel.stat().st_size,
+                metadata_sha256=hashlib.sha256(metadata).hexdigest(),
+                summary=stated.get("summary", ""),
+                requires_python=stated.get("requires_python", ""),
+                requires=[str(Requirement(text)) for text in stated.get("requires_dist", [])],
+                torch=provenance.get("torch") if is_compiled else None,
+                gpus=_gpus(wheel) if Variant(target).cuda else {},
+            )
+        except (zipfile.BadZipFile, ValueError, TorchwheelError) as error:
+            problem = f"{wheel} cannot be read as a wheel"
+            raise UsageError(problem, cause=str(error), fix="move it elsewhere") from None
+
+    @functools.cached_property
+    def project(self) -> str:
+        return parse_wheel_filename(self.file)[0]
+
+    @functools.cached_property
+    def version(self) -> Version:
+        return parse_wheel_filename(self.file)[1]
+
+    @property
+    def place(self) -> PurePosixPath:
+        return place_of(self.target, self.file)
+
+
+def place_of(target: str, file: str) -> PurePosixPath:
+    """Where a wheel lies in the index."""
+    return PurePosixPath(target, parse_wheel_filename(file)[0], file)
+
+
+def metadata_of(wheel: Path) -> bytes:
+    if not (metadata := _in_dist_info(wheel, "METADATA")):
+        raise ValueError("it has no METADATA")
+    return metadata
+
+
+def read_catalog(folder: Path) -> dict[PurePosixPath, Entry]:
+    path = folder / FILE_NAME
+    if not path.exists():
+        return {}
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] > FORMAT:
+            raise UsageError(
+                f"{path} has format {data['format']}, and this torchwheel knows up to {FORMAT}",
+                fix="upgrade torchwheel",
+            )
+        entries = [Entry(*(item[key.name] for key in fields(Entry))) for item in data["files"]]
+        if all(Variant(entry.target).is_supported for entry in entries):
+            return {entry.place: entry for entry in entries}
+        cause = "it names an unknown target"
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+    fix = "restore it, or delete it to have it made again from the wheels in the index"
+    raise UsageError(f"{path} is damaged", cause=cause, fix=fix)
+
+
+def catalog_text(entries: Iterable[Entry]) -> str:
+    files = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.place)]
+    return json.dumps({"format": FORMAT, "files": files}, indent=1) + "\n"
+
+
+def _in_dist_info(wheel: Path, name: str) -> bytes | None:
+    with zipfile.ZipFile(wheel) as archive:
+        members = (m for m in archive.namelist() if m.partition(".dist-info/")[2] == name)
+        return next((archive.read(member) for member in members if member.count("/") == 1), None)
+
+
+def _gpus(wheel: Path) -> dict[str, str] | None:
+    """From the code that the wheel holds, not from the archs that its build was asked for."""
+    try:
+        rows = coverage(read_contents(wheel).libraries)
+    except UncheckedError:  # a platform that the audit does not know
+        return None
+    return {str(gpu.arch): how for gpu in rows if (how := _how(gpu))}
+
+
+def _how(gpu: Coverage) -> str | None:
+    if gpu.native + gpu.from_ptx == gpu.total:
+        return "ptx" if gpu.from_ptx else "native"
+    return "partial" if gpu.native + gpu.from_ptx else None

@@ -1,0 +1,97 @@
+"""Which files make up a project: those that git does not ignore, or else all but the litter."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from torchwheel.system import environ
+from torchwheel.system.process import query
+from torchwheel.system.storage import WORK_FOLDER
+
+_LITTER = {".git", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_SUBMODULE_MODE = "160000"
+
+
+def git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
+    """What git prints, or None if it fails or is not installed."""
+    env = environ.inherited() | {"GIT_OPTIONAL_LOCKS": "0"}
+    return query(["git", *arguments], cwd=folder, env=env, stdin=stdin)
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """The files of a project, relative to `top`.
+
+    In git, `top` is the repository's, since a build may reach above its own folder.
+    """
+
+    top: Path
+    files: tuple[str, ...]
+    is_git: bool
+    submodules: tuple[str, ...] = ()  # those that are checked out, at any depth
+
+    @classmethod
+    def scan(cls, root: Path, source: Path) -> Self:
+        """List the project whose configuration is in `root` and whose extension is in `source`."""
+        folder = Path(os.path.commonpath([root, source]))
+        repository = _repository_of(folder)
+        top = repository or folder
+        names = _git_files(top) if repository else _walk(top, "")
+        dist = os.path.relpath(root / "dist", top) + "/"
+        kept = {n for n in names if not n.startswith(dist) and WORK_FOLDER not in n.split("/")}
+        files = sorted(name for name in kept if not name.endswith("/"))
+        submodules = sorted(name.removesuffix("/") for name in kept if name.endswith("/"))
+        return cls(top, tuple(files), repository is not None, tuple(submodules))
+
+    def absent_submodules(self) -> list[str]:
+        """Those that git knows of and that are not checked out."""
+        absent = []
+        for place in ("", *self.submodules) if self.is_git else ():
+            entries = (git(self.top / place, "ls-files", "-z", "--stage") or "").split("\0")
+            links = [e.partition("\t")[2] for e in entries if e.startswith(_SUBMODULE_MODE)]
+            absent += [str(Path(place, name)) for name in links]
+        return [name for name in absent if name not in self.submodules]
+
+
+def _repository_of(folder: Path) -> Path | None:
+    """An sdist that is unpacked inside someone's repository is no part of it."""
+    if (top := git(folder, "rev-parse", "--show-toplevel")) is None:
+        return None
+    repository = Path(top.removesuffix("\n"))
+    return repository if repository == folder or git(folder, "ls-files") else None
+
+
+def _git_files(folder: Path, prefix: str = "") -> Iterator[str]:
+    """The files, and with a slash at its end each repository inside this one."""
+    listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or ""
+    for name in filter(None, listing.split("\0")):
+        path = folder / name
+        if path.is_symlink() or path.is_file():
+            if "__pycache__/" not in name:
+                yield prefix + name
+        elif (path / ".git").exists():  # a submodule, or a repository that is not one yet
+            yield (inner := f"{prefix}{name.rstrip('/')}/")
+            yield from _git_files(path, inner)
+
+
+def _walk(folder: Path, prefix: str) -> Iterator[str]:
+    for path in folder.iterdir():
+        if _is_litter(path):
+            continue
+        if path.is_symlink() or path.is_file():
+            yield prefix + path.name
+        elif path.is_dir():
+            yield from _walk(path, f"{prefix}{path.name}/")
+
+
+def _is_litter(path: Path) -> bool:
+    from_setuptools = path.parent.name == "build" and path.name.startswith(
+        ("lib.", "temp.", "bdist.")
+    )
+    return (
+        path.name in {*_LITTER, WORK_FOLDER}
+        or from_setuptools
+        or any((path / marker).is_file() for marker in ("pyvenv.cfg", "CMakeCache.txt"))
+    )

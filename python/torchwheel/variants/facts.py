@@ -1,0 +1,39 @@
+"""Access to `data/facts.toml`."""
+
+import enum
+import functools
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+
+@functools.cache
+def table(name: str) -> dict[str, Any]:
+    text = (Path(__file__).with_name("facts.toml")).read_text(encoding="utf-8")
+    return dict(tomllib.loads(text)[name])
+
+
+def for_version(name: str, version: Version) -> Any:  # noqa: ANN401
+    """Look up a table whose keys are the versions from which each value holds."""
+    rows = table(name)
+    known = sorted(rows, key=Version)
+    return rows[next((key for key in reversed(known) if Version(key) <= version), known[0])]
+
+
+class Provider(enum.Enum):
+    """Who provides a shared library at run time."""
+
+    TORCH = "torch"
+    CUDA = "cuda"
+    DRIVER = "driver"
+    OPENMP = "openmp"
+
+    @property
+    def patterns(self) -> list[str]:
+        return list(table("libraries")[self.value])
+
+    def provides(self, library: str) -> bool:
+        return any(fnmatchcase(library, pattern) for pattern in self.patterns)

@@ -1,0 +1,1 @@
+"""Reading a wheel and the binaries in it, without running anything."""
