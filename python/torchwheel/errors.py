@@ -1,9 +1,9 @@
 """What can go wrong, and the exit status that each kind earns."""
 
-import difflib
 import enum
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import textwrap
+
+from torchwheel.wording import redact
 
 
 class ExitStatus(enum.IntEnum):
@@ -28,6 +28,19 @@ class TorchwheelError(Exception):
         self.cause = cause
         self.fix = fix
 
+    def describe(self, **more: str) -> str:
+        """The problem, then its evidence, cause and remedy, and any further labelled lines."""
+        lines = [f"error: {self.problem}"]
+        if self.evidence:
+            lines.append(textwrap.indent(self.evidence, "    "))
+        labelled = {"cause": self.cause, "fix": self.fix, **more}
+        lines += [f"  {label + ':':6} {text}" for label, text in labelled.items() if text]
+        return redact("\n".join(lines))
+
+    def as_json(self) -> dict[str, str]:
+        parts = ("problem", "evidence", "cause", "fix")
+        return {part: redact(getattr(self, part)) for part in parts}
+
 
 class BuildError(TorchwheelError):
     """A cell could not be built, or its wheel failed a check."""
@@ -43,36 +56,3 @@ class UncheckedError(TorchwheelError):
     """A check could not be made, so nothing is known either way."""
 
     status = ExitStatus.UNCHECKED
-
-
-@dataclass(frozen=True)
-class Problem:
-    """One mistake in a configuration file."""
-
-    file: str
-    key: str
-    message: str
-
-    def __str__(self) -> str:
-        return ": ".join(filter(None, (self.file, self.key, self.message)))
-
-
-class ConfigError(UsageError):
-    """Every mistake in the configuration, at once."""
-
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        # Targets inherit keys and share pyprojects, so one mistake can be found several times.
-        self.problems = tuple(dict.fromkeys(problems))
-        count = len(self.problems)
-        super().__init__(
-            f"the configuration has {count} problem{'s' * (count != 1)}",
-            evidence="\n".join(map(str, self.problems)),
-        )
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """Offer the choice nearest to a mistyped word, or all of them if none is near."""
-    choices = list(choices)
-    if near := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean {near[0]!r}?"
-    return f"choose from {', '.join(choices)}"

@@ -10,7 +10,6 @@ from pathlib import Path
 import nox
 
 from torchwheel import bootstrap
-from torchwheel.cli.report import errors
 from torchwheel.errors import TorchwheelError
 from torchwheel.plan.cells import Plan, load_plan
 
@@ -23,7 +22,7 @@ def register_sessions() -> None:
     try:
         plan = load_plan(root)
     except TorchwheelError as error:
-        print(errors.describe(error), file=sys.stderr)
+        print(error.describe(), file=sys.stderr)
         sys.exit(error.status)
     for target in plan.config.targets:
         _register_build(plan, target.name)

@@ -1,8 +1,8 @@
 import pytest
 
 from support.stubs import write_files
-from torchwheel.errors import ConfigError
 from torchwheel.plan.cells import load_plan
+from torchwheel.plan.config.reader import ConfigError
 
 PYPROJECT = '[project]\nname = "demo"\nversion = "1"\n'
 

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from torchwheel import cli
-from torchwheel.cli.report import errors
 from torchwheel.errors import UsageError
 
 MATRIX = """\
@@ -51,7 +50,7 @@ def test_a_backend_setting_that_is_no_table_is_named(plan_of):
     with pytest.raises(UsageError) as caught:
         plan_of(MATRIX, files)
 
-    assert "tool.scikit-build.cmake must be a table" in errors.describe(caught.value)
+    assert "tool.scikit-build.cmake must be a table" in caught.value.describe()
 
 
 def test_targets_and_ids_select_cells(plan_of):

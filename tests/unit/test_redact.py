@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchwheel.errors import UsageError
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.indexes.settings import IndexSettings, split_credentials
+from torchwheel.wording import redact
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -10,9 +10,9 @@ from pypi_simple import DistributionPackage
 from support.releases import DESCRIBED, made_up
 from torchwheel.build.records import Record
 from torchwheel.errors import ExitStatus
+from torchwheel.findings import Severity, status_of
 from torchwheel.release import pypi, rules
 from torchwheel.release.files import Member, strays
-from torchwheel.release.findings import Severity, status_of
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.system import storage
 
@@ -110,7 +110,7 @@ def test_pypi_refuses_what_compresses_too_well(tmp_path):
 def test_metadata_must_be_valid(tmp_path, line):
     (finding,) = rules.valid_metadata(made_up(tmp_path, **field(line)))
 
-    assert line.partition(":")[0].lower() in finding.message
+    assert line.partition(":")[0].lower() in finding.text
     assert not list(rules.valid_metadata(made_up(tmp_path, **field("Requires-Python: >=3"))))
 
 
@@ -125,7 +125,7 @@ def test_a_file_over_the_limit_names_what_takes_the_room(tmp_path, plan_of):
         return list(rules.small_enough(file, plan_of(config).cells[0]))
 
     (finding,) = findings("8 KiB")
-    assert finding.message.split("\n")[1] == " 98%  demo/_C.so"
+    assert finding.details[0] == " 98%  demo/_C.so"
     assert "8.0, 9.0" in finding.fix
     assert not findings("10 KiB")
 
@@ -157,8 +157,8 @@ def test_the_extension_has_one_version_and_the_parent_its_own(tmp_path):
 
     for part in ("extension", "parent"):
         (finding,) = rules.one_version([*files, made_up(tmp_path, "x-cpu", "1.1", part=part)])
-        assert f"the {part} has 2 versions" in finding.message
-        assert "1.1: x_cpu-1.1-" in finding.message
+        assert f"the {part} has 2 versions" in finding.text
+        assert "1.1: x_cpu-1.1-" in finding.text
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_the_files_have_one_revision(change, words, status):
 
     (finding,) = rules.one_revision([RECORD, replace(other, **change)])
 
-    assert words in finding.message
+    assert words in finding.text
     assert status_of([finding]) is status
     assert not list(rules.one_revision([RECORD, other]))
 

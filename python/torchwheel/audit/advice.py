@@ -8,7 +8,8 @@ from packaging.version import Version
 from torchwheel.audit.claims import Claims
 from torchwheel.audit.link import Verdict, link, verdict_of
 from torchwheel.audit.selection import admits_older_than_shipped, for_variant, uses_torch
-from torchwheel.audit.subject import Case, Finding
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.findings import Finding
 from torchwheel.findings.rules import Rule
 
 
@@ -20,28 +21,28 @@ class Advice:
     reason: str
 
 
-def advise(case: Case, findings: Sequence[Finding]) -> Advice:
+def advise(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
     """From every known build of the wheel's variant, admitted or not, and any that were named."""
     links: dict[Version, bool] = {}
-    for torch in for_variant(case.claims):
-        is_done = case.torches.get(torch.build) is torch
-        gaps = case.gaps[torch.build] if is_done else link(case.scopes, torch, case.claims)
+    for torch in for_variant(wheel.claims):
+        is_done = wheel.torches.get(torch.build) is torch
+        gaps = wheel.gaps[torch.build] if is_done else link(wheel.scopes, torch, wheel.claims)
         release = torch.build.release
         links[release] = links.get(release, True) and verdict_of(gaps) is Verdict.LINKS
-    for build in case.torches:
-        if verdict_of(case.gaps[build]) is Verdict.LINKS:
+    for build in wheel.torches:
+        if verdict_of(wheel.gaps[build]) is Verdict.LINKS:
             links.setdefault(build.release, True)
     if not (good := sorted(release for release, does in links.items() if does)):
         return Advice(None, "it links on no known release that its users would get")
-    if all(links.values()) and not uses_torch(case.scopes):
-        return Advice(case.claims.declared, "as declared; it does not link torch")
-    if _is_true_already(case.claims, links, findings):
-        return Advice(case.claims.declared, "as declared")
-    if not case.classic_symbols:
+    if all(links.values()) and not uses_torch(wheel.scopes):
+        return Advice(wheel.claims.declared, "as declared; it does not link torch")
+    if _is_true_already(wheel.claims, links, findings):
+        return Advice(wheel.claims.declared, "as declared")
+    if not wheel.classic_symbols:
         # The stable ABI holds for releases to come, but they will have no folder.
-        is_open = not any(scope.binary.release for scope in case.scopes)
+        is_open = not any(scope.binary.release for scope in wheel.scopes)
         return Advice(_range(links, good, is_open=is_open), "the known releases that it links on")
-    return _pin(case, good)
+    return _pin(wheel, good)
 
 
 def _is_true_already(
@@ -57,9 +58,9 @@ def _is_true_already(
     )
 
 
-def _pin(case: Case, good: list[Version]) -> Advice:
-    admitted = [release for release in good if case.claims.admits(str(release))] or good
-    recorded = [r for r in good if str(r) == case.contents.provenance.get("torch")]
+def _pin(wheel: AuditedWheel, good: list[Version]) -> Advice:
+    admitted = [release for release in good if wheel.claims.admits(str(release))] or good
+    recorded = [r for r in good if str(r) == wheel.contents.provenance.get("torch")]
     if len(good) == 1:
         return Advice(f"torch=={good[0]}", "the one known release that it links on")
     reason = f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs a pin"

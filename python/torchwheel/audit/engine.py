@@ -1,8 +1,9 @@
 """Audit one wheel: read it, choose the builds of torch, link it against each, and run the rules."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from torchwheel.audit import lookup, selection
 from torchwheel.audit.advice import Advice, advise
@@ -12,17 +13,18 @@ from torchwheel.audit.link import NO_TORCH, Verdict, link, link_alone, verdict_o
 from torchwheel.audit.rules import CHECKS
 from torchwheel.audit.scopes import read_scopes
 from torchwheel.audit.selection import Unknown
-from torchwheel.audit.subject import Case, Finding
+from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
-from torchwheel.findings.rules import Rule, Severity
+from torchwheel.findings import Finding, Severity, in_order, status_of
+from torchwheel.findings.rules import Rule
 from torchwheel.variants.archs import Arch
 from torchwheel.wheel.contents import read_contents
 
 
 @dataclass(frozen=True)
-class Terms:
+class Criteria:
     """What a wheel is held to. Where `torches` or `archs` is empty, the wheel's own word counts."""
 
     torches: Sequence[Torch | Unknown] = ()
@@ -38,67 +40,60 @@ class Audit:
     """What was found in one wheel. `declared` is its own torch requirement."""
 
     file: str
-    verdicts: Mapping[str, Verdict]
+    status: ExitStatus
     findings: Sequence[Finding]
-    gpus: Sequence[Coverage]
-    declared: str | None
-    advice: Advice | None
-    not_checked: Sequence[str]
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    gpus: Sequence[Coverage] = ()
+    declared: str | None = None
+    advice: Advice | None = None
+    not_checked: Sequence[str] = ()
 
-    @property
-    def status(self) -> ExitStatus:
-        if any(finding.severity is Severity.ERROR for finding in self.findings):
-            return ExitStatus.FAILED
-        is_unknown = any(
-            finding.rule is Rule.TORCH_UNKNOWN and finding.severity is not Severity.WAIVED
-            for finding in self.findings
-        )
-        return ExitStatus.UNCHECKED if is_unknown else ExitStatus.OK
-
-
-@dataclass(frozen=True)
-class Refusal:
-    """A file that could not be audited."""
-
-    file: str
-    error: TorchwheelError
-
-    @property
-    def status(self) -> ExitStatus:
-        return self.error.status
+    @classmethod
+    def refused(cls, file: str, error: TorchwheelError) -> Self:
+        """Of a file that could not be audited."""
+        rule = "unreadable" if error.status is ExitStatus.USAGE else "unsupported"
+        member = getattr(error, "member", None)
+        finding = Finding(rule, None, error.problem, error.fix, member=member)
+        return cls(file, error.status, [finding])
 
 
-def audit_wheel(path: Path, terms: Terms) -> Audit:
+def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     """Raises UnreadableError, or UncheckedError for another platform's wheel."""
     contents = read_contents(path)
     claims = read_claims(contents)
-    claims = replace(claims, archs=terms.archs or claims.archs)
+    claims = replace(claims, archs=criteria.archs or claims.archs)
     scopes = read_scopes(contents.libraries)
     is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-    held_to = terms.torches or (_what_users_get(claims) if is_torchs else [])
+    held_to = criteria.torches or (_what_users_get(claims) if is_torchs else [])
 
     torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
     gaps = {build: link(scopes, torch, claims) for build, torch in torches.items()}
     verdicts = {str(build): verdict_of(found) for build, found in gaps.items()}
     gaps = gaps or {NO_TORCH.build: link_alone(scopes, claims, uses_torch=is_torchs)}
-    case = Case(contents, claims, scopes, torches, gaps, terms.not_vendored)
+    wheel = AuditedWheel(contents, claims, scopes, torches, gaps, criteria.not_vendored)
 
-    findings = [finding for check in CHECKS for finding in check(case)]
+    findings = [finding for check in CHECKS for finding in check(wheel)]
     for unknown in (torch for torch in held_to if isinstance(torch, Unknown)):
         verdicts[unknown.name] = Verdict.UNKNOWN
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
-        findings.append(Finding(Rule.TORCH_UNKNOWN, None, message, torch=[unknown.name]))
+        findings.append(Rule.TORCH_UNKNOWN.finding(None, message, torch=[unknown.name]))
+    weighed = in_order(_weigh(finding, criteria) for finding in findings)
     return Audit(
         path.name,
+        _status(weighed),
+        weighed,
         verdicts,
-        sorted(
-            (_weigh(it, terms) for it in findings), key=lambda it: [*Severity].index(it.severity)
-        ),
         coverage(contents.libraries),
         claims.declared if claims.requires_torch else None,
-        advise(case, findings) if terms.with_advice and is_torchs and scopes else None,
-        _not_checked(claims) if is_torchs and not terms.torches else [],
+        advise(wheel, findings) if criteria.with_advice and is_torchs and scopes else None,
+        _not_checked(claims) if is_torchs and not criteria.torches else [],
     )
+
+
+def _status(findings: Sequence[Finding]) -> ExitStatus:
+    standing = {finding.rule for finding in findings if finding.severity is not Severity.WAIVED}
+    is_unknown = Rule.TORCH_UNKNOWN in standing
+    return status_of(findings) or (ExitStatus.UNCHECKED if is_unknown else ExitStatus.OK)
 
 
 def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
@@ -116,10 +111,10 @@ def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
 
 def _not_checked(claims: Claims) -> list[str]:
     text = f"the releases before {min(shipped().torches).release} that it admits"
-    return [text] * selection.admits_older_than_shipped(claims)
+    return [text] if selection.admits_older_than_shipped(claims) else []
 
 
-def _weigh(finding: Finding, terms: Terms) -> Finding:
-    if finding.rule in terms.waive:
-        return replace(finding, changed_to=Severity.WAIVED)
-    return replace(finding, changed_to=Severity.ERROR) if finding.rule in terms.strict else finding
+def _weigh(finding: Finding, criteria: Criteria) -> Finding:
+    if finding.rule in criteria.waive:
+        return replace(finding, severity=Severity.WAIVED)
+    return replace(finding, severity=Severity.ERROR) if finding.rule in criteria.strict else finding

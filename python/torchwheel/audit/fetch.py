@@ -22,15 +22,15 @@ from torchwheel.audit.torches import (
 )
 from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.indexes.client import Offer, UnreachableError, list_wheels
-from torchwheel.indexes.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings, split_credentials
 from torchwheel.install.companions import default_page
 from torchwheel.install.uv import Uv
 from torchwheel.plan.config.values import RUNNING_PYTHON
 from torchwheel.system import storage
 from torchwheel.system.process import Runner
-from torchwheel.system.secrets import redact, split_credentials
 from torchwheel.variants.names import TorchBuild
 from torchwheel.wheel.identify import build_of_wheel
+from torchwheel.wording import redact
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, to read
 

@@ -1,5 +1,6 @@
 """Which GPUs a wheel's kernels run on."""
 
+import enum
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,15 @@ from torchwheel.wheel.fatbin import Container
 _ONLY_THEIR_OWN = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}  # Jetsons take no other cubin
 
 
+class Extent(enum.StrEnum):
+    """How much of a wheel runs on a GPU. A static index stores the values."""
+
+    NATIVE = "native"
+    PTX = "ptx"
+    PARTIAL = "partial"
+    NONE = "none"
+
+
 @dataclass(frozen=True)
 class Coverage:
     """How many of the wheel's `total` groups of kernels one GPU runs as cubins, and from PTX."""
@@ -21,6 +31,12 @@ class Coverage:
     native: int
     from_ptx: int
     total: int
+
+    @property
+    def extent(self) -> Extent:
+        if self.native + self.from_ptx == self.total:
+            return Extent.PTX if self.from_ptx else Extent.NATIVE
+        return Extent.PARTIAL if self.native + self.from_ptx else Extent.NONE
 
 
 def coverage(libraries: Iterable[Binary]) -> list[Coverage]:

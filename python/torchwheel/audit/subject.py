@@ -1,7 +1,6 @@
-"""What a rule is given, and what it gives back."""
+"""What a rule is given: a wheel, and how it linked."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,46 +11,15 @@ from torchwheel.audit.link import Gap, Kind
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.findings.rules import Rule, Severity
 from torchwheel.variants.names import TorchBuild
 from torchwheel.wheel.contents import Contents
-
-# Of a C++ signature, up to the remark that may follow it. They can run to ten lines.
-_LONG_PARAMETERS = re.compile(r"(?<=\S)\((?:(?!  \().){90,2000}\)")
 
 # For each name that a member wants, the builds on which it does not get it.
 Wants = Mapping[str, Sequence[TorchBuild]]
 
 
 @dataclass(frozen=True)
-class Finding:
-    """`details` are the lines under the message, and `torch` the builds that it is about."""
-
-    rule: Rule
-    member: str | None
-    message: str
-    details: Sequence[str] = ()
-    torch: Sequence[TorchBuild | str] = ()
-    changed_to: Severity | None = None
-
-    @property
-    def severity(self) -> Severity:
-        return self.changed_to or self.rule.severity
-
-    @property
-    def headline(self) -> str:
-        return f"{self.member} {self.message}" if self.member else self.message
-
-    @property
-    def first_details(self) -> list[str]:
-        shown = 8 if self.severity is Severity.ERROR else 2
-        lines = [_LONG_PARAMETERS.sub("(...)", line, count=1) for line in self.details[: shown + 1]]
-        hidden = len(self.details) - shown
-        return [*lines[:shown], f"and {hidden} more"] if hidden > 1 else lines
-
-
-@dataclass(frozen=True)
-class Case:
+class AuditedWheel:
     """One wheel, and how it linked. `not_vendored` are patterns of libraries left to the user."""
 
     contents: Contents
@@ -79,10 +47,6 @@ class Case:
 
 def builds_in(wants: Wants) -> list[TorchBuild]:
     return sorted({build for builds in wants.values() for build in builds})
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def spell(builds: Iterable[TorchBuild]) -> str:

@@ -13,7 +13,7 @@ from torchwheel.plan.cells import Cell
 from torchwheel.system import environ, storage
 from torchwheel.system.git import Checkout, git
 from torchwheel.system.revision import Revision
-from torchwheel.system.secrets import redact
+from torchwheel.wording import redact
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,13 @@ from torchwheel.build.locking import lock_cell
 from torchwheel.build.stages.environment import locate_torch
 from torchwheel.build.stages.smoke import Standby
 from torchwheel.errors import BuildError, TorchwheelError
+from torchwheel.findings.diagnosis import explain
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.pylock import Lock, lock_path
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.plan.cells import Cell
 from torchwheel.system import locks, storage
-from torchwheel.system.diagnosis import explain
 from torchwheel.system.process import CancelledError, Runner
 from torchwheel.system.resources import Resources
 from torchwheel.wheel.distribution import Wheel, installs_on

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from torchwheel import __version__
-from torchwheel.cli.report import errors
 from torchwheel.errors import ExitStatus, TorchwheelError
 
 # Each is a module in `commands`.
@@ -80,6 +79,6 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 
 def _report(error: TorchwheelError, *, as_json: bool) -> None:
-    print(errors.describe(error), file=sys.stderr)
+    print(error.describe(), file=sys.stderr)
     if as_json:
-        print(json.dumps({"error": errors.as_json(error)}, indent=2))
+        print(json.dumps({"error": error.as_json()}, indent=2))

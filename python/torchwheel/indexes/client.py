@@ -13,8 +13,8 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import BuildError, UncheckedError
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.indexes.settings import IndexSettings, split_credentials
+from torchwheel.wording import redact
 
 if TYPE_CHECKING:
     from pypi_simple import ProjectPage

@@ -13,9 +13,9 @@ from urllib.request import url2pathname
 from packaging.requirements import Requirement
 
 from torchwheel.indexes.client import Offer, UnreachableError
-from torchwheel.indexes.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings, split_credentials
 from torchwheel.system import storage
-from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.wording import redact
 
 if TYPE_CHECKING:
     from requests import Response, Session

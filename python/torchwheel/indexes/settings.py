@@ -3,18 +3,19 @@
 import configparser
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from torchwheel.errors import UsageError
 from torchwheel.system import environ
-from torchwheel.system.secrets import redact, split_credentials
 from torchwheel.system.toml import read_toml
 from torchwheel.variants.names import Variant
+from torchwheel.wording import redact
 
 DEFAULT_TORCH_INDEX = "https://download.pytorch.org/whl/{variant}"
 
@@ -74,6 +75,19 @@ class IndexSettings:
             "HTTPS_PROXY": self.proxy,
         }
         return env | {name: value for name, value in chosen.items() if value}
+
+
+def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
+    """Return the URL without its credentials, and those as (user, password)."""
+    if found := re.search(r"(?<=://)([^/?#]*)@", url):
+        user, _, password = found[1].partition(":")
+        return url.replace(found[0], "", 1), (unquote(user), unquote(password))
+    if re.search(r"://[^/?#:\[]*:(?!\d+/).*@", url):  # what follows the colon is no port
+        raise UsageError(
+            f"the password in the URL cannot be read: {redact(url)}",
+            fix="write a / in it as %2F, a ? as %3F and a # as %23",
+        )
+    return url, None
 
 
 def _torch_index(value: str) -> str | None:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchwheel.errors import ConfigError, UsageError
+from torchwheel.errors import UsageError
 from torchwheel.init.torch_choice import Choice, choose_torch
 from torchwheel.plan.config import read_config
+from torchwheel.plan.config.reader import ConfigError
 from torchwheel.plan.project import Project, default_pyproject, read_project
 from torchwheel.system.git import Checkout
 from torchwheel.variants.names import Variant, plain_name

@@ -22,8 +22,8 @@ from torchwheel.indexes.requires import requirements_of
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.source import Kind, Source
 from torchwheel.system import storage
-from torchwheel.system.secrets import redact
 from torchwheel.wheel.distribution import supported_tags
+from torchwheel.wording import redact
 
 # Built once for each variant of torch, so they must come from where torch does.
 VARIANT_BOUND = frozenset({"torchvision", "torchaudio", "torchcodec", "torchao"})

@@ -11,11 +11,10 @@ import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchwheel.indexes.settings import IndexSettings
+from torchwheel.indexes.settings import IndexSettings, split_credentials
 from torchwheel.install.companions import VARIANT_BOUND, comes_with_torch
 from torchwheel.install.source import Kind, Source
 from torchwheel.system import storage
-from torchwheel.system.secrets import split_credentials
 
 
 def write_request(

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from torchwheel.errors import BuildError
 from torchwheel.indexes.client import Offer, UnreachableError, list_wheels
+from torchwheel.indexes.settings import split_credentials
 from torchwheel.install.uv import Uv
 from torchwheel.system import storage
-from torchwheel.system.secrets import redact, split_credentials
 from torchwheel.variants.names import TorchBuild, Variant
 from torchwheel.wheel.distribution import supported_tags
 from torchwheel.wheel.identify import build_of_wheel, variant_of_resolution
+from torchwheel.wording import redact
 
 _OTHER_SOURCES = (
     "set TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a folder that "

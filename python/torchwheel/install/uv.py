@@ -10,8 +10,8 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import ConflictError, diagnose
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.system.process import Command, Completed, Runner
 
 
@@ -44,6 +44,7 @@ class Uv:
         if self.settings.offline:
             problem = f"{', '.join(requirements)} is not in uv's cache"
             raise BuildError(problem, fix="run once without --offline")
-        if "No solution found" in done.output:
+        error = diagnose("the default index could not be asked", done)
+        if isinstance(error, ConflictError):
             return None
-        raise diagnose("the default index could not be asked", done)
+        raise error

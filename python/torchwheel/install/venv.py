@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install.bytecode import share_bytecode
 from torchwheel.install.companions import VARIANT_BOUND
 from torchwheel.install.pythons import find_python, lacks_headers
@@ -18,7 +19,6 @@ from torchwheel.install.request import write_request
 from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.system import environ, storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.system.process import Completed
 from torchwheel.wheel.identify import build_in
 

@@ -22,9 +22,9 @@ from torchwheel.install.companions import (
 )
 from torchwheel.pins.compatibility import bounds
 from torchwheel.plan.config import Target
-from torchwheel.system.secrets import redact
 from torchwheel.wheel.distribution import supported_tags
 from torchwheel.wheel.identify import variant_of_resolution
+from torchwheel.wording import redact
 
 Shelf = dict[Version, tuple[Offer, str]]  # by release: a wheel, and the page that offers it
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchwheel.errors import TorchwheelError, UsageError
+from torchwheel.findings import Finding, in_order
 from torchwheel.pins import reminders
 from torchwheel.pins.availability import Indexes, Presence
 from torchwheel.pins.check import is_overridden, matrix_in_words
-from torchwheel.pins.companion_moves import CompanionMover, Outcome
-from torchwheel.pins.document import Place, Remark
+from torchwheel.pins.companion_moves import CompanionMover, Decision
+from torchwheel.pins.document import Place
 from torchwheel.pins.edits import Change, Edit, changes_from
-from torchwheel.pins.inventory import Found, Survey
+from torchwheel.pins.inventory import Inventory, OwnedPin
 from torchwheel.pins.move import Move
 from torchwheel.pins.spellings import Form
 from torchwheel.plan.config import Target
@@ -24,42 +25,42 @@ class Bump:
 
     move: Move
     changes: list[Change]
-    left: list[Remark]
-    review: list[Remark]
+    left: list[Finding]
+    review: list[Finding]
     unchecked: dict[str, str]
 
 
-def plan_bump(survey: Survey, move: Move, indexes: Indexes) -> Bump:
+def plan_bump(inventory: Inventory, move: Move, indexes: Indexes) -> Bump:
     """Raises if an index says that a moving target cannot have the release."""
-    unchecked = _confirm(survey, move, indexes)
+    unchecked = _confirm(inventory, move, indexes)
     companions = CompanionMover(move, indexes)
-    torch_pins = _torch_pins_by_line(survey)
-    edits, again = list(move.edits), list(reminders.overrides(survey, move))
-    left: list[Remark] = []
-    for found in survey.pins:
+    torch_pins = _torch_pins_by_line(inventory)
+    edits, again = list(move.edits), list(reminders.overrides(inventory, move))
+    left: list[Finding] = []
+    for found in inventory.pins:
         pin = found.pin
-        if survey.setting(found) == "overrides" or found.is_foreign:
+        if inventory.setting(found) == "overrides" or found.is_foreign:
             continue
         if pin.package == "torch":
-            outcome = _follow_torch(survey, move, found)
+            decision = _follow_torch(inventory, move, found)
         else:
             beside = torch_pins.get(_statement_of(found), [])
-            outcome = _follow_companion(survey, companions, found, beside)
-        if outcome.release and pin.spell(outcome.release) != pin.release and _is_hashed(found):
-            outcome = Outcome(remark="its hashes would go stale; compile the file again")
-        if outcome.release:
-            edits.append(Edit(found.layout.document, pin.span, pin.spell(outcome.release)))
-        if outcome.remark:
-            remark = Remark(pin.place, f"{pin.quote}: {outcome.remark}")
-            (again if outcome.release else left).append(remark)
-    for sheet in survey.sheets.values():
-        left += reminders.mentions(sheet, move)
-        again += reminders.git_pins(sheet) if set(move.old.values()) != {move.new} else []
-    return Bump(move, changes_from(edits), sorted(set(left)), sorted(set(again)), unchecked)
+            decision = _follow_companion(inventory, companions, found, beside)
+        if decision.release and pin.spell(decision.release) != pin.release and _is_hashed(found):
+            decision = Decision(remark="its hashes would go stale; compile the file again")
+        if decision.release:
+            edits.append(Edit(found.layout.document, pin.span, pin.spell(decision.release)))
+        if decision.remark:
+            remark = pin.place.finding(f"{pin.quote}: {decision.remark}")
+            (again if decision.release else left).append(remark)
+    for pin_file in inventory.pin_files.values():
+        left += reminders.mentions(pin_file, move)
+        again += reminders.git_pins(pin_file) if set(move.old.values()) != {move.new} else []
+    return Bump(move, changes_from(edits), in_order(left), in_order(again), unchecked)
 
 
-def _confirm(survey: Survey, move: Move, indexes: Indexes) -> dict[str, str]:
-    new, config = move.new, survey.config
+def _confirm(inventory: Inventory, move: Move, indexes: Indexes) -> dict[str, str]:
+    new, config = move.new, inventory.config
     moving = [target for target in config.targets if target.name in move.old]
     answers = {target.name: indexes.has_torch(target, new) for target in moving}
     absent, unknown = (
@@ -80,65 +81,65 @@ def _confirm(survey: Survey, move: Move, indexes: Indexes) -> dict[str, str]:
         raise TorchwheelError(
             f"torch {new} is not there for {', '.join(absent)}, so nothing was changed",
             evidence="\n".join(f"{name}: {reason}" for name, reason in absent.items()),
-            fix="; ".join(_ways_out(survey, t) for t in moving if t.name in absent)
+            fix="; ".join(_ways_out(inventory, t) for t in moving if t.name in absent)
             + "; then bump again",
         )
     return unknown
 
 
-def _ways_out(survey: Survey, target: Target) -> str:
+def _ways_out(inventory: Inventory, target: Target) -> str:
     quoted = ", ".join(f'"{release}"' for release in target.torch)
     value = quoted if len(target.torch) == 1 else f"[{quoted}]"
-    table = f"[{survey.config.prefix}targets.{target.name}]"
+    table = f"[{inventory.config.prefix}targets.{target.name}]"
     keep = f"keep {target.name} where it is with torch = {value} under {table}"
     return f"{keep}, or drop it by deleting that table"
 
 
-def _follow_torch(survey: Survey, move: Move, found: Found) -> Outcome:
-    pin, owners = found.pin, survey.targets_of(found)
+def _follow_torch(inventory: Inventory, move: Move, found: OwnedPin) -> Decision:
+    pin, owners = found.pin, inventory.targets_of(found)
     follows = pin.form is not Form.RANGE and any(map(pin.admits, move.leaving(owners)))
     keepers = [target.name for target in owners if any(map(pin.admits, move.staying([target])))]
     if follows and not keepers:
         # ~=2.13.0 can stay for 2.13.2, unless it spells the very release that is left.
         may_stay = pin.admits(move.new) and Version(pin.release) not in move.leaving(owners)
-        return Outcome(None if may_stay else move.new)
+        return Decision(None if may_stay else move.new)
     if pin.admits(move.new):
-        return Outcome()
+        return Decision()
     if follows:
-        return Outcome(remark=f"it may be for {', '.join(keepers)}, where that release stays")
+        return Decision(remark=f"it may be for {', '.join(keepers)}, where that release stays")
     if not owners and pin.form is not Form.RANGE and any(map(pin.admits, move.old.values())):
-        return Outcome(remark=f"it is for {', '.join(found.claim.words)}, which is not a target")
+        return Decision(remark=f"it is for {', '.join(found.claim.words)}, which is not a target")
     if keepers or not move.leaving(owners):
-        return Outcome()
+        return Decision()
     stale = f"it followed no target ({matrix_in_words(owners)})"
-    return Outcome(remark=f"the range excludes {move.new}" if pin.form is Form.RANGE else stale)
+    return Decision(remark=f"the range excludes {move.new}" if pin.form is Form.RANGE else stale)
 
 
 def _follow_companion(
-    survey: Survey, mover: CompanionMover, found: Found, beside: Sequence[Found]
-) -> Outcome:
-    pin, owners = found.pin, survey.targets_of(found)
+    inventory: Inventory, mover: CompanionMover, found: OwnedPin, beside: Sequence[OwnedPin]
+) -> Decision:
+    pin, owners = found.pin, inventory.targets_of(found)
     if len(beside) == 1:  # the torch that it is installed with tells whose it is
         owners = [t for t in owners if any(map(beside[0].pin.admits, t.torch))] or owners
     if pin.form is Form.RANGE or not mover.move.leaving(owners):
-        return Outcome()
+        return Decision()
     if is_overridden(pin, owners):
-        return Outcome(remark="it repeats an override")
-    return mover.outcome(pin, owners)
+        return Decision(remark="it repeats an override")
+    return mover.decision(pin, owners)
 
 
-def _torch_pins_by_line(survey: Survey) -> dict[Place, list[Found]]:
-    pins: dict[Place, list[Found]] = {}
-    for found in survey.pins:
+def _torch_pins_by_line(inventory: Inventory) -> dict[Place, list[OwnedPin]]:
+    pins: dict[Place, list[OwnedPin]] = {}
+    for found in inventory.pins:
         if found.pin.package == "torch" and found.pin.form is not Form.RANGE:
             pins.setdefault(_statement_of(found), []).append(found)
     return pins
 
 
-def _statement_of(found: Found) -> Place:
+def _statement_of(found: OwnedPin) -> Place:
     return Place(found.pin.place.file, found.statement.start + 1)
 
 
-def _is_hashed(found: Found) -> bool:
+def _is_hashed(found: OwnedPin) -> bool:
     row = found.pin.place.line - 1
     return "--hash" in found.layout.joined(range(row, min(row + 2, found.statement.stop)))

@@ -7,42 +7,42 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchwheel.findings import Finding, in_order
 from torchwheel.pins import compatibility, manifests
-from torchwheel.pins.document import Remark
-from torchwheel.pins.inventory import Found, Survey
+from torchwheel.pins.inventory import Inventory, OwnedPin
 from torchwheel.pins.owners import words_in_name
 from torchwheel.pins.spellings import Form, Pin
 from torchwheel.plan.config import Target
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PinReport:
     """`judged` counts the pins that could have been found wrong; `unjudged` lists the others."""
 
-    problems: list[Remark]
-    unjudged: list[Remark]
+    problems: list[Finding]
+    unjudged: list[Finding]
     judged: int
 
 
-def check(survey: Survey) -> Verdict:
-    problems, unjudged = manifests.check_manifests(survey)
-    declared = _declared_companions(survey)
+def check(inventory: Inventory) -> PinReport:
+    problems, unjudged = manifests.check_manifests(inventory)
+    declared = _declared_companions(inventory)
     judged = 0
-    for found in survey.pins:
+    for found in inventory.pins:
         pin = found.pin
         is_open = pin.package != "torch" and pin.form is Form.RANGE
-        if is_open or found.is_foreign or survey.setting(found) == "overrides":
+        if is_open or found.is_foreign or inventory.setting(found) == "overrides":
             continue
         if not found.claim.targets:
-            complaint, doubt = _judge_stray(survey, found)
+            complaint, doubt = _judge_stray(inventory, found)
         elif pin.package == "torch":
-            complaint, doubt = _judge_torch(survey, found), None
+            complaint, doubt = _judge_torch(inventory, found), None
         else:
-            complaint, doubt = _judge_companion(survey, found, declared)
-        problems += [Remark(pin.place, complaint)] if complaint else []
-        unjudged += [Remark(pin.place, doubt)] if doubt else []
+            complaint, doubt = _judge_companion(inventory, found, declared)
+        problems += [pin.place.finding(complaint)] if complaint else []
+        unjudged += [pin.place.finding(doubt)] if doubt else []
         judged += not doubt
-    return Verdict(sorted(set(problems)), sorted(set(unjudged)), judged)
+    return PinReport(in_order(problems), in_order(unjudged), judged)
 
 
 def is_overridden(pin: Pin, targets: list[Target]) -> bool:
@@ -64,15 +64,15 @@ def matrix_in_words(targets: list[Target]) -> str:
     )
 
 
-def _judge_torch(survey: Survey, found: Found) -> str | None:
-    if any(map(found.pin.admits, survey.releases_of(found))):
+def _judge_torch(inventory: Inventory, found: OwnedPin) -> str | None:
+    if any(map(found.pin.admits, inventory.releases_of(found))):
         return None
-    return f"{found.pin.quote}, but {matrix_in_words(survey.targets_of(found))}"
+    return f"{found.pin.quote}, but {matrix_in_words(inventory.targets_of(found))}"
 
 
-def _judge_stray(survey: Survey, found: Found) -> tuple[str | None, str | None]:
+def _judge_stray(inventory: Inventory, found: OwnedPin) -> tuple[str | None, str | None]:
     """A pin for a variant that is no target is another's affair, unless it is plainly stale."""
-    pin, targets = found.pin, list(survey.config.targets)
+    pin, targets = found.pin, list(inventory.config.targets)
     is_labelled = pin.package == "torch" and words_in_name(pin.hint.partition("+")[2])
     if is_labelled and not any(pin.admits(release) for t in targets for release in t.torch):
         return f"{pin.quote} is no build of the matrix: {matrix_in_words(targets)}", None
@@ -80,10 +80,10 @@ def _judge_stray(survey: Survey, found: Found) -> tuple[str | None, str | None]:
 
 
 def _judge_companion(
-    survey: Survey, found: Found, declared: dict[tuple[str, str], Found]
+    inventory: Inventory, found: OwnedPin, declared: dict[tuple[str, str], OwnedPin]
 ) -> tuple[str | None, str | None]:
     """A pin that several targets share has to suit one of them."""
-    pin, targets = found.pin, survey.targets_of(found)
+    pin, targets = found.pin, inventory.targets_of(found)
     if is_overridden(pin, targets):
         return None, None
     objections, is_certain = [], False
@@ -102,21 +102,21 @@ def _judge_companion(
     return None, None if is_certain else f"{pin.quote}: which torch it needs is not known offline"
 
 
-def _declared_companions(survey: Survey) -> dict[tuple[str, str], Found]:
+def _declared_companions(inventory: Inventory) -> dict[tuple[str, str], OwnedPin]:
     """By target and package, the pin that others must repeat: `companions`, else a pyproject's."""
-    declared: dict[tuple[str, str], Found] = {}
-    for found in _declarations(survey):
-        releases = survey.releases_of(found)
+    declared: dict[tuple[str, str], OwnedPin] = {}
+    for found in _declarations(inventory):
+        releases = inventory.releases_of(found)
         if len(releases) == 1 and not compatibility.objection(found.pin, releases[0]):
             for target in found.claim.targets:
                 declared.setdefault((target, found.pin.package), found)
     return declared
 
 
-def _declarations(survey: Survey) -> Iterator[Found]:
-    exact = [f for f in survey.pins if f.pin.package != "torch" and f.pin.form is Form.EXACT]
-    pyprojects = {path for member in survey.members for path in member.pyprojects}
-    yield from (found for found in exact if survey.setting(found) == "companions")
+def _declarations(inventory: Inventory) -> Iterator[OwnedPin]:
+    exact = [f for f in inventory.pins if f.pin.package != "torch" and f.pin.form is Form.EXACT]
+    pyprojects = {path for member in inventory.members for path in member.pyprojects}
+    yield from (found for found in exact if inventory.setting(found) == "companions")
     for found in exact:
         if found.key == ("project", "dependencies") and found.layout.document.path in pyprojects:
             yield found

@@ -13,7 +13,7 @@ from torchwheel.plan.config import Target
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Decision:
     """The release to write, if any, and what the user has to know, if anything."""
 
     release: Version | None = None
@@ -26,29 +26,29 @@ class CompanionMover:
 
     move: Move
     indexes: Indexes | Shipped
-    _decided: dict[tuple[object, ...], Outcome] = field(default_factory=dict)
+    _decided: dict[tuple[object, ...], Decision] = field(default_factory=dict)
 
-    def outcome(self, pin: Pin, owners: list[Target]) -> Outcome:
+    def decision(self, pin: Pin, owners: list[Target]) -> Decision:
         """`owners` are the targets that the pin may serve, of which at least one moves."""
         question = (pin.package, pin.release, *(target.name for target in owners))
         if question not in self._decided:
             try:
-                outcome = self._decide(pin.package, Version(pin.release), owners)
+                decision = self._decide(pin.package, Version(pin.release), owners)
             except UnreachableError as error:
                 doubt = f"could not check which {pin.package} suits ({error.problem})"
-                outcome = self._recall(pin, owners, doubt)
-            self._decided[question] = outcome
+                decision = self._recall(pin, owners, doubt)
+            self._decided[question] = decision
         return self._decided[question]
 
-    def _recall(self, pin: Pin, owners: list[Target], doubt: str) -> Outcome:
+    def _recall(self, pin: Pin, owners: list[Target], doubt: str) -> Decision:
         """`check` judges by the shipped metadata, so a pin that is left would fail it."""
-        known = CompanionMover(self.move, Shipped()).outcome(pin, owners)
+        known = CompanionMover(self.move, Shipped()).decision(pin, owners)
         if known.release and not known.remark:
             remark = f"{doubt}; it becomes {known.release}, by the metadata that torchwheel ships"
-            return Outcome(known.release, remark)
-        return Outcome(remark=f"{doubt}; bump again later")
+            return Decision(known.release, remark)
+        return Decision(remark=f"{doubt}; bump again later")
 
-    def _decide(self, name: str, current: Version, owners: list[Target]) -> Outcome:
+    def _decide(self, name: str, current: Version, owners: list[Target]) -> Decision:
         def may_suit(target: Target, releases: set[Version]) -> bool:
             fits = (self.indexes.fit(name, current, target, torch) for torch in releases)
             return any(fit is not Fit.EXCLUDED for fit in fits)
@@ -58,10 +58,10 @@ class CompanionMover:
         if not keepers:
             return self._follow(name, current, moving)
         if any(may_suit(target, self.move.leaving([target])) for target in moving):
-            return Outcome(remark=f"it may be for {', '.join(keepers)}, where torch stays")
-        return Outcome()
+            return Decision(remark=f"it may be for {', '.join(keepers)}, where torch stays")
+        return Decision()
 
-    def _follow(self, name: str, current: Version, moving: list[Target]) -> Outcome:
+    def _follow(self, name: str, current: Version, moving: list[Target]) -> Decision:
         torch = self.move.new
         choices = [self.indexes.choose(name, target, torch) for target in moving]
         # One variant's index can lag behind another's, and the pin has to hold on both.
@@ -69,12 +69,12 @@ class CompanionMover:
         fit = min(self.indexes.fit(name, current, target, torch) for target in moving)
         if choice is None or fit >= choice.fit:
             if fit > Fit.UNBOUNDED:
-                return Outcome()
-            return Outcome(remark=f"no release of {name} says that it suits torch {torch}")
+                return Decision()
+            return Decision(remark=f"no release of {name} says that it suits torch {torch}")
         if choice.fit is Fit.UNBOUNDED:
             remark = (
                 f"needs another torch, so it becomes {choice.release}, which gives no bound; "
                 f"see that this works with torch {torch}"
             )
-            return Outcome(choice.release, remark)
-        return Outcome(choice.release)
+            return Decision(choice.release, remark)
+        return Decision(choice.release)

@@ -8,12 +8,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchwheel.findings import Finding
+
 Span = tuple[int, int]
 
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
-class Kind(enum.Enum):
+class FileKind(enum.Enum):
     """The kinds of file in which pins are looked for."""
 
     TOML = enum.auto()
@@ -30,7 +32,7 @@ class Document:
 
     path: Path
     name: str
-    kind: Kind
+    kind: FileKind
     text: str
     bom: bytes = b""
 
@@ -67,16 +69,8 @@ class Place:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
-
-@dataclass(frozen=True, order=True)
-class Remark:
-    """Something to tell the user about one place."""
-
-    place: Place
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.message}"
+    def finding(self, message: str) -> Finding:
+        return Finding("pin", self.file, message, line=self.line)
 
 
 def decode(data: bytes) -> tuple[str, bytes] | None:

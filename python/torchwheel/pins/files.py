@@ -7,23 +7,23 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from torchwheel.errors import UsageError
-from torchwheel.pins.document import Document, Kind, decode
+from torchwheel.pins.document import Document, FileKind, decode
 from torchwheel.plan.config.reader import FILE_NAME
 from torchwheel.system.git import Checkout
 
 _NAMES = {
-    Kind.README: r"readme([-_.]\w+)*\.(md|rst|txt|markdown|adoc)|readme",
-    Kind.TOML: r".*pyproject.*\.toml",
-    Kind.REQUIREMENTS: r".*(requirements|constraints).*\.(txt|in)|setup\.(py|cfg)",
-    Kind.CMAKE: r"cmakelists\.txt|.*\.cmake(\.in)?",
-    Kind.SCRIPT: r"(docker|container)file([-_.].*)?(?<!\.md)(?<!\.rst)|.*\.(docker|container)file"
-    r"|.*\.(sh|bash|zsh|mk)|(gnu)?makefile",
-    Kind.WORKFLOW: r"(action|.*gitlab-ci|azure-pipelines.*)\.ya?ml",
+    FileKind.README: r"readme([-_.]\w+)*\.(md|rst|txt|markdown|adoc)|readme",
+    FileKind.TOML: r".*pyproject.*\.toml",
+    FileKind.REQUIREMENTS: r".*(requirements|constraints).*\.(txt|in)|setup\.(py|cfg)",
+    FileKind.CMAKE: r"cmakelists\.txt|.*\.cmake(\.in)?",
+    FileKind.SCRIPT: r"(docker|container)file([-_.].*)?(?<!\.md)(?<!\.rst)"
+    r"|.*\.(docker|container)file|.*\.(sh|bash|zsh|mk)|(gnu)?makefile",
+    FileKind.WORKFLOW: r"(action|.*gitlab-ci|azure-pipelines.*)\.ya?ml",
 }
 _PATHS = {
-    Kind.REQUIREMENTS: r"(.*/)?(requirements|constraints)/.*\.(txt|in)",
-    Kind.WORKFLOW: r"(.*/)?\.(github/workflows|gitlab|buildkite|circleci|(forgejo|gitea)/workflows)"
-    r"/.*\.ya?ml",
+    FileKind.REQUIREMENTS: r"(.*/)?(requirements|constraints)/.*\.(txt|in)",
+    FileKind.WORKFLOW: r"(.*/)?\.(github/workflows|gitlab|buildkite|circleci"
+    r"|(forgejo|gitea)/workflows)/.*\.ya?ml",
 }
 _BY_NAME, _BY_PATH = (
     re.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in table.items()))
@@ -33,14 +33,14 @@ _SHELL = re.compile(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
 _WORTH_READING = re.compile(r"torch|triton|git_tag|cpmaddpackage")
 
 
-def kind_of(name: str) -> Kind | None:
+def kind_of(name: str) -> FileKind | None:
     """What a relative path is, by its name alone."""
     name = name.lower()
     found = _BY_NAME.fullmatch(name.rpartition("/")[2]) or _BY_PATH.fullmatch(name)
-    return Kind[found.lastgroup] if found and found.lastgroup else None
+    return FileKind[found.lastgroup] if found and found.lastgroup else None
 
 
-def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Kind]]:
+def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, FileKind]]:
     """The files in the smallest folder that holds `root` and `folders`, but for others' files."""
     scope = Path(os.path.commonpath([root, *folders]))
     checkout = Checkout.scan(root, scope)
@@ -58,7 +58,7 @@ def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Kind
         if name.startswith(prefix):
             kind = kind_of(name)
             if not kind and "." not in name.rpartition("/")[2] and _is_shell(checkout.top / name):
-                kind = Kind.SCRIPT
+                kind = FileKind.SCRIPT
             # A link's target is read under its own name, or else is no part of the project.
             if (
                 kind
@@ -68,7 +68,9 @@ def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Kind
                 yield path, kind
 
 
-def read_document(path: Path, kind: Kind, root: Path, needed: Collection[Path]) -> Document | None:
+def read_document(
+    path: Path, kind: FileKind, root: Path, needed: Collection[Path]
+) -> Document | None:
     """None for a binary file, and for one that says nothing of torch and is not `needed`."""
     try:
         decoded = decode(path.read_bytes())

@@ -11,14 +11,15 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchwheel.errors import ConfigError, Problem
+from torchwheel.findings import Finding
 from torchwheel.pins import files, owners, tomlkeys
-from torchwheel.pins.document import Document, Kind
+from torchwheel.pins.document import Document, FileKind
 from torchwheel.pins.exemptions import Exemptions
 from torchwheel.pins.layout import Layout
 from torchwheel.pins.spellings import Form, Pin, find_pins
 from torchwheel.plan.cells import projects_of
 from torchwheel.plan.config import Config, Target, read_config
+from torchwheel.plan.config.reader import ConfigError, config_problem
 from torchwheel.plan.project import Project
 
 
@@ -37,7 +38,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Found:
+class OwnedPin:
     """A pin, and what its surroundings say of it. `key` is empty outside TOML.
 
     `is_foreign` is for a pin that is plainly for ROCm or the like, and so not worth a word.
@@ -45,7 +46,7 @@ class Found:
 
     pin: Pin
     layout: Layout
-    claim: owners.Claim
+    claim: owners.Ownership
     key: tomlkeys.Key
     is_foreign: bool
 
@@ -55,54 +56,54 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PinFile:
     """One file. `exempt` holds the indexes of the lines that are not to be judged or changed."""
 
     layout: Layout
     exempt: frozenset[int]
-    pins: tuple[Found, ...]
+    pins: tuple[OwnedPin, ...]
 
 
 @dataclass(frozen=True)
-class Survey:
-    """`sheets` are by real path. An exempt file has none, unless it is the configuration."""
+class Inventory:
+    """`pin_files` are by real path. An exempt file has none, unless it is the configuration."""
 
     config: Config
     members: tuple[Member, ...]
-    sheets: dict[Path, Sheet]
+    pin_files: dict[Path, PinFile]
 
     @functools.cached_property
-    def pins(self) -> list[Found]:
+    def pins(self) -> list[OwnedPin]:
         """Those that are not exempt."""
         return [
             found
-            for sheet in self.sheets.values()
-            for found in sheet.pins
-            if found.pin.place.line - 1 not in sheet.exempt
+            for pin_file in self.pin_files.values()
+            for found in pin_file.pins
+            if found.pin.place.line - 1 not in pin_file.exempt
         ]
 
     @property
     def config_document(self) -> Document:
-        return self.sheets[self.config.file.resolve()].layout.document
+        return self.pin_files[self.config.file.resolve()].layout.document
 
-    def targets_of(self, found: Found) -> list[Target]:
+    def targets_of(self, found: OwnedPin) -> list[Target]:
         return [target for target in self.config.targets if target.name in found.claim.targets]
 
-    def releases_of(self, found: Found) -> list[Version]:
+    def releases_of(self, found: OwnedPin) -> list[Version]:
         return sorted({release for target in self.targets_of(found) for release in target.torch})
 
-    def setting(self, found: Found) -> str | None:
+    def setting(self, found: OwnedPin) -> str | None:
         """The configuration's key that a pin is in, if it is in one."""
         is_config = found.layout.document is self.config_document
         return _setting(self.config, found.key)[1] if is_config else None
 
 
-def load_survey(root: Path) -> Survey:
+def read_inventory(root: Path) -> Inventory:
     """Raises ConfigError with every mistake in the configuration, or every broken TOML file.
 
     The plan is not used: it refuses a stale pin, which is the very thing to be found here.
     """
-    problems: list[Problem] = []
+    problems: list[Finding] = []
     config = read_config(root, problems)
     members = tuple(
         Member(target, *projects_of(target, config, problems)) for target in config.targets
@@ -110,17 +111,17 @@ def load_survey(root: Path) -> Survey:
     if problems:
         raise ConfigError(problems)
     reader = _Reader(config, members, Exemptions(config.ignore_pins))
-    sheets = {}
+    pin_files = {}
     for document in reader.documents():
         try:
-            if sheet := reader.sheet(document):
-                sheets[document.path] = sheet
+            if pin_file := reader.pin_file(document):
+                pin_files[document.path] = pin_file
         except tomllib.TOMLDecodeError as error:
             advice = f"not valid TOML: {error}; mend it, or name it in `ignore-pins`"
-            problems.append(Problem(document.name, "", advice))
+            problems.append(config_problem(document.name, "", advice))
     if problems:
         raise ConfigError(problems)
-    return Survey(config, members, sheets)
+    return Inventory(config, members, pin_files)
 
 
 def config_table(config: Config, text: str) -> dict[str, Any]:
@@ -178,7 +179,7 @@ class _Reader:
         root = self.config.root.resolve()
         twins = (f / f"pyproject_{kind}.toml" for f in self.folders for kind in ("cpu", "cuda"))
         needed = {self.config_path, *self.users, *(t.resolve() for t in twins if t.is_file())}
-        kinds = dict(files.candidates(root, self.folders)) | dict.fromkeys(needed, Kind.TOML)
+        kinds = dict(files.candidates(root, self.folders)) | dict.fromkeys(needed, FileKind.TOML)
         for path, kind in sorted(kinds.items(), key=lambda item: str(item[0])):
             is_exempt = self.exemptions.patterns and self.exemptions.covers_path(
                 os.path.relpath(path, root)
@@ -186,14 +187,14 @@ class _Reader:
             if path == self.config_path or not is_exempt:
                 yield from filter(None, [files.read_document(path, kind, root, needed)])
 
-    def sheet(self, document: Document) -> Sheet | None:
+    def pin_file(self, document: Document) -> PinFile | None:
         layout = Layout(document)
         if self.exemptions.covers_file(layout):
             everything = frozenset(range(len(document.lines)))
-            return Sheet(layout, everything, ()) if document.path == self.config_path else None
+            return PinFile(layout, everything, ()) if document.path == self.config_path else None
         pins = find_pins(layout, self.own_words)
         keys: Sequence[tomlkeys.Key | None] = [()] * len(pins)
-        if document.kind is Kind.TOML:
+        if document.kind is FileKind.TOML:
             tomllib.loads(document.text)  # so that an error tells of the file as it is
             keys = tomlkeys.keys_at(document.text, [pin.span for pin in pins])
         words = functools.cache(lambda rows: owners.words_in_text(layout.joined(rows)))
@@ -210,7 +211,7 @@ class _Reader:
                 owners.words_in_name(layout.sections[row]),
             ]
             beside = [words(layout.statements[row]), words(range(row, row + 1))]
-            is_shell = document.kind in {Kind.SCRIPT, Kind.WORKFLOW}
+            is_shell = document.kind in {FileKind.SCRIPT, FileKind.WORKFLOW}
             near = [
                 owners.words_in_text(layout.command(pin.span[0])) if is_shell else beside[1],
                 owners.words_in_name(key[-1] if _is_group(key) else ""),
@@ -222,8 +223,8 @@ class _Reader:
                 map(owners.is_other_hardware, [*far, *near])
             )
             is_foreign = owners.is_other_hardware(claim.words) and not is_hearsay
-            found.append(Found(pin, layout, claim, key, is_foreign))
-        return Sheet(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
+            found.append(OwnedPin(pin, layout, claim, key, is_foreign))
+        return PinFile(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
 
     def _users_of(self, document: Document, key: tomlkeys.Key) -> frozenset[str] | None:
         """The targets that are known to use a key: none if it is no pin, None if it is unknown."""

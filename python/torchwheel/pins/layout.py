@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchwheel.pins.document import Document, Kind
+from torchwheel.pins.document import Document, FileKind
 
 _UP_TO_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|[^#]|(?<=[^\s,;)"'\]\[])#)*+""")
 _CASE_ARM = re.compile(r"\s*\(?[^\s()=$]+(\s*\|\s*[^\s()]+)*\)")
@@ -27,7 +27,7 @@ class Layout:
     def code(self) -> list[str]:
         """Each line without its comment and its end. A README is all code: `#` is a heading."""
         lines = [_ODD_SPACE.sub(" ", line.rstrip("\r\n")) for line in self.document.lines]
-        if self.document.kind is Kind.README:
+        if self.document.kind is FileKind.README:
             return lines
         return [_without_comment(line) if "#" in line else line for line in lines]
 
@@ -48,9 +48,9 @@ class Layout:
         """For each line, the name of its workflow's job or its Dockerfile's stage, if any."""
         names, name, in_jobs, job_depth = [], "", False, 0
         for line in self.code:
-            if self.document.kind is Kind.SCRIPT and (stage := _STAGE.match(line)):
+            if self.document.kind is FileKind.SCRIPT and (stage := _STAGE.match(line)):
                 name = stage[1] or ""
-            elif self.document.kind is Kind.WORKFLOW and line.strip():
+            elif self.document.kind is FileKind.WORKFLOW and line.strip():
                 if not (depth := _depth(line, " ")):
                     name, in_jobs, job_depth = "", line.startswith("jobs:"), 0
                 elif in_jobs and job_depth in {0, depth}:
@@ -88,7 +88,7 @@ class Layout:
 
     def block(self, row: int) -> range:
         """The `case` arm or the YAML list item that a line is in, or else no lines."""
-        if self.document.kind not in {Kind.SCRIPT, Kind.WORKFLOW}:
+        if self.document.kind not in {FileKind.SCRIPT, FileKind.WORKFLOW}:
             return range(0)
         return self._arm(row) or self._item(row)
 
@@ -106,7 +106,7 @@ class Layout:
 
     def _item(self, row: int) -> range:
         depth = _depth(self.code[row], " -")
-        if self.document.kind is not Kind.WORKFLOW:
+        if self.document.kind is not FileKind.WORKFLOW:
             return range(0)
         for first in range(row, max(row - _REACH, -1), -1):
             line = self.code[first]

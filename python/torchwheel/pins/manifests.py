@@ -11,9 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchwheel.findings import Finding
 from torchwheel.pins import tomlkeys
-from torchwheel.pins.document import Remark
-from torchwheel.pins.inventory import Member, Sheet, Survey
+from torchwheel.pins.inventory import Inventory, Member, PinFile
 from torchwheel.plan.project import Project, is_torch
 from torchwheel.variants.names import plain_name
 
@@ -22,22 +22,22 @@ _BUILD_REQUIRES = ("build-system", "requires")
 
 @dataclass(frozen=True)
 class _Manifest:
-    sheet: Sheet
+    pin_file: PinFile
     table: dict[str, Any]
 
     @classmethod
-    def of(cls, survey: Survey, path: Path | None) -> Self | None:
+    def of(cls, inventory: Inventory, path: Path | None) -> Self | None:
         """None if there is no such file, or it is exempt."""
-        sheet = path and survey.sheets.get(path.resolve())
+        pin_file = path and inventory.pin_files.get(path.resolve())
         return (
-            cls(sheet, tomllib.loads(sheet.layout.document.text, parse_float=str))
-            if sheet
+            cls(pin_file, tomllib.loads(pin_file.layout.document.text, parse_float=str))
+            if pin_file
             else None
         )
 
     @property
     def name(self) -> str:
-        return self.sheet.layout.document.name
+        return self.pin_file.layout.document.name
 
     @property
     def version(self) -> Version | None:
@@ -52,23 +52,23 @@ class _Manifest:
             value = value.get(name) if isinstance(value, dict) else None
         return value
 
-    def remark(self, key: tomlkeys.Key, value: str, message: str) -> list[Remark]:
+    def remark(self, key: tomlkeys.Key, value: str, message: str) -> list[Finding]:
         """At the line where `key` has `value`, else at its table; none if that line is exempt."""
-        document = self.sheet.layout.document
+        document = self.pin_file.layout.document
         word = re.match(r"[\w.+-]*", value)  # the rest may be spelled with escapes
         spans = tomlkeys.find(document.text, key, word[0]) if word and word[0] else []
         whole = [span for span in spans if document.text.startswith(value, span[0])]
         place = document.place(next(iter(whole or spans), (0, 0))[0])
-        return [] if place.line - 1 in self.sheet.exempt else [Remark(place, message)]
+        return [] if place.line - 1 in self.pin_file.exempt else [place.finding(message)]
 
 
-def check_manifests(survey: Survey) -> tuple[list[Remark], list[Remark]]:
+def check_manifests(inventory: Inventory) -> tuple[list[Finding], list[Finding]]:
     """The problems, and what could not be judged."""
-    problems: list[Remark] = []
-    unjudged: list[Remark] = []
-    for member in survey.members:
-        extension = _Manifest.of(survey, member.project.pyproject)
-        parent = _Manifest.of(survey, member.parent.pyproject if member.parent else None)
+    problems: list[Finding] = []
+    unjudged: list[Finding] = []
+    for member in inventory.members:
+        extension = _Manifest.of(inventory, member.project.pyproject)
+        parent = _Manifest.of(inventory, member.parent.pyproject if member.parent else None)
         if extension and not member.target.stable_abi:
             problems += _build_requirement(extension, member.project)
         for manifest, project in ((extension, member.project), (parent, member.parent)):
@@ -77,11 +77,11 @@ def check_manifests(survey: Survey) -> tuple[list[Remark], list[Remark]]:
         if extension and parent:
             found = _parents_pin(parent, extension, member)
             (problems if extension.version else unjudged).extend(found)
-    problems += _versions_that_differ(survey)
+    problems += _versions_that_differ(inventory)
     return problems, unjudged
 
 
-def _build_requirement(manifest: _Manifest, project: Project) -> Iterator[Remark]:
+def _build_requirement(manifest: _Manifest, project: Project) -> Iterator[Finding]:
     """The tool pins its own builds, but `pip install` of the sdist takes the newest torch."""
     why = "a classic-ABI extension works only with the torch that it was compiled against"
     on_torch = list(filter(is_torch, project.build_requires))
@@ -96,7 +96,7 @@ def _build_requirement(manifest: _Manifest, project: Project) -> Iterator[Remark
             yield from manifest.remark(_BUILD_REQUIRES, text, message)
 
 
-def _lost_package(manifest: _Manifest, project: Project) -> Iterator[Remark]:
+def _lost_package(manifest: _Manifest, project: Project) -> Iterator[Finding]:
     """scikit-build-core looks for the package by the distribution's name, and fails silently."""
     name = project.name
     if not name or not project.uses_scikit_build_core:
@@ -124,7 +124,7 @@ def _as_module(distribution: str) -> str:
     return canonicalize_name(distribution).replace("-", "_")
 
 
-def _parents_pin(parent: _Manifest, extension: _Manifest, member: Member) -> Iterator[Remark]:
+def _parents_pin(parent: _Manifest, extension: _Manifest, member: Member) -> Iterator[Finding]:
     suffix, version = member.target.suffix or "", extension.version
 
     def plain(name: str) -> str:
@@ -156,17 +156,17 @@ def _requirements(manifest: _Manifest) -> Iterator[tuple[tomlkeys.Key, str, Requ
                 continue
 
 
-def _versions_that_differ(survey: Survey) -> Iterator[Remark]:
+def _versions_that_differ(inventory: Inventory) -> Iterator[Finding]:
     """The variants of one project are released together, under one version."""
     siblings: dict[Path, dict[Path | None, None]] = {}
-    for member in survey.members:
+    for member in inventory.members:
         for project in filter(None, (member.project, member.parent)):
             twins = [project.folder / f"pyproject_{kind}.toml" for kind in ("cpu", "cuda")]
             siblings.setdefault(project.folder, {}).update(
                 dict.fromkeys([project.pyproject, *twins])
             )
     for paths in siblings.values():
-        manifests = [m for path in paths if (m := _Manifest.of(survey, path)) and m.version]
+        manifests = [m for path in paths if (m := _Manifest.of(inventory, path)) and m.version]
         for other in manifests[1:]:
             if other.version != (first := manifests[0]).version:
                 written = str(other.get("project", "version"))

@@ -8,11 +8,12 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchwheel.errors import UsageError, suggest
+from torchwheel.errors import UsageError
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.edits import Edit
-from torchwheel.pins.inventory import Survey, config_table, target_tables
+from torchwheel.pins.inventory import Inventory, config_table, target_tables
 from torchwheel.plan.config import Target, values
+from torchwheel.wording import suggest
 
 # Tells a key that `--target` added, and may take away again, from one that a person wrote.
 _ADDED = "  # set by torchwheel bump"
@@ -34,13 +35,15 @@ class Move:
         return {r for target in targets for r in target.torch if r != self.old.get(target.name)}
 
 
-def plan_move(survey: Survey, new: Version, names: Sequence[str], old: Version | None) -> Move:
+def plan_move(
+    inventory: Inventory, new: Version, names: Sequence[str], old: Version | None
+) -> Move:
     """Move the named targets, or else the top-level `torch` and the targets that inherit it."""
-    config, document = survey.config, survey.config_document
+    config, document = inventory.config, inventory.config_document
     table = config_table(config, document.text)
     tables = target_tables(table)
     if names:
-        targets = _named(survey, names)
+        targets = _named(inventory, names)
     else:
         targets = [target for target in config.targets if "torch" not in tables[target.name]]
     if not targets:
@@ -53,18 +56,18 @@ def plan_move(survey: Survey, new: Version, names: Sequence[str], old: Version |
         edits = [
             edit
             for target in targets
-            for edit in _move_target(survey, table, target, leaving[target.name], new)
+            for edit in _move_target(inventory, table, target, leaving[target.name], new)
         ]
     else:
-        edits = [_replace(survey, ("torch",), table["torch"], leaving[targets[0].name], new)]
+        edits = [_replace(inventory, ("torch",), table["torch"], leaving[targets[0].name], new)]
     return Move(new, leaving, edits)
 
 
-def _named(survey: Survey, names: Sequence[str]) -> list[Target]:
-    known = {target.name: target for target in survey.config.targets}
+def _named(inventory: Inventory, names: Sequence[str]) -> list[Target]:
+    known = {target.name: target for target in inventory.config.targets}
     for name in names:
         if name.lower() not in known:
-            problem = f"{survey.config.file.name} has no target {name!r}"
+            problem = f"{inventory.config.file.name} has no target {name!r}"
             raise UsageError(problem, fix=suggest(name, known))
     return [target for name, target in known.items() if name in map(str.lower, names)]
 
@@ -87,17 +90,19 @@ def _leaving(target: Target, new: Version, old: Version | None) -> Version:
 
 
 def _move_target(
-    survey: Survey, table: dict[str, Any], target: Target, old: Version, new: Version
+    inventory: Inventory, table: dict[str, Any], target: Target, old: Version, new: Version
 ) -> Iterator[Edit]:
     if old == new:
         return
-    document = survey.config_document
+    document = inventory.config_document
     name = next(name for name in table["targets"] if name.strip().lower() == target.name)
     releases = tuple(new if release == old else release for release in target.torch)
     if "torch" not in table["targets"][name]:
-        yield _add_key(survey, name, releases)
+        yield _add_key(inventory, name, releases)
         return
-    edit = _replace(survey, ("targets", name, "torch"), table["targets"][name]["torch"], old, new)
+    edit = _replace(
+        inventory, ("targets", name, "torch"), table["targets"][name]["torch"], old, new
+    )
     row = document.row_at(edit.span[0])
     line = document.lines[row].rstrip("\r\n")
     if (
@@ -110,8 +115,10 @@ def _move_target(
     yield edit
 
 
-def _replace(survey: Survey, key: tomlkeys.Key, value: object, old: Version, new: Version) -> Edit:
-    document, prefix = survey.config_document, survey.config.prefix
+def _replace(
+    inventory: Inventory, key: tomlkeys.Key, value: object, old: Version, new: Version
+) -> Edit:
+    document, prefix = inventory.config_document, inventory.config.prefix
     written = next(text for text in values.strings(value) if Version(text) == old)
     spans = tomlkeys.find(document.text, (*prefix.split(".")[:-1], *key), written)
     if len(spans) != 1:
@@ -122,20 +129,21 @@ def _replace(survey: Survey, key: tomlkeys.Key, value: object, old: Version, new
     return Edit(document, spans[0], written if old == new else str(new))
 
 
-def _add_key(survey: Survey, name: str, releases: Sequence[Version]) -> Edit:
+def _add_key(inventory: Inventory, name: str, releases: Sequence[Version]) -> Edit:
     """Below the target's header, which the parser tells from one in a string."""
-    document, text = survey.config_document, survey.config_document.text
+    document, text = inventory.config_document, inventory.config_document.text
     quoted = ", ".join(f'"{release}"' for release in releases)
     setting = f"torch = {quoted if len(releases) == 1 else f'[{quoted}]'}"
     line = ("\r\n" if "\r\n" in text else "\n") + setting + _ADDED
     for end in (header.end() for header in _HEADER.finditer(text)):
         try:
-            table = config_table(survey.config, text[:end] + line + text[end:])
+            table = config_table(inventory.config, text[:end] + line + text[end:])
         except tomllib.TOMLDecodeError:  # that target has a `torch` already
             continue
         if "torch" in table["targets"][name]:
             return Edit(document, (end, end), line)
+    table_name = f"{inventory.config.prefix}targets.{name}"
     raise UsageError(
-        f"{document.name} has no line [{survey.config.prefix}targets.{name}] to put `torch` under",
+        f"{document.name} has no line [{table_name}] to put `torch` under",
         fix="give that target a `torch` key with the release that it has now, and bump again",
     )

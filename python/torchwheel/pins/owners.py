@@ -18,7 +18,7 @@ _CUDA_ARM = re.compile(r"""^\s*"?(1\d)\.(\d)[.\d*]*"?\)""")
 
 
 @dataclass(frozen=True)
-class Claim:
+class Ownership:
     """The targets that a pin serves. If it serves none, `words` are what it is for instead."""
 
     targets: frozenset[str]
@@ -38,21 +38,21 @@ def words_in_text(text: str) -> list[str]:
 
 def claim(
     file: frozenset[str] | None, clues: Iterable[list[str]], variants: Sequence[Variant]
-) -> Claim:
+) -> Ownership:
     """`file` holds the targets that are known to use the file. `clues` go from far to near.
 
     Each clue narrows the one before. Where they contradict, the nearer wins, except that nothing
     hands a pin in one target's own file to another target.
     """
-    found = Claim(file if file is not None else frozenset(v.name for v in variants))
+    found = Ownership(file if file is not None else frozenset(v.name for v in variants))
     for words in filter(None, clues):
         if any(re.match(r"cu\d{3}|cuda-?\d", word) for word in words):
             words = [word for word in words if word not in {"cuda", "gpu"}]  # noqa: PLW2901
         named = frozenset(v.name for v in variants if any(_means(word, v) for word in words))
         if not named:
-            found = Claim(named, tuple(dict.fromkeys(words)))
+            found = Ownership(named, tuple(dict.fromkeys(words)))
         elif found.targets:  # a file for ROCm may well install a CPU torch, of its own choosing
-            found = Claim(named & found.targets or (found.targets if file else named))
+            found = Ownership(named & found.targets or (found.targets if file else named))
     return found
 
 

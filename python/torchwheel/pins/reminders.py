@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
+from torchwheel.findings import Finding
 from torchwheel.pins import tomlkeys
-from torchwheel.pins.document import Kind, Remark
-from torchwheel.pins.inventory import Sheet, Survey, config_table
+from torchwheel.pins.document import FileKind
+from torchwheel.pins.inventory import Inventory, PinFile, config_table
 from torchwheel.pins.move import Move
 from torchwheel.pins.owners import is_other_hardware, words_in_name
 
@@ -24,9 +25,9 @@ _WHEEL_OR_IMAGE = re.compile(r"/(?:py)?torch[-:]$")
 _OTHER_PACKAGE = re.compile(r"[a-z][-_](?:py)?torch\s*[=<>~!]=\s*$")
 
 
-def overrides(survey: Survey, move: Move) -> Iterator[Remark]:
+def overrides(inventory: Inventory, move: Move) -> Iterator[Finding]:
     """Each was chosen against what the old torch asked for."""
-    config, document = survey.config, survey.config_document
+    config, document = inventory.config, inventory.config_document
     tables = config_table(config, document.text)["targets"]
     for written, own in tables.items():
         target = next(t for t in config.targets if t.name == written.strip().lower())
@@ -37,41 +38,44 @@ def overrides(survey: Survey, move: Move) -> Iterator[Remark]:
         for text in target.overrides:
             spans = tomlkeys.find(document.text, key, Requirement(text).name)
             message = f"the override {text} was chosen for torch {move.old[target.name]}"
-            yield Remark(document.place(spans[0][0] if spans else 0), message)
+            yield document.place(spans[0][0] if spans else 0).finding(message)
 
 
-def git_pins(sheet: Sheet) -> Iterator[Remark]:
+def git_pins(pin_file: PinFile) -> Iterator[Finding]:
     """Such a dependency is compiled against torch's headers, at a commit that knew the old ones."""
-    document = sheet.layout.document
-    if document.kind is not Kind.CMAKE:
+    document = pin_file.layout.document
+    if document.kind is not FileKind.CMAKE:
         return
     repository = ""
-    for row, line in enumerate(sheet.layout.code):
+    for row, line in enumerate(pin_file.layout.code):
         if named := _REPOSITORY.search(line):
             repository = named[1].removesuffix(".git").rstrip("/").rpartition("/")[2]
-        if (pin := _GIT_PIN.search(line)) and row not in sheet.exempt:
+        if (pin := _GIT_PIN.search(line)) and row not in pin_file.exempt:
             what = pin["short"] or f"{repository or 'a dependency'} at {pin['tag'] or 'a git tag'}"
-            yield Remark(document.place(document.line_starts[row]), f"CMake fetches {what}")
+            yield document.place(document.line_starts[row]).finding(f"CMake fetches {what}")
         if ")" in line:
             repository = ""
 
 
-def mentions(sheet: Sheet, move: Move) -> Iterator[Remark]:
+def mentions(pin_file: PinFile, move: Move) -> Iterator[Finding]:
     """The old release in what is not a known pin: an image's tag, a wheel's URL, a comparison."""
-    document = sheet.layout.document
+    document = pin_file.layout.document
     if is_other_hardware(words_in_name(document.name)):
         return
     # In these, a bare number is prose or the matrix itself.
-    lead = _WHEEL_OR_IMAGE if document.kind in {Kind.README, Kind.TOML} else _TORCH_BEFORE
-    pinned = {found.pin.span[0] for found in sheet.pins}
+    lead = _WHEEL_OR_IMAGE if document.kind in {FileKind.README, FileKind.TOML} else _TORCH_BEFORE
+    pinned = {found.pin.span[0] for found in pin_file.pins}
     for release in set(move.old.values()) - {move.new}:
         for match in re.finditer(rf"(?<![\d.]){re.escape(str(release))}(?!\.?\d)", document.text):
-            if match.start() in pinned or (row := document.row_at(match.start())) in sheet.exempt:
+            if (
+                match.start() in pinned
+                or (row := document.row_at(match.start())) in pin_file.exempt
+            ):
                 continue
-            line, column = sheet.layout.code[row], match.start() - document.line_starts[row]
+            line, column = pin_file.layout.code[row], match.start() - document.line_starts[row]
             before = line[max(0, column - 60) : column].lower()
             is_torch = lead.search(before) and not _OTHER_PACKAGE.search(before)
             around = line[max(0, column - 200) : column + 200]
             if column < len(line) and is_torch and not is_other_hardware(words_in_name(around)):
                 message = f"names {release}, in a way that may or may not be a pin on torch"
-                yield Remark(document.place(match.start()), message)
+                yield document.place(match.start()).finding(message)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from torchwheel.pins.document import Kind, Place, Span
+from torchwheel.pins.document import FileKind, Place, Span
 from torchwheel.pins.layout import Layout
 
 COMPANIONS = ("torchvision", "torchaudio", "torchcodec", "torchao", "triton")
@@ -107,7 +107,7 @@ def _requirements(layout: Layout, row: int) -> Iterator[Pin]:
         except InvalidSpecifier:
             continue
         # In prose, a range more often says what does not work than what does.
-        if form is not Form.RANGE or document.kind is not Kind.README:
+        if form is not Form.RANGE or document.kind is not FileKind.README:
             start, end = (document.line_starts[row] + n for n in clauses[0].span(2))
             place, package = document.place(start), match["name"].lower()
             yield Pin(package, form, release, specifier, (start, end), place, match[0], label)
@@ -126,7 +126,7 @@ def _settings(layout: Layout, row: int, own_words: Collection[str]) -> Iterator[
     for match in _SETTING.finditer(line):
         name = match["name"] or match["spaced"]
         package = _package_of(name, own_words)
-        is_prose = kind is Kind.README and not ("=" in match[0] and name.isupper())
+        is_prose = kind is FileKind.README and not ("=" in match[0] and name.isupper())
         is_image = re.fullmatch(r"[a-z]+:", match[0]) and line[match.end() :].strip()
         if package and not is_prose and not is_image:
             for at, values in _values(layout, row, match):
@@ -144,8 +144,8 @@ def _values(
         below = layout.bracketed(row) if setting["open"] else ()
     elif line[setting.end() :].strip():
         yield row, [_VALUE.match(line, setting.end())]
-    elif kind in {Kind.WORKFLOW, Kind.CMAKE}:
-        below = layout.below(row) if kind is Kind.WORKFLOW else layout.bracketed(row)
+    elif kind in {FileKind.WORKFLOW, FileKind.CMAKE}:
+        below = layout.below(row) if kind is FileKind.WORKFLOW else layout.bracketed(row)
     for later in below:
         text = layout.code[later]
         if item := _ITEM.match(text):

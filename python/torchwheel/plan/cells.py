@@ -9,10 +9,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.errors import ConfigError, Problem, UsageError, suggest
+from torchwheel.errors import UsageError
+from torchwheel.findings import Finding
 from torchwheel.plan.config import Config, Target, read_config
+from torchwheel.plan.config.reader import ConfigError, config_problem
 from torchwheel.plan.project import Project, default_pyproject, is_torch, read_project
 from torchwheel.variants.names import TorchBuild, plain_name
+from torchwheel.wording import suggest
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Plan:
 
 def load_plan(root: Path) -> Plan:
     """Read and check the configuration in `root`. Raises ConfigError with every mistake."""
-    problems: list[Problem] = []
+    problems: list[Finding] = []
     config = read_config(root, problems)
     cells = [cell for target in config.targets for cell in _cells_of(target, config, problems)]
     problems += _floors_above_torch(cells, config)
@@ -122,7 +125,7 @@ def require_projects(cells: Sequence[Cell]) -> None:
 
 
 def projects_of(
-    target: Target, config: Config, problems: list[Problem]
+    target: Target, config: Config, problems: list[Finding]
 ) -> tuple[Project, Project | None]:
     """The target's extension, and its parent if it has one."""
 
@@ -131,24 +134,28 @@ def projects_of(
         try:
             return read_project(folder, pyproject)
         except ValueError as error:
-            problems.append(Problem(os.path.relpath(pyproject or "", config.root), "", str(error)))
+            problems.append(
+                config_problem(os.path.relpath(pyproject or "", config.root), "", str(error))
+            )
             return Project(folder)
 
     return read(target.source, target.pyproject), read(target.parent) if target.parent else None
 
 
-def _cells_of(target: Target, config: Config, problems: list[Problem]) -> Iterator[Cell]:
+def _cells_of(target: Target, config: Config, problems: list[Finding]) -> Iterator[Cell]:
     project, parent = projects_of(target, config, problems)
     for release in target.torch:
         for python in target.python:
             yield Cell(target, TorchBuild(release, target.variant), python, project, parent)
 
 
-def _problem(config: Config, cell: Cell, key: str, message: str) -> Problem:
-    return Problem(config.file.name, f"{config.prefix}targets.{cell.target.name}{key}", message)
+def _problem(config: Config, cell: Cell, key: str, message: str) -> Finding:
+    return config_problem(
+        config.file.name, f"{config.prefix}targets.{cell.target.name}{key}", message
+    )
 
 
-def _floors_above_torch(cells: list[Cell], config: Config) -> Iterator[Problem]:
+def _floors_above_torch(cells: list[Cell], config: Config) -> Iterator[Finding]:
     for cell in cells:
         floor, release = cell.target.stable_abi, cell.torch.release
         if floor and floor > Version(release.base_version):
@@ -158,7 +165,7 @@ def _floors_above_torch(cells: list[Cell], config: Config) -> Iterator[Problem]:
             yield _problem(config, cell, ".stable-abi", message)
 
 
-def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Problem]:
+def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Finding]:
     owners: dict[tuple[str, str | None], Cell] = {}
     for cell in cells:
         name = cell.distribution or cell.rename(cell.project.folder.name)
@@ -172,7 +179,7 @@ def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Problem]:
             yield _problem(config, cell, "", message)
 
 
-def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Problem]:
+def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Finding]:
     """A pin that no user of its pyproject meets is stale, and rewriting it would hide that."""
     users: dict[tuple[Path, str, str], list[Cell]] = {}
     for cell in cells:
@@ -186,7 +193,7 @@ def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Prob
         if (extension := its_cells[0].project.declared_in) != pyproject:
             message += f", so it cannot agree with {os.path.relpath(extension, config.root)}"
         message += f"; change it, or `torch` in {config.file.name}"
-        yield Problem(os.path.relpath(pyproject, config.root), key, message)
+        yield config_problem(os.path.relpath(pyproject, config.root), key, message)
 
 
 def _torch_pins(cell: Cell) -> Iterator[tuple[Path, str, str]]:

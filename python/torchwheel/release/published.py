@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pypi_simple import DistributionPackage
 
+from torchwheel.findings import Finding, Severity
 from torchwheel.release.files import File
-from torchwheel.release.findings import Finding, Severity
 from torchwheel.release.remote import Index
 
 _OPEN_FOR = timedelta(days=14)

@@ -8,8 +8,8 @@ import readme_renderer.rst
 import trove_classifiers
 from packaging.utils import parse_wheel_filename
 
+from torchwheel.findings import Finding, Severity
 from torchwheel.release.files import File
-from torchwheel.release.findings import Finding, Severity
 from torchwheel.release.rules import MIB, binary_size
 
 _OWN_INDEX = 'set destination = "index"'
@@ -90,8 +90,9 @@ def _description(file: File) -> Iterator[Finding]:
     complaints = io.StringIO()
     is_rst = kind is None or kind.startswith("text/x-rst")
     if is_rst and readme_renderer.rst.render(text, stream=complaints) is None:
-        message = f"PyPI cannot render its description as reST:\n{complaints.getvalue().strip()}"
-        yield Finding("description", file.name, message, f"correct it, or {fix}")
+        message = "PyPI cannot render its description as reST:"
+        details = tuple(complaints.getvalue().strip().splitlines())
+        yield Finding("description", file.name, message, f"correct it, or {fix}", details=details)
     elif kind is None:
         message = "the description has no content type, so PyPI will take it for reST"
         yield Finding("description", file.name, message, fix, Severity.WARNING)

@@ -18,8 +18,8 @@ from pypi_simple import (
 from requests.auth import HTTPBasicAuth
 
 from torchwheel.errors import UncheckedError, UsageError
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system.secrets import redact, split_credentials
+from torchwheel.indexes.settings import IndexSettings, split_credentials
+from torchwheel.wording import redact
 
 Login = tuple[str, str]
 

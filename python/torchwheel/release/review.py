@@ -9,10 +9,10 @@ from packaging.utils import canonicalize_name
 from torchwheel.build.matrix import Built, Outcome
 from torchwheel.build.records import Record
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
+from torchwheel.findings import Finding, Severity, status_of
 from torchwheel.plan.cells import Cell
 from torchwheel.release import pypi, rules, verdict
 from torchwheel.release.files import File, Part, strays
-from torchwheel.release.findings import Finding, Severity, status_of
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
 from torchwheel.release.sdists import Sdists
@@ -111,6 +111,5 @@ def _outside(files: Sequence[File], index: Index | None) -> Iterator[Finding]:
 
 def _finding(rule: str, error: TorchwheelError, subject: str = "", *more: str) -> Finding:
     problem = ": ".join(filter(None, (subject + error.problem, error.cause)))
-    message = "\n".join(filter(None, (problem, error.evidence, *more)))
     severity = Severity.UNCHECKED if isinstance(error, UncheckedError) else Severity.ERROR
-    return Finding(rule, None, message, error.fix, severity)
+    return Finding(rule, None, problem, error.fix, severity, (*error.evidence.splitlines(), *more))

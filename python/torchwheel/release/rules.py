@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.metadata import Metadata
 
 from torchwheel.build.records import Record
+from torchwheel.findings import Finding, Severity
 from torchwheel.plan.cells import Cell
 from torchwheel.release.files import File
-from torchwheel.release.findings import Finding, Severity
 
 MIB = 2**20
 PYPI_SIZE_LIMIT = 100 * MIB
@@ -18,26 +18,27 @@ _LARGEST_SHOWN = 3
 
 def no_strays(names: Sequence[str]) -> Iterator[Finding]:
     if names:
-        message = "\n".join(["dist/ holds files that no cell of this commit yields:", *names])
+        message = "dist/ holds files that no cell of this commit yields:"
         command = shlex.join(["rm", "-r", *(f"dist/{name}" for name in names)])
-        yield Finding("stray-file", None, message, f"move them elsewhere, or: {command}")
+        fix = f"move them elsewhere, or: {command}"
+        yield Finding("stray-file", None, message, fix, details=tuple(names))
 
 
 def one_version(files: Sequence[File]) -> Iterator[Finding]:
     for part in ("extension", "parent"):
         versions = _grouped((f.version.public, f.name) for f in files if f.part == part)
         if len(versions) > 1:
-            message = "\n".join([f"the {part} has {len(versions)} versions:", *versions])
+            message = f"the {part} has {len(versions)} versions:"
             fix = f"give every pyproject of the {part} the same version"
-            yield Finding("one-version", None, message, fix)
+            yield Finding("one-version", None, message, fix, details=versions)
 
 
 def one_revision(records: Sequence[Record]) -> Iterator[Finding]:
     again = "leave the checkout alone while the release is built, and run it again"
     revisions = _grouped((record.revision or "no commit", record.file) for record in records)
     if len(revisions) > 1:
-        message = "\n".join([f"the files come from {len(revisions)} revisions:", *revisions])
-        yield Finding("one-revision", None, message, again)
+        message = f"the files come from {len(revisions)} revisions:"
+        yield Finding("one-revision", None, message, again, details=revisions)
     for record in records:
         if record.inputs is None:
             message = "the sources changed while it was built"
@@ -60,8 +61,8 @@ def valid_metadata(file: File) -> Iterator[Finding]:
     except ExceptionGroup as group:
         problems += map(str, group.exceptions)
     if problems:
-        message = "\n".join(["its metadata is not valid:", *problems])
-        yield Finding("metadata", file.name, message, "correct [project] in the pyproject")
+        message, fix = "its metadata is not valid:", "correct [project] in the pyproject"
+        yield Finding("metadata", file.name, message, fix, details=tuple(problems))
 
 
 def small_enough(file: File, cell: Cell) -> Iterator[Finding]:
@@ -72,10 +73,8 @@ def small_enough(file: File, cell: Cell) -> Iterator[Finding]:
     whose = "`size-limit`" if target.size_limit else "PyPI's limit"
     total = sum(member.packed for member in file.members)
     largest = sorted(file.members, key=lambda member: -member.packed)[:_LARGEST_SHOWN]
-    lines = [
-        f"it is {binary_size(file.size)}, and {whose} is {binary_size(limit)}; the room goes to:",
-        *(f"{member.packed / total:4.0%}  {member.name}" for member in largest),
-    ]
+    message = f"it is {binary_size(file.size)}, and {whose} is {binary_size(limit)}"
+    shares = tuple(f"{member.packed / total:4.0%}  {member.name}" for member in largest)
     if not file.is_wheel:
         fix = "leave out of the sdist what the build does not need"
     elif file.part == "extension" and target.archs:
@@ -86,7 +85,7 @@ def small_enough(file: File, cell: Cell) -> Iterator[Finding]:
     else:
         fix = "strip debug information, and leave out what users do not need"
     fix += "; if the index allows this project more, set `size-limit`"
-    yield Finding("size", file.name, "\n".join(lines), fix)
+    yield Finding("size", file.name, f"{message}; the room goes to:", fix, details=shares)
 
 
 def binary_size(size: int) -> str:
@@ -94,9 +93,9 @@ def binary_size(size: int) -> str:
     return f"{size / MIB:.1f} MiB" if size >= MIB else f"{size / 1024:.1f} KiB"
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> list[str]:
+def _grouped(pairs: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     """A line for each value, with the files that have it."""
     names: dict[str, list[str]] = {}
     for value, name in pairs:
         names.setdefault(value, []).append(name)
-    return [f"{value}: {', '.join(files)}" for value, files in names.items()]
+    return tuple(f"{value}: {', '.join(files)}" for value, files in names.items())

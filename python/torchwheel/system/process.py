@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchwheel.errors import BuildError
-from torchwheel.system.secrets import redact
+from torchwheel.wording import redact
 
 Command = Sequence[str | Path]
 

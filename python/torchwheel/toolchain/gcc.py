@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel.build.job import Job
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.system import storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.system.process import Runner
 from torchwheel.toolchain.baseline import make_baseline
 from torchwheel.toolchain.conda import HERE, Packages

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from torchwheel.errors import suggest
 from torchwheel.variants import facts
+from torchwheel.wording import suggest
 
 
 @dataclass(frozen=True, order=True)

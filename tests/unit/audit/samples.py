@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from support.stubs import PLATFORM, make_wheel, shared_library
-from torchwheel.audit.engine import Terms, audit_wheel
+from torchwheel.audit.engine import Criteria, audit_wheel
 from torchwheel.audit.lookup import known
 
 # Symbols of real releases, which the shipped table knows.
@@ -63,14 +63,14 @@ def wheel(folder, binary=None, files=None, *, name="demo", version="1.0", **opti
     return make_wheel(folder, name, version, members, **options)
 
 
-def audit(path, *torches, **terms):
-    return audit_wheel(path, Terms([known(name) for name in torches], **terms))
+def audit(path, *torches, **criteria):
+    return audit_wheel(path, Criteria([known(name) for name in torches], **criteria))
 
 
 def found(result):
     """The rules that spoke, each with its severity."""
-    return {finding.rule.value: finding.severity.value for finding in result.findings}
+    return {str(finding.rule): finding.severity.value for finding in result.findings}
 
 
 def words(result):
-    return "\n".join("\n".join([it.headline, *it.details]) for it in result.findings)
+    return "\n".join("\n".join([it.message, *it.details]) for it in result.findings)

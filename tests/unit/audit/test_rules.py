@@ -11,8 +11,8 @@ import pytest
 
 from support.projects import REPOSITORY
 from support.stubs import PLATFORM
-from torchwheel.audit.subject import Finding
 from torchwheel.errors import ExitStatus
+from torchwheel.findings.render import first_details
 from torchwheel.findings.rules import Rule, parse_rules
 from unit.audit import samples
 from unit.audit.samples import (
@@ -251,7 +251,7 @@ def test_every_rule_has_a_pair_and_a_line_in_the_manual():
     assert {pair.rule for pair in PAIRS} == set(Rule)
     manual = (REPOSITORY / "docs/audit.md").read_text()
     listed = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", manual, re.MULTILINE)
-    assert listed == [(rule, rule.severity) for rule in Rule]
+    assert listed == [(rule, rule.level) for rule in Rule]
 
 
 def test_a_waived_rule_is_shown_and_fails_nothing(tmp_path):
@@ -265,8 +265,8 @@ def test_a_waived_rule_is_shown_and_fails_nothing(tmp_path):
 def test_long_parameters_are_left_out_of_a_report(remark):
     parameters = "std::function<void (int)>, " * 5
     details = [f"at::f({parameters}int) const{remark}", f"at::g(int){remark}", "h  (in " + "2" * 99]
-    finding = Finding(Rule.TORCH_SYMBOL, None, "", details)
-    assert finding.first_details == [f"at::f(...) const{remark}", *details[1:]]
+    finding = Rule.TORCH_SYMBOL.finding(None, "", details)
+    assert first_details(finding) == [f"at::f(...) const{remark}", *details[1:]]
 
 
 def test_a_mistyped_rule_gets_the_nearest():

@@ -14,7 +14,7 @@ from torchwheel.pins import edits
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import plan_bump
 from torchwheel.pins.check import check
-from torchwheel.pins.inventory import load_survey
+from torchwheel.pins.inventory import read_inventory
 from torchwheel.pins.move import plan_move
 
 
@@ -40,15 +40,15 @@ class Tree:
         return {str(path.relative_to(self.root)): path.read_bytes() for path in paths}
 
     def verdict(self):
-        return check(load_survey(self.root))
+        return check(read_inventory(self.root))
 
     def problems(self):
         return list(map(str, self.verdict().problems))
 
     def plan(self, version, *targets, old=None):
-        survey = load_survey(self.root)
-        move = plan_move(survey, Version(version), targets, old and Version(old))
-        return plan_bump(survey, move, Indexes(self.settings))
+        inventory = read_inventory(self.root)
+        move = plan_move(inventory, Version(version), targets, old and Version(old))
+        return plan_bump(inventory, move, Indexes(self.settings))
 
     def bump(self, version, *targets, old=None):
         bump = self.plan(version, *targets, old=old)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from torchwheel.errors import ConfigError
+from torchwheel.plan.config.reader import ConfigError
 
 CPU, CUDA = "kernels/pyproject_cpu.toml", "kernels/pyproject_cuda.toml"
 STALE = "torch==2.7.0"
@@ -105,7 +105,7 @@ def test_what_cannot_be_judged_is_said(server):
     ],
 )
 def test_a_comment_exempts(tree, name, text, lines):
-    assert [p.place.line for p in tree.write({name: text}).verdict().problems] == lines
+    assert [p.line for p in tree.write({name: text}).verdict().problems] == lines
 
 
 def test_a_comment_exempts_a_loose_build_requirement(server):

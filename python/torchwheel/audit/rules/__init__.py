@@ -1,11 +1,12 @@
-"""The checks. Each is a pure function from a `Case` to its findings."""
+"""The checks. Each is a pure function from an `AuditedWheel` to its findings."""
 
 from collections.abc import Callable, Iterator
 
 from torchwheel.audit.rules import binaries, cuda, layout, libraries, torch
-from torchwheel.audit.subject import Case, Finding
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.findings import Finding
 
-CHECKS: tuple[Callable[[Case], Iterator[Finding]], ...] = (
+CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     torch.missing_libraries,
     torch.missing_symbols,
     torch.missing_folder,

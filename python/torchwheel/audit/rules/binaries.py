@@ -6,27 +6,28 @@ from collections.abc import Iterator
 from torchwheel.audit import symbols
 from torchwheel.audit.link import Kind
 from torchwheel.audit.policy import Policy, policy_of
-from torchwheel.audit.subject import Case, Finding
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.findings import Finding
 from torchwheel.findings.rules import Rule
 from torchwheel.wheel.distribution import is_library_name
 from torchwheel.wheel.elf import X86_64
 
 
-def platform_tag(case: Case) -> Iterator[Finding]:
-    contents = case.contents
+def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
+    contents = wheel.contents
     platforms = {tag.platform for tag in contents.tags}
     if "any" in platforms and contents.libraries:
         message = "is for Linux on x86_64, but the wheel is tagged for any platform"
-        yield Finding(Rule.PLATFORM_TAG, contents.libraries[0].member, message)
+        yield Rule.PLATFORM_TAG.finding(contents.libraries[0].member, message)
     for member in contents.members:
         if member.elf and member.elf.machine != X86_64 and is_library_name(member.name):
-            yield Finding(Rule.PLATFORM_TAG, member.name, "is for another processor than x86_64")
+            yield Rule.PLATFORM_TAG.finding(member.name, "is for another processor than x86_64")
     if policies := [*filter(None, map(policy_of, sorted(platforms)))]:
-        yield from _too_new(case, min(policies, key=lambda policy: policy.glibc))
+        yield from _too_new(wheel, min(policies, key=lambda policy: policy.glibc))
 
 
-def _too_new(case: Case, policy: Policy) -> Iterator[Finding]:
-    for binary in case.contents.binaries:
+def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
+    for binary in wheel.contents.binaries:
         if refused := {needed for needed in binary.elf.versions if not policy.allows(needed)}:
             versions = ", ".join(sorted({needed.version for needed in refused}))
             details = sorted(
@@ -35,31 +36,31 @@ def _too_new(case: Case, policy: Policy) -> Iterator[Finding]:
                 if needed and needed in refused
             )
             message = f"needs {versions}, newer than {policy.tag} allows"
-            yield Finding(Rule.PLATFORM_TAG, binary.member, message, details)
+            yield Rule.PLATFORM_TAG.finding(binary.member, message, details)
 
 
-def python_tag(case: Case) -> Iterator[Finding]:
-    tags = sorted(case.contents.tags, key=str)
+def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
+    tags = sorted(wheel.contents.tags, key=str)
     spelled = f"{tags[0].interpreter}-{tags[0].abi}"
     is_wide = any(t.abi.startswith("abi3") or t.interpreter.startswith("py") for t in tags)
     tagged = {tag.interpreter if tag.abi == "none" else tag.abi for tag in tags}
-    for binary in case.contents.libraries:
+    for binary in wheel.contents.libraries:
         suffix = re.search(r"\.cpython-(3\d+[a-z]*)-[^.]+\.so$", binary.path.name)
         if suffix and (is_wide or f"cp{suffix[1]}" not in tagged):
             message = f"is a module for cp{suffix[1]} alone, but the wheel is tagged {spelled}"
-            yield Finding(Rule.PYTHON_TAG, binary.member, message)
-    for member, wants in case.wants(Kind.TORCH_PYTHON).items() if is_wide else ():
+            yield Rule.PYTHON_TAG.finding(binary.member, message)
+    for member, wants in wheel.wants(Kind.TORCH_PYTHON).items() if is_wide else ():
         message = (
             f"uses libtorch_python, which differs by Python, but the wheel is tagged {spelled}"
         )
-        yield Finding(Rule.PYTHON_TAG, member, message, [*map(symbols.demangle, wants)])
+        yield Rule.PYTHON_TAG.finding(member, message, [*map(symbols.demangle, wants)])
 
 
-def segments(case: Case) -> Iterator[Finding]:
-    for binary in case.contents.binaries:
+def segments(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.binaries:
         if binary.elf.executable_stack and binary.elf.is_library:
             message = "asks for an executable stack, which glibc refuses from 2.41 on"
-            yield Finding(Rule.EXECUTABLE_STACK, binary.member, message)
+            yield Rule.EXECUTABLE_STACK.finding(binary.member, message)
         if binary.elf.misaligned:
             message = "has a segment whose offset and address disagree, so it cannot be loaded"
-            yield Finding(Rule.MISALIGNED_SEGMENT, binary.member, message)
+            yield Rule.MISALIGNED_SEGMENT.finding(binary.member, message)

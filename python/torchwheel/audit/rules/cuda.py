@@ -5,26 +5,28 @@ from dataclasses import replace
 
 from torchwheel.audit import symbols
 from torchwheel.audit.link import Kind
-from torchwheel.audit.subject import Case, Finding, count, spell
+from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.torches import Torch
+from torchwheel.findings import Finding
 from torchwheel.findings.rules import Rule
 from torchwheel.variants.archs import Arch
 from torchwheel.wheel.elf import CUDA
 from torchwheel.wheel.fatbin import Container
+from torchwheel.wording import counted
 
 
-def other_major(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.TORCH_LIBRARY).items():
+def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.TORCH_LIBRARY).items():
         clashes = {
             (name, other, build)
             for name, builds in wants.items()
             for build in builds
-            if symbols.is_cuda_library(name) and (other := _counterpart(name, case.torches[build]))
+            if symbols.is_cuda_library(name) and (other := _counterpart(name, wheel.torches[build]))
         }
         if builds := sorted({build for *_, build in clashes}):
             message = f"was built with another CUDA major than torch {spell(builds)}"
             details = sorted({f"{name}  (torch brings {other})" for name, other, _ in clashes})
-            yield Finding(Rule.CUDA_MAJOR, member, message, details, builds)
+            yield Rule.CUDA_MAJOR.finding(member, message, details, builds)
 
 
 def _counterpart(library: str, torch: Torch) -> str | None:
@@ -37,43 +39,43 @@ def _counterpart(library: str, torch: Torch) -> str | None:
     return next((name for name in torch.by_name if name.startswith(f"{stem}.so.")), None)
 
 
-def in_cpu_wheel(case: Case) -> Iterator[Finding]:
-    for binary in case.contents.libraries if case.claims.is_cpu else ():
+def in_cpu_wheel(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries if wheel.claims.is_cpu else ():
         if names := [n for n in binary.elf.needed if symbols.needs_cuda(symbols.unhashed(n))]:
             message = f"needs {', '.join(names)}, though the wheel is a cpu one"
-            yield Finding(Rule.CUDA_IN_CPU_WHEEL, binary.member, message)
+            yield Rule.CUDA_IN_CPU_WHEEL.finding(binary.member, message)
 
 
-def device_code(case: Case) -> Iterator[Finding]:
-    parsed = [member.elf for member in case.contents.members if member.elf]
+def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
+    parsed = [member.elf for member in wheel.contents.members if member.elf]
     has_code = any(elf.gpu_code or elf.machine == CUDA for elf in parsed)
-    if case.claims.cuda_major and not has_code and not case.contents.is_parent:
-        message = f"the wheel is a {case.claims.variant} one, but holds no GPU code"
-        yield Finding(Rule.NO_DEVICE_CODE, None, message)
+    if wheel.claims.cuda_major and not has_code and not wheel.contents.is_parent:
+        message = f"the wheel is a {wheel.claims.variant} one, but holds no GPU code"
+        yield Rule.NO_DEVICE_CODE.finding(None, message)
 
 
-def promised_archs(case: Case) -> Iterator[Finding]:
-    for binary in case.contents.libraries:
+def promised_archs(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries:
         # What was vendored is someone else's code, built for their archs.
         if binary.path.parts[0].endswith(".libs"):
             continue
-        for arch in case.claims.archs:
+        for arch in wheel.claims.archs:
             yield from _promised(binary.member, binary.elf.gpu_code, arch)
 
 
 def _promised(member: str, code: Mapping[Container, int], arch: Arch) -> Iterator[Finding]:
     cubin, ptx = replace(arch, ptx=False), replace(arch, ptx=True)
-    total = count(sum(code.values()), "group")
+    total = counted(sum(code.values()), "group")
     states = [(_has(archs, cubin), _has(archs, ptx), number) for archs, number in code.items()]
     if number := sum(n for has_cubin, has_ptx, n in states if not has_cubin and not has_ptx):
         message = f"lacks {cubin} in {number} of its {total} of kernels"
-        yield Finding(Rule.MISSING_ARCH, member, message)
+        yield Rule.MISSING_ARCH.finding(member, message)
     if number := sum(n for has_cubin, has_ptx, n in states if arch.ptx and has_cubin > has_ptx):
         message = f"lacks the PTX of {arch} in {number} of its {total} of kernels"
-        yield Finding(Rule.MISSING_ARCH, member, message)
+        yield Rule.MISSING_ARCH.finding(member, message)
     if number := sum(n for has_cubin, has_ptx, n in states if has_ptx > has_cubin):
         message = f"has {cubin} only as PTX in {number} of its {total} of kernels"
-        yield Finding(Rule.PTX_ONLY_ARCH, member, message)
+        yield Rule.PTX_ONLY_ARCH.finding(member, message)
 
 
 def _has(archs: Container, wanted: Arch) -> bool:

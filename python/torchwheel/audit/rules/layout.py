@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from torchwheel.audit.subject import Case, Finding
-from torchwheel.findings.rules import Rule, Severity
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.findings import Finding, Severity
+from torchwheel.findings.rules import Rule
 from torchwheel.wheel.archive import Member
 from torchwheel.wheel.contents import installed_path
 from torchwheel.wheel.distribution import is_library_name
@@ -19,8 +20,8 @@ from torchwheel.wheel.distribution import is_library_name
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
 
 
-def metadata(case: Case) -> Iterator[Finding]:
-    contents, folder = case.contents, case.contents.dist_info
+def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
+    contents, folder = wheel.contents, wheel.contents.dist_info
     named = f"{contents.name} {contents.version}"
     in_metadata = (str(contents.metadata.get(key, "")).strip() for key in ("Name", "Version"))
     in_folder = folder.removesuffix(".dist-info").rpartition("-")[::2]
@@ -28,16 +29,16 @@ def metadata(case: Case) -> Iterator[Finding]:
         same_version = canonicalize_version(version) == canonicalize_version(contents.version)
         if canonicalize_name(name) != contents.name or not same_version:
             message = f"says {name} {version}, but the file name says {named}"
-            yield Finding(Rule.METADATA_MISMATCH, member, message)
+            yield Rule.METADATA_MISMATCH.finding(member, message)
 
     in_wheel = {one for tag in contents.wheel.get_all("Tag", []) for one in _expand(str(tag))}
     if in_wheel != (in_name := {str(tag) for tag in contents.tags}):
         message = f"has the tags {_list(in_wheel)}, but the file name has {_list(in_name)}"
-        yield Finding(Rule.METADATA_MISMATCH, f"{folder}/WHEEL", message)
+        yield Rule.METADATA_MISMATCH.finding(f"{folder}/WHEEL", message)
     if (build := str(contents.wheel.get("Build", "")).strip()) != contents.build:
         message = f"has the build number {build!r}, but the file name has {contents.build!r}"
         # Installers go by the file name, and a rebuild is commonly marked by renaming it.
-        yield Finding(Rule.METADATA_MISMATCH, f"{folder}/WHEEL", message, (), (), Severity.WARNING)
+        yield Rule.METADATA_MISMATCH.finding(f"{folder}/WHEEL", message, severity=Severity.WARNING)
 
 
 def _expand(tag: str) -> set[str]:
@@ -51,57 +52,57 @@ def _list(tags: set[str]) -> str:
     return ", ".join(sorted(tags)) or "(none)"
 
 
-def record(case: Case) -> Iterator[Finding]:
-    contents, own = case.contents, f"{case.contents.dist_info}/RECORD"
+def record(wheel: AuditedWheel) -> Iterator[Finding]:
+    contents, own = wheel.contents, f"{wheel.contents.dist_info}/RECORD"
     if contents.record is None:
-        yield Finding(Rule.RECORD, own, "is missing")
+        yield Rule.RECORD.finding(own, "is missing")
         return
     try:
         rows = [row for row in csv.reader(io.StringIO(contents.record, newline="")) if row]
         listed = {name: (digest, size) for name, digest, size in rows if not name.endswith("/")}
     except (csv.Error, ValueError):
-        yield Finding(Rule.RECORD, own, "is not rows of a path, a hash and a size")
+        yield Rule.RECORD.finding(own, "is not rows of a path, a hash and a size")
         return
     for member in contents.members:
         is_exempt = member.name in {own, f"{own}.jws", f"{own}.p7s"}
         if not is_exempt and (finding := _against_record(member, listed.get(member.name))):
             yield finding
     for name in sorted(listed.keys() - {member.name for member in contents.members}):
-        yield Finding(Rule.RECORD, name, "is in RECORD, but not in the wheel")
+        yield Rule.RECORD.finding(name, "is in RECORD, but not in the wheel")
 
 
 def _against_record(member: Member, row: tuple[str, str] | None) -> Finding | None:
     if row is None:
-        return Finding(Rule.RECORD, member.name, "is not in RECORD")
+        return Rule.RECORD.finding(member.name, "is not in RECORD")
     digest, size = row
     if size not in {"", str(member.size)}:
-        return Finding(Rule.RECORD, member.name, "has another size than RECORD says")
+        return Rule.RECORD.finding(member.name, "has another size than RECORD says")
     if re.match(r"(sha384|sha512|sha3_\d+|blake2[bs])=", digest):
         message = "has a hash in RECORD that is not SHA-256, and was not checked"
-        return Finding(Rule.RECORD, member.name, message, changed_to=Severity.WARNING)
+        return Rule.RECORD.finding(member.name, message, severity=Severity.WARNING)
     if digest.rstrip("=") != member.digest:
-        return Finding(Rule.RECORD, member.name, "has another hash than RECORD says")
+        return Rule.RECORD.finding(member.name, "has another hash than RECORD says")
     return None
 
 
-def paths(case: Case) -> Iterator[Finding]:
-    names = [member.name for member in case.contents.members]
+def paths(wheel: AuditedWheel) -> Iterator[Finding]:
+    names = [member.name for member in wheel.contents.members]
     for path, times in Counter(map(installed_path, names)).items():
         if times > 1:
-            yield Finding(Rule.DUPLICATE_MEMBER, str(path), f"is in the wheel {times} times")
+            yield Rule.DUPLICATE_MEMBER.finding(str(path), f"is in the wheel {times} times")
     for name in names:
         if name.startswith("/") or ".." in re.split(r"[/\\]", name):
-            yield Finding(Rule.UNSAFE_PATH, name, "would be written outside site-packages")
+            yield Rule.UNSAFE_PATH.finding(name, "would be written outside site-packages")
 
 
-def package_and_binary(case: Case) -> Iterator[Finding]:
-    contents = case.contents
+def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
+    contents = wheel.contents
     if not contents.libraries and not contents.is_parent:
-        yield Finding(Rule.NO_BINARY, None, "the wheel holds no compiled library")
+        yield Rule.NO_BINARY.finding(None, "the wheel holds no compiled library")
     for member in contents.members:
         if is_library_name(member.name) and not member.elf and not _STAND_IN.match(member.head):
             message = f"has a library's name, but is {'text' if member.size else 'empty'}"
-            yield Finding(Rule.NO_BINARY, member.name, message)
+            yield Rule.NO_BINARY.finding(member.name, message)
     has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
     has_module = any(
         f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
@@ -109,6 +110,4 @@ def package_and_binary(case: Case) -> Iterator[Finding]:
         if len(binary.path.parts) == 1
     )
     if not has_source and not has_module:
-        yield Finding(
-            Rule.NO_PACKAGE, None, "the wheel holds no Python package or top-level module"
-        )
+        yield Rule.NO_PACKAGE.finding(None, "the wheel holds no Python package or top-level module")

@@ -7,74 +7,78 @@ from fnmatch import fnmatchcase
 from torchwheel.audit import symbols
 from torchwheel.audit.link import Kind
 from torchwheel.audit.scopes import is_portable, search_folders
-from torchwheel.audit.subject import Case, Finding, count, spell
+from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.table import shipped
-from torchwheel.findings.rules import Rule, Severity
+from torchwheel.findings import Finding, Severity
+from torchwheel.findings.rules import Rule
 from torchwheel.variants.facts import Provider
+from torchwheel.wording import counted
 
 
-def missing(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.OTHER_LIBRARY).items():
+def missing(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.OTHER_LIBRARY).items():
         for name, builds in wants.items():
-            if provider := _provider(case, member, name):
+            if provider := _provider(wheel, member, name):
                 message = f"needs {name}, which is left to {provider}, and was not checked"
-                yield Finding(Rule.DEPENDENCY_LIBRARY, member, message)
-            elif len(builds) < len(case.gaps) and Provider.OPENMP.provides(name):
+                yield Rule.DEPENDENCY_LIBRARY.finding(member, message)
+            elif len(builds) < len(wheel.gaps) and Provider.OPENMP.provides(name):
                 message = f"needs {name}, which torch {spell(builds)} does not bring"
-                yield Finding(Rule.MISSING_LIBRARY, member, message, torch=builds)
+                yield Rule.MISSING_LIBRARY.finding(member, message, torch=builds)
             else:
                 message = f"needs {name}, which is not in the wheel, in torch or on every system"
-                yield Finding(Rule.MISSING_LIBRARY, member, message)
+                yield Rule.MISSING_LIBRARY.finding(member, message)
 
 
-def _provider(case: Case, member: str, library: str) -> str | None:
+def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
     """A dependency that has the library, is named like it, or is where an RPATH leads."""
-    if any(fnmatchcase(library, pattern) for pattern in case.not_vendored):
+    if any(fnmatchcase(library, pattern) for pattern in wheel.not_vendored):
         return "the user by `no-vendor`"
-    binary = next(binary for binary in case.contents.libraries if binary.member == member)
+    binary = next(binary for binary in wheel.contents.libraries if binary.member == member)
     folders = search_folders(binary, binary.elf.runpath or binary.elf.rpath)
     own = {binary.path.parts[0], "torch", "nvidia"}
     stem = library.removeprefix("lib").partition(".so")[0]
     hints = [stem, *({folder.partition("/")[0] for folder in folders} - own)]
     shipping = shipped().packages_with(library)
-    for name in sorted(case.claims.dependencies - {"torch"}):
+    for name in sorted(wheel.claims.dependencies - {"torch"}):
         is_hinted = any(f"-{hint.replace('_', '-').lower()}-" in f"-{name}-" for hint in hints)
         if is_hinted or name in shipping:
             return f"the dependency {name}"
     return None
 
 
-def driver(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.DRIVER).items():
+def driver(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.DRIVER).items():
         message = "links the NVIDIA driver, so it cannot be loaded on a machine without one"
-        yield Finding(Rule.DRIVER_LINKED, member, message, list(wants))
+        yield Rule.DRIVER_LINKED.finding(member, message, list(wants))
 
 
-def undefined(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.OTHER_SYMBOL).items():
+def undefined(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.OTHER_SYMBOL).items():
         owners = {
-            name: next((b.member for b in case.contents.libraries if name in b.elf.exports), None)
+            name: next((b.member for b in wheel.contents.libraries if name in b.elf.exports), None)
             for name in wants
         }
         if nowhere := [symbols.demangle(name) for name, owner in owners.items() if not owner]:
-            message = f"uses {count(len(nowhere), 'symbol')} that nothing defines"
-            yield Finding(Rule.UNDEFINED_SYMBOL, member, message, nowhere)
+            message = f"uses {counted(len(nowhere), 'symbol')} that nothing defines"
+            yield Rule.UNDEFINED_SYMBOL.finding(member, message, nowhere)
         if unlinked := [f"{symbols.demangle(n)}  (in {it})" for n, it in owners.items() if it]:
             message = "works only after a library that it does not link is opened with RTLD_GLOBAL"
-            yield Finding(Rule.UNDEFINED_SYMBOL, member, message, unlinked, (), Severity.WARNING)
+            yield Rule.UNDEFINED_SYMBOL.finding(
+                member, message, unlinked, severity=Severity.WARNING
+            )
 
 
-def borrowed(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.BORROWED).items():
+def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.BORROWED).items():
         message = (
-            f"takes {count(len(wants), 'symbol')} of libstdc++ from torch, which may drop them, "
+            f"takes {counted(len(wants), 'symbol')} of libstdc++ from torch, which may drop them, "
             "and the platform tag does not cover them"
         )
-        yield Finding(Rule.BORROWED_LIBSTDCXX, member, message, [*map(symbols.demangle, wants)])
+        yield Rule.BORROWED_LIBSTDCXX.finding(member, message, [*map(symbols.demangle, wants)])
 
 
-def vendored(case: Case) -> Iterator[Finding]:
-    for binary in case.contents.libraries if case.contents.name != "torch" else ():
+def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries if wheel.contents.name != "torch" else ():
         name = symbols.unhashed(binary.elf.soname or binary.path.name)
         if Provider.TORCH.provides(name):
             what = "a copy of torch, whose operators and allocators would clash with the user's"
@@ -84,17 +88,17 @@ def vendored(case: Case) -> Iterator[Finding]:
             what = "a second OpenMP runtime, whose threads would compete with torch's"
         else:
             continue
-        yield Finding(Rule.VENDORED_RUNTIME, binary.member, f"is {what}")
+        yield Rule.VENDORED_RUNTIME.finding(binary.member, f"is {what}")
 
 
-def builder_rpath(case: Case) -> Iterator[Finding]:
-    for binary in case.contents.binaries:
+def builder_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.binaries:
         if folders := [e for e in binary.elf.runpath or binary.elf.rpath if not is_portable(e)]:
             message = "looks for libraries on its builder's disk"
-            yield Finding(Rule.BUILDER_RPATH, binary.member, message, folders)
+            yield Rule.BUILDER_RPATH.finding(binary.member, message, folders)
 
 
-def sibling_rpath(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.ASTRAY).items():
+def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.ASTRAY).items():
         message = f"needs {', '.join(wants)} from this wheel, but has no RPATH that leads there"
-        yield Finding(Rule.SIBLING_RPATH, member, message)
+        yield Rule.SIBLING_RPATH.finding(member, message)

@@ -6,54 +6,56 @@ from collections.abc import Iterator
 from torchwheel.audit import symbols
 from torchwheel.audit.link import Kind
 from torchwheel.audit.selection import admitted_minors, uses_torch
-from torchwheel.audit.subject import Case, Finding, builds_in, count, spell
+from torchwheel.audit.subject import AuditedWheel, builds_in, spell
 from torchwheel.audit.table import shipped
-from torchwheel.findings.rules import Rule, Severity
+from torchwheel.findings import Finding, Severity
+from torchwheel.findings.rules import Rule
 from torchwheel.variants.names import TorchBuild
+from torchwheel.wording import counted
 
 # c10::detail::torchCheckFail(..., std::string const&), as only a torch of the old ABI spells it.
 _OLD_ABI_MARK = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 _OLD_STRING = re.compile(r"std::(string\b|basic_string<)")
 
 
-def missing_libraries(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.TORCH_LIBRARY).items():
+def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.TORCH_LIBRARY).items():
         for builds in dict.fromkeys(map(tuple, wants.values())):
             names = ", ".join(name for name, its in wants.items() if tuple(its) == builds)
             message = f"needs {names}, which torch {spell(builds)} does not bring"
-            yield Finding(Rule.TORCH_LIBRARY, member, message, torch=builds)
+            yield Rule.TORCH_LIBRARY.finding(member, message, torch=builds)
 
 
-def missing_symbols(case: Case) -> Iterator[Finding]:
-    for member, wants in case.wants(Kind.TORCH_SYMBOL).items():
+def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member, wants in wheel.wants(Kind.TORCH_SYMBOL).items():
         builds = builds_in(wants)
-        message = f"misses {count(len(wants), 'symbol')} on torch {spell(builds)}"
+        message = f"misses {counted(len(wants), 'symbol')} on torch {spell(builds)}"
         # Those that rule out the most builds come first, as a long list is cut.
         names = sorted(wants, key=lambda name: -len(wants[name]))
-        details = [f"{symbols.demangle(n)}  ({_whereabouts(case, n, wants[n][0])})" for n in names]
-        yield Finding(Rule.TORCH_SYMBOL, member, message, details, builds)
+        details = [f"{symbols.demangle(n)}  ({_whereabouts(wheel, n, wants[n][0])})" for n in names]
+        yield Rule.TORCH_SYMBOL.finding(member, message, details, builds)
 
 
-def _whereabouts(case: Case, symbol: str, lacking: TorchBuild) -> str:
-    if unlinked := case.torches[lacking].exporters(symbol):
+def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
+    if unlinked := wheel.torches[lacking].exporters(symbol):
         return f"in {unlinked[0]}, which it does not link"
     table = shipped()
-    own = {build: it for build, it in case.torches.items() if it is not table.torches.get(build)}
+    own = {build: it for build, it in wheel.torches.items() if it is not table.torches.get(build)}
     having = [build for build in table.builds_with(symbol) if build not in own]
     having += [build for build, torch in own.items() if torch.exporters(symbol)]
     return f"in {spell(having) or 'no known release'}"
 
 
-def missing_folder(case: Case) -> Iterator[Finding]:
-    for wants in case.wants(Kind.NO_FOLDER).values():
+def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
+    for wants in wheel.wants(Kind.NO_FOLDER).values():
         builds = builds_in(wants)
         message = f"the wheel has a folder for each torch release, but none for {spell(builds)}"
-        yield Finding(Rule.TORCH_FOLDER, None, message, torch=builds)
+        yield Rule.TORCH_FOLDER.finding(None, message, torch=builds)
 
 
-def string_abi(case: Case) -> Iterator[Finding]:
-    old = {build for build, torch in case.torches.items() if torch.exporters(_OLD_ABI_MARK)}
-    for member, wants in case.wants(Kind.TORCH_SYMBOL).items():
+def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:
+    old = {build for build, torch in wheel.torches.items() if torch.exporters(_OLD_ABI_MARK)}
+    for member, wants in wheel.wants(Kind.TORCH_SYMBOL).items():
         with_old = {n: its for n, its in wants.items() if _OLD_STRING.search(symbols.demangle(n))}
         with_new = {n: its for n, its in wants.items() if "__cxx11" in n or "B5cxx11" in n}
         for ours, theirs, builds in (
@@ -62,17 +64,17 @@ def string_abi(case: Case) -> Iterator[Finding]:
         ):
             if builds:
                 message = f"has the {ours} std::string, and torch {spell(builds)} the {theirs} one"
-                yield Finding(Rule.STRING_ABI, member, message, torch=builds)
+                yield Rule.STRING_ABI.finding(member, message, torch=builds)
 
 
-def stable_floor(case: Case) -> Iterator[Finding]:
+def stable_floor(wheel: AuditedWheel) -> Iterator[Finding]:
     """From the shipped table, so that a build, which has one torch, is checked for it too."""
-    table, claims = shipped(), case.claims
+    table, claims = shipped(), wheel.claims
     admitted = [build for build, on in table.pypi.items() if claims.admits(str(build), on)]
-    if not admitted or not claims.requires_torch or case.classic_symbols:
+    if not admitted or not claims.requires_torch or wheel.classic_symbols:
         return
     oldest = min(admitted).release
-    for scope in (scope for scope in case.scopes if not scope.binary.release):
+    for scope in (scope for scope in wheel.scopes if not scope.binary.release):
         having = {n: table.builds_with(n) for n in sorted(scope.imports) if symbols.SHIM.match(n)}
         since = {name: min(builds).release for name, builds in having.items() if builds}
         if late := {name: release for name, release in since.items() if release > oldest}:
@@ -80,29 +82,27 @@ def stable_floor(case: Case) -> Iterator[Finding]:
                 f"needs the stable ABI of {max(late.values())}, but declares {claims.declared}"
             )
             details = [f"{name}  (since {release})" for name, release in late.items()]
-            yield Finding(Rule.STABLE_ABI_FLOOR, scope.binary.member, message, details)
+            yield Rule.STABLE_ABI_FLOOR.finding(scope.binary.member, message, details)
 
 
-def requirement(case: Case) -> Iterator[Finding]:
-    if not uses_torch(case.scopes) or case.contents.name == "torch":
+def requirement(wheel: AuditedWheel) -> Iterator[Finding]:
+    if not uses_torch(wheel.scopes) or wheel.contents.name == "torch":
         return
-    if not case.claims.requires_torch:
-        yield Finding(
-            Rule.TORCH_REQUIREMENT, None, "the wheel links torch, but does not require it"
-        )
-    elif case.claims.only_in_extra:
+    if not wheel.claims.requires_torch:
+        yield Rule.TORCH_REQUIREMENT.finding(None, "the wheel links torch, but does not require it")
+    elif wheel.claims.only_in_extra:
         message = "the wheel links torch, but requires it only for an extra"
-        yield Finding(Rule.TORCH_REQUIREMENT, None, message, changed_to=Severity.WARNING)
+        yield Rule.TORCH_REQUIREMENT.finding(None, message, severity=Severity.WARNING)
 
 
-def classic_range(case: Case) -> Iterator[Finding]:
-    if not case.claims.requires_torch or not (classic := case.classic_symbols):
+def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
+    if not wheel.claims.requires_torch or not (classic := wheel.classic_symbols):
         return
-    for specifier in case.claims.specifiers:
+    for specifier in wheel.claims.specifiers:
         if len(admitted_minors(specifier)) > 1:
             message = (
                 f"torch{specifier} admits several minor releases, but the wheel uses torch's C++ "
                 "ABI, which can link on another release and then misbehave"
             )
             example = f"{symbols.demangle(min(classic, key=len))}  (1 of {len(classic)})"
-            yield Finding(Rule.CLASSIC_ABI_RANGE, None, message, [example])
+            yield Rule.CLASSIC_ABI_RANGE.finding(None, message, [example])

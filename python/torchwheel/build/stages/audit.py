@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from torchwheel.audit.engine import Terms, audit_wheel
-from torchwheel.audit.subject import Finding
+from torchwheel.audit.engine import Criteria, audit_wheel
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.build.background import meanwhile
 from torchwheel.build.job import Job
 from torchwheel.errors import BuildError, UncheckedError
-from torchwheel.findings.rules import Rule, Severity
+from torchwheel.findings import Finding, Severity
+from torchwheel.findings.render import first_details
+from torchwheel.findings.rules import Rule
 from torchwheel.install.venv import Venv
 from torchwheel.wheel.archive import UnreadableError
 from torchwheel.wheel.distribution import Wheel
@@ -27,10 +28,10 @@ def audit_build(job: Job, wheel: Wheel, wait_for_torch: Callable[[], Torch]) -> 
     strict = [Rule.BUILDER_RPATH, *[Rule.BORROWED_LIBSTDCXX] * (target.toolchain == "managed")]
     try:
         torch = wait_for_torch()
-        terms = Terms(
+        criteria = Criteria(
             [torch], target.archs, target.waive, strict, target.no_vendor, with_advice=False
         )
-        audit = audit_wheel(wheel.path, terms)
+        audit = audit_wheel(wheel.path, criteria)
     except UnreadableError as error:
         raise BuildError(f"the audit stopped: {error.problem}", fix=error.fix) from None
     except UncheckedError as error:
@@ -42,14 +43,14 @@ def audit_build(job: Job, wheel: Wheel, wait_for_torch: Callable[[], Torch]) -> 
         raise BuildError(
             f"{audit.file} fails the audit",
             evidence="\n".join(map(_describe, errors)),
-            fix="; ".join(rule.fix for rule in rules)
+            fix="; ".join(dict.fromkeys(finding.fix for finding in errors))
             + f"; or accept it with waive = {json.dumps(rules)}",
         )
     for finding in audit.findings:
         job.runner.write(_describe(finding))
-        job.note(f"audit, {finding.severity} {finding.rule}: {finding.headline}")
+        job.note(f"audit, {finding.severity} {finding.rule}: {finding.message}")
     job.checks.passed.append(f"the audit, against torch {torch.build}")
 
 
 def _describe(finding: Finding) -> str:
-    return "\n  ".join([f"{finding.rule}: {finding.headline}", *finding.first_details])
+    return "\n  ".join([f"{finding.rule}: {finding.message}", *first_details(finding)])

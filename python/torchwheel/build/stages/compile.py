@@ -11,10 +11,10 @@ from build import BuildBackendException, BuildException, ProjectBuilder
 
 from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import DiskFullError, diagnose
 from torchwheel.install.venv import Venv
 from torchwheel.plan.project import is_torch
 from torchwheel.system import environ, storage
-from torchwheel.system.diagnosis import DISK_FULL, diagnose
 from torchwheel.toolchain import Toolchain
 from torchwheel.wheel.distribution import Wheel
 
@@ -146,7 +146,7 @@ def _kept(folder: Path, made_from: str) -> Iterator[None]:
     try:
         yield
     except (BuildError, OSError) as error:
-        sound = isinstance(error, BuildError) and error.cause != DISK_FULL
+        sound = isinstance(error, BuildError) and not isinstance(error, DiskFullError)
         raise
     finally:
         if sound:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from torchwheel.build.job import Job
 from torchwheel.build.parent import check_pin, disagreement, is_extension, own_torch_limits
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import ConflictError
 from torchwheel.install.source import Kind, Source, UnavailableError, default_build, find_torch
 from torchwheel.install.venv import Venv
 from torchwheel.plan.project import is_torch
-from torchwheel.system.diagnosis import CONFLICT
 from torchwheel.toolchain import python
 from torchwheel.variants.names import TorchBuild
 from torchwheel.wheel.distribution import Wheel
@@ -70,7 +70,5 @@ def check_parent_agrees(job: Job, source: Source, built: Wheel) -> None:
         return  # which requirement is the extension itself, only its setup.py can tell
     try:
         python.venv(job, "smoke-env", source).sync(job.runtime_requirements(declared, source))
-    except BuildError as error:
-        if error.cause != CONFLICT:
-            raise
+    except ConflictError as error:
         raise disagreement(job.cell, job.root, error.evidence) from None

@@ -2,8 +2,8 @@
 
 from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.system import environ, storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.toolchain.model import Toolchain, Toolkit
 
 

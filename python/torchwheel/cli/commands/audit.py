@@ -3,14 +3,15 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchwheel.audit.engine import Audit, Refusal, Terms, audit_wheel
+from torchwheel.audit.engine import Audit, Criteria, audit_wheel
 from torchwheel.audit.lookup import Lookup
 from torchwheel.cli.commands import options
-from torchwheel.cli.report import audit_data
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
+from torchwheel.findings import render
 from torchwheel.findings.rules import parse_rules
 
 if TYPE_CHECKING:
@@ -47,29 +48,45 @@ def run(arguments: Namespace) -> ExitStatus:
     except ValueError as error:
         raise UsageError(f"--waive: {error}") from None
     lookup = Lookup(lambda: _fetcher(arguments))
-    terms = Terms([lookup.find(text) for text in dict.fromkeys(arguments.torch)], waive=waive)
-    results = [_audit(path, terms) for path in arguments.wheels]
+    criteria = Criteria([lookup.find(text) for text in dict.fromkeys(arguments.torch)], waive=waive)
+    results = [_audit(path, criteria) for path in arguments.wheels]
     if arguments.json:
-        print(json.dumps(audit_data.as_json(results), indent=2))
-    elif arguments.markdown:
-        from torchwheel.cli.report.audit_markdown import as_markdown
-
-        print(as_markdown(results))
+        print(json.dumps({"wheels": [_as_json(result) for result in results]}, indent=2))
     else:
-        from torchwheel.cli.report.audit import print_report
+        from torchwheel.cli.report.audit import markdown_report, print_report
 
-        print_report(results)
+        if arguments.markdown:
+            print(markdown_report(results))
+        else:
+            print_report(results)
     return min((result.status for result in results), key=_GRAVEST_FIRST.index)
 
 
-def _audit(path: Path, terms: Terms) -> Audit | Refusal:
+def _audit(path: Path, criteria: Criteria) -> Audit:
     try:
-        return audit_wheel(path, terms)
+        return audit_wheel(path, criteria)
     except TorchwheelError as error:
-        return Refusal(path.name, error)
+        return Audit.refused(path.name, error)
     except OSError as error:
         fix = "check that file, and the free space in the temporary folder"
-        return Refusal(path.name, UncheckedError(str(error), fix=fix))
+        return Audit.refused(path.name, UncheckedError(str(error), fix=fix))
+
+
+def _as_json(audit: Audit) -> dict[str, object]:
+    gpus = [
+        {"arch": str(row.arch), "native": row.native, "ptx": row.from_ptx, "total": row.total}
+        for row in audit.gpus
+    ]
+    return {
+        "file": audit.file,
+        "ok": audit.status is ExitStatus.OK,
+        "torch": audit.verdicts,
+        "findings": [render.as_json(replace(it, file=audit.file)) for it in audit.findings],
+        "gpus": gpus,
+        "not_checked": audit.not_checked,
+        "declared": audit.declared,
+        "requirement": audit.advice.requirement if audit.advice else None,
+    }
 
 
 def _fetcher(arguments: Namespace) -> "Fetcher":

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchwheel.cli.report.pins_bump import print_bump
+from torchwheel.cli.report.bump import print_bump
 from torchwheel.errors import ExitStatus
+from torchwheel.findings import Finding
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import edits
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import plan_bump
 from torchwheel.pins.check import check
-from torchwheel.pins.document import Remark
-from torchwheel.pins.inventory import load_survey
+from torchwheel.pins.inventory import read_inventory
 from torchwheel.pins.move import plan_move
 from torchwheel.plan.config.values import torch_release
 
@@ -33,13 +33,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    survey = load_survey(Path.cwd())
-    move = plan_move(survey, arguments.version, arguments.target, arguments.old)
-    bump = plan_bump(survey, move, Indexes(IndexSettings.from_environment()))
-    problems: list[Remark] = []
+    inventory = read_inventory(Path.cwd())
+    move = plan_move(inventory, arguments.version, arguments.target, arguments.old)
+    bump = plan_bump(inventory, move, Indexes(IndexSettings.from_environment()))
+    problems: list[Finding] = []
     if not arguments.dry_run:
         edits.write(bump.changes)
-        problems = check(load_survey(Path.cwd())).problems
+        problems = check(read_inventory(Path.cwd())).problems
     print_bump(bump, problems, written=not arguments.dry_run)
     return ExitStatus.OK
 

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from torchwheel.cli.report.pins import describe_verdict
+from torchwheel.cli.report.pins import describe_report
 from torchwheel.errors import ExitStatus
 from torchwheel.pins.check import check
-from torchwheel.pins.inventory import load_survey
+from torchwheel.pins.inventory import read_inventory
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,6 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(_arguments: Namespace) -> ExitStatus:
-    verdict = check(load_survey(Path.cwd()))
-    print(describe_verdict(verdict))
-    return ExitStatus.FAILED if verdict.problems else ExitStatus.OK
+    report = check(read_inventory(Path.cwd()))
+    print(describe_report(report))
+    return ExitStatus.FAILED if report.problems else ExitStatus.OK

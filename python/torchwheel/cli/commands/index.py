@@ -8,6 +8,7 @@ from torchwheel.release.static_index import catalog
 from torchwheel.release.static_index.intake import Intake, take_in
 from torchwheel.release.static_index.update import Update, update_index
 from torchwheel.system.storage import Workspace
+from torchwheel.wording import counted
 
 _RECORDS = "run `torchwheel build`, or bring each wheel's record from the machine that built it"
 
@@ -52,5 +53,5 @@ def _print_update(update: Update, intake: Intake, folder: Path) -> None:
     ]
     for verb, place, remark in lines:
         print(f"{verb:9} {place}" + f" ({remark})" * bool(remark))
-    count = f"{update.total} wheel{'s' * (update.total != 1)}"
+    count = counted(update.total, "wheel")
     print(f"\nThe index has {count}. The install commands are in {folder / 'index.html'}.")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from torchwheel.cli.report.release import print_findings
 from torchwheel.errors import ExitStatus
+from torchwheel.findings import status_of
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.uv import Uv
 from torchwheel.release import verdict
-from torchwheel.release.findings import status_of
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Endpoint, Index
 from torchwheel.release.upload import bound_for, in_order, upload

@@ -9,7 +9,6 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from torchwheel.build.matrix import Built, Outcome
-from torchwheel.cli.report import errors
 from torchwheel.cli.report.terminal import aligned, console, duration
 
 
@@ -38,7 +37,7 @@ def as_json(outcomes: Sequence[Outcome]) -> dict[str, object]:
             entry |= extension | {"parent": parent[0] if parent else None}
             entry |= {"up_to_date": outcome.up_to_date, "install": _install_command(outcome)}
         else:
-            entry |= {"error": errors.as_json(outcome.error), "log": str(outcome.log)}
+            entry |= {"error": outcome.error.as_json(), "log": str(outcome.log)}
         builds.append(entry)
     return {"builds": builds}
 
@@ -56,7 +55,7 @@ def _row(outcome: Outcome) -> list[str | Text]:
 
 def _details(outcome: Outcome) -> list[Text]:
     if not isinstance(outcome, Built):
-        first, *rest = errors.describe(outcome.error, log=os.path.relpath(outcome.log)).split("\n")
+        first, *rest = outcome.error.describe(log=os.path.relpath(outcome.log)).split("\n")
         return [Text(first, "red"), *map(Text, rest)]
     record, *parent = outcome.delivery.records
     labelled = [

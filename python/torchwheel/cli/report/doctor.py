@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from torchwheel.cli.report import errors
 from torchwheel.cli.report.terminal import console
-from torchwheel.system.secrets import redact
 from torchwheel.toolchain.doctor import Need, Status, Survey
+from torchwheel.wording import redact
 
 _STYLES = {Status.OK: "green", Status.LIMITED: "yellow", Status.MISSING: "bold red"}
 _NAME_WIDTH, _STATUS_WIDTH = 12, 9
@@ -41,7 +40,7 @@ def _need_as_json(need: Need) -> dict[str, object]:
         "name": need.name,
         "status": need.status,
         "source": need.source or None,
-        "error": need.error and errors.as_json(need.error),
+        "error": need.error and need.error.as_json(),
     }
 
 
@@ -50,5 +49,5 @@ def _lines(need: Need) -> Iterator[Text]:
     summary = redact(need.error.problem) if need.error else need.source
     yield Text.assemble(f"{need.name:{_NAME_WIDTH}}", status, summary)
     if need.error:
-        for line in errors.describe(need.error).splitlines()[1:]:
+        for line in need.error.describe().splitlines()[1:]:
             yield Text(" " * (_NAME_WIDTH + _STATUS_WIDTH) + line.removeprefix("  "))

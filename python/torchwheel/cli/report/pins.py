@@ -2,26 +2,22 @@
 
 import sys
 
-from torchwheel.pins.check import Verdict
-from torchwheel.system.secrets import redact
+from torchwheel.pins.check import PinReport
+from torchwheel.wording import counted, redact
 
 
-def describe_verdict(verdict: Verdict) -> str:
+def describe_report(report: PinReport) -> str:
     """Each problem starts with `file:line:`, which editors and CI logs turn into a link."""
-    lines = [*map(str, verdict.problems), *(f"not checked: {r}" for r in verdict.unjudged)]
-    if verdict.problems:
+    lines = [*map(str, report.problems), *(f"not checked: {r}" for r in report.unjudged)]
+    if report.problems:
         advice = "correct each, or exempt its line with the comment `# torchwheel: ignore`"
-        lines.append(f"{counted(len(verdict.problems), 'problem')}; {advice}")
+        lines.append(f"{counted(len(report.problems), 'problem')}; {advice}")
     else:
-        lines.append(f"checked {counted(verdict.judged, 'pin')}: no problems")
-    return printable("\n".join(lines))
+        lines.append(f"checked {counted(report.judged, 'pin')}: no problems")
+    return encodable("\n".join(lines))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def printable(text: str) -> str:
+def encodable(text: str) -> str:
     """Files hold bytes that no terminal can show, and index URLs with passwords."""
     encoding = sys.stdout.encoding or "utf-8"
     return redact(text).encode(encoding, "replace").decode(encoding)

@@ -1,24 +1,17 @@
 """What a release holds, what stands against it, and what an upload did."""
 
-import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from rich.filesize import decimal
 from rich.text import Text
 
 from torchwheel.build.records import Record
-from torchwheel.cli.report.terminal import aligned, console
+from torchwheel.cli.report.terminal import aligned, console, indented
 from torchwheel.errors import ExitStatus
-from torchwheel.release.findings import Finding, Severity
+from torchwheel.findings import Finding, Severity, render
 from torchwheel.release.review import Review
-from torchwheel.system.secrets import redact
 
-_HEADINGS = {
-    Severity.ERROR: Text("error", "bold red"),
-    Severity.UNCHECKED: Text("not checked", "bold yellow"),
-    Severity.WARNING: Text("warning", "yellow"),
-}
 _CONCLUSIONS = {
     ExitStatus.OK: Text("The release passed. `torchwheel publish` uploads it.", "green"),
     ExitStatus.FAILED: Text("The release did not pass.", "bold red"),
@@ -40,23 +33,18 @@ def print_review(review: Review, *, for_pypi: bool) -> None:
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
-    """What several files have in common is said once. The gravest come last, nearest the prompt."""
-    files: dict[Finding, list[str]] = {}
-    for finding in sorted(findings, key=lambda f: -list(Severity).index(f.severity)):
-        files.setdefault(replace(finding, file=None), []).extend(filter(None, [finding.file]))
-    output = console()
-    for finding, names in files.items():
-        first, _, evidence = redact(finding.message).partition("\n")
-        output.print(_HEADINGS[finding.severity] + Text(f" [{finding.rule}]: {first}"))
-        lines = [textwrap.indent(evidence, "    "), *(f"  in:  {name}" for name in names)]
-        output.print("\n".join([*filter(None, lines), f"  fix: {finding.fix}", ""]))
+    """The gravest come last, nearest the prompt."""
+    ranks = list(Severity)
+    lines = render.outline(sorted(findings, key=lambda finding: -ranks.index(finding.severity)))
+    if findings:
+        console().print(*map(indented, lines), "", sep="\n")
 
 
 def as_json(review: Review) -> dict[str, object]:
     return {
         "ok": review.status is ExitStatus.OK,
         "files": list(map(asdict, review.records)),
-        "findings": [asdict(replace(f, message=redact(f.message))) for f in review.findings],
+        "findings": [render.as_json(finding) for finding in review.findings],
     }
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from torchwheel.findings.render import Line, printable
+
 
 def console(*, stderr: bool = False) -> Console:
     """Users' text stays text, and long lines stay whole, so that they can be copied."""
@@ -22,6 +24,12 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> list
         for item, width in zip(row[:-1], widths, strict=False):
             item.align("left", width)
     return [Text("  ").join(row) for row in table]
+
+
+def indented(line: Line, margin: int = 0) -> Text:
+    gap = " " if line.label and line.text else ""
+    indent = "  " * (margin + line.depth)
+    return Text.assemble(indent, (line.label, line.style), gap, printable(line.text))
 
 
 def duration(seconds: float) -> str:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchwheel.errors import ConfigError, Problem, UsageError, suggest
+from torchwheel.errors import UsageError
+from torchwheel.findings import Finding
 from torchwheel.plan.config import values
 from torchwheel.plan.config.model import Config, Target, keys_of
 from torchwheel.system.toml import read_toml
 from torchwheel.variants.archs import default_archs
 from torchwheel.variants.names import Variant
+from torchwheel.wording import counted, suggest
 
 FILE_NAME = "torchwheel.toml"
 _TARGET_KEYS = keys_of(Target)
@@ -20,7 +22,23 @@ _INHERITED_KEYS = {n: key for n, key in _TARGET_KEYS.items() if "target_only" no
 _PROJECT_KEYS = keys_of(Config)
 
 
-def read_config(root: Path, problems: list[Problem]) -> Config:
+class ConfigError(UsageError):
+    """Every mistake in the configuration, at once."""
+
+    def __init__(self, problems: Iterable[Finding]) -> None:
+        # Targets inherit keys and share pyprojects, so one mistake can be found several times.
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__(
+            f"the configuration has {counted(len(self.problems), 'problem')}",
+            evidence="\n".join(map(str, self.problems)),
+        )
+
+
+def config_problem(file: str, key: str, message: str) -> Finding:
+    return Finding("configuration", file, f"{key}: {message}" if key else message)
+
+
+def read_config(root: Path, problems: list[Finding]) -> Config:
     """Read the configuration in `root`. Mistakes go to `problems`, and their keys are left out."""
     file, prefix, table = _find(root)
     reader = _Reader(file, prefix, problems)
@@ -59,17 +77,17 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         return read_toml(path)
     except ValueError as error:
-        raise ConfigError([Problem(path.name, "", str(error))]) from None
+        raise ConfigError([config_problem(path.name, "", str(error))]) from None
 
 
 @dataclass(frozen=True)
 class _Reader:
     file: Path
     prefix: str
-    problems: list[Problem]
+    problems: list[Finding]
 
     def complain(self, key: str, message: str) -> None:
-        self.problems.append(Problem(self.file.name, self.prefix + key, message))
+        self.problems.append(config_problem(self.file.name, self.prefix + key, message))
 
     def refuse_unknown(self, table: Iterable[str], where: str, known: Iterable[str]) -> None:
         for name in table:

@@ -11,9 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.errors import suggest
 from torchwheel.findings.rules import Rule, parse_rules
 from torchwheel.variants.archs import Arch, parse_archs
+from torchwheel.wording import suggest
 
 RUNNING_PYTHON = f"3.{sys.version_info.minor}" + "t" * bool(
     sysconfig.get_config_var("Py_GIL_DISABLED")

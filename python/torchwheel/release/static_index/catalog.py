@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from torchwheel.audit.gpus import Coverage, coverage
+from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.build.provenance import IN_DIST_INFO
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
 from torchwheel.system import storage
@@ -125,10 +125,4 @@ def _gpus(wheel: Path) -> dict[str, str] | None:
         rows = coverage(read_contents(wheel).libraries)
     except UncheckedError:  # a platform that the audit does not know
         return None
-    return {str(gpu.arch): how for gpu in rows if (how := _how(gpu))}
-
-
-def _how(gpu: Coverage) -> str | None:
-    if gpu.native + gpu.from_ptx == gpu.total:
-        return "ptx" if gpu.from_ptx else "native"
-    return "partial" if gpu.native + gpu.from_ptx else None
+    return {str(gpu.arch): gpu.extent for gpu in rows if gpu.extent is not Extent.NONE}

@@ -14,8 +14,8 @@ from torchwheel.build.stages.repair.linkage import (
 )
 from torchwheel.build.stages.repair.metadata import rewrite_metadata
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.system import environ, storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.toolchain import Toolchain
 from torchwheel.variants.facts import Provider
 from torchwheel.wheel.distribution import Wheel, installs_on

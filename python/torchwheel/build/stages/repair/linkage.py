@@ -12,8 +12,8 @@ from uv import find_uv_bin
 
 from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.system import environ, storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.wheel.distribution import ELF_MAGIC
 
 

@@ -15,6 +15,7 @@ from torchwheel.build.provenance import IN_PACKAGE
 from torchwheel.build.stages.sdist.archive import pack, unpack
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import MachineError
 from torchwheel.system import storage
 from torchwheel.wheel.distribution import Wheel
 
@@ -53,7 +54,7 @@ def blame(job: Job, error: BuildError) -> BuildError:
     if _LENT_HELPER.search(error.evidence):
         cause = "`include(TorchWheel)` finds the helper only when torchwheel runs the build"
         fix = "run `torchwheel init --helpers`, and include the copy that it makes"
-    elif re.search(r"disk is full|process was killed|download failed", error.cause):
+    elif isinstance(error, MachineError):
         cause, fix = error.cause, error.fix
     return BuildError("the sdist cannot build", evidence=error.evidence, cause=cause, fix=fix)
 

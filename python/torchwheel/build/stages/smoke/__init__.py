@@ -10,9 +10,9 @@ from torchwheel.build.stages.smoke.layout import import_roots, submodules
 from torchwheel.build.stages.smoke.probes import start_imports, start_libraries
 from torchwheel.build.stages.smoke.standby import Standby, Waiting
 from torchwheel.build.stages.smoke.trial import Trial
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install.source import Source
 from torchwheel.install.venv import Venv
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.toolchain import python
 from torchwheel.wheel.distribution import Wheel
 

@@ -9,9 +9,9 @@ from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
 from torchwheel.build.stages.smoke.probes import Ask, Probe, Started, start_probe
 from torchwheel.build.stages.smoke.trial import Trial
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose, explain
 from torchwheel.install.venv import Venv
 from torchwheel.system import environ
-from torchwheel.system.diagnosis import diagnose, explain
 from torchwheel.toolchain import gcc, python
 from torchwheel.toolchain.conda import Packages
 from torchwheel.variants.facts import Provider

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from torchwheel.build.job import Job
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install.venv import Venv
 from torchwheel.system import storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.system.process import Command, Completed
 
 _INSIDE = Path(__file__).parent / "inside"

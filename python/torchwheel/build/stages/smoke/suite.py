@@ -6,10 +6,10 @@ from dataclasses import replace
 from torchwheel.build.job import Job
 from torchwheel.build.stages.smoke.trial import Trial
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install.venv import Venv
 from torchwheel.plan.project import is_torch
 from torchwheel.system import storage
-from torchwheel.system.diagnosis import diagnose
 from torchwheel.system.process import Command
 
 # What `opcheck` and `torch.compile` import. It is seconds of work the first time on a machine.

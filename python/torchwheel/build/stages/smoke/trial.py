@@ -21,8 +21,8 @@ from torchwheel.build.stages.smoke.probes import (
     guarded_environ,
 )
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import explain
 from torchwheel.install.venv import Venv
-from torchwheel.system.diagnosis import explain
 from torchwheel.system.process import Command, Completed
 from torchwheel.variants.facts import Provider
 from torchwheel.wheel.distribution import Wheel

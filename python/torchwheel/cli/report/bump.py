@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from torchwheel.cli.report.pins import counted, printable
+from torchwheel.cli.report.pins import encodable
 from torchwheel.cli.report.terminal import console
+from torchwheel.findings import Finding
 from torchwheel.pins.bump import Bump
-from torchwheel.pins.document import Remark, split_lines
+from torchwheel.pins.document import split_lines
 from torchwheel.pins.edits import Change
+from torchwheel.wording import counted
 
 _DIFF_STYLES = {"---": "bold", "+++": "bold", "@": "cyan", "-": "red", "+": "green"}
 
 
-def print_bump(bump: Bump, problems: Sequence[Remark], *, written: bool) -> None:
+def print_bump(bump: Bump, problems: Sequence[Finding], *, written: bool) -> None:
     """`problems` are what `check` finds in the written files."""
     lines = [
         (line, next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), ""))
@@ -50,6 +52,6 @@ def _print(lines: Sequence[tuple[str, str]]) -> None:
     output = console()
     for line, style in lines:
         if output.is_terminal:
-            output.print(Text(printable(line), style))
+            output.print(Text(encodable(line), style))
         else:  # rich is slow for the thousands of lines that a diff can have
-            output.file.write(printable(line) + "\n")
+            output.file.write(encodable(line) + "\n")
