@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from measure import NOX, REPOSITORY, TORCHWHEEL, print_table, run
+from measure import NOX, REPOSITORY, TORCHWHEEL, check_out, print_table, run
 
 from torchwheel.plan.cells import load_plan
 from torchwheel.system import storage
@@ -37,6 +37,7 @@ class Race:
 
     target: str
     folder: Path
+    beside: str | None = None  # an earlier commit, whose torchwheel takes its turns too
     times: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     stages: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     torch_arguments: list[str] = field(default_factory=list)
@@ -44,7 +45,13 @@ class Race:
     def clone(self, contender: str) -> Path:
         place = storage.emptied(self.folder / contender) / "clone"
         run(["git", "clone", "--quiet", REPOSITORY, place], self.folder)
+        if contender == "beside":
+            run(["git", "checkout", "--quiet", str(self.beside)], place)
         return place
+
+    @property
+    def tools(self) -> list[str]:
+        return ["ours", "beside"] if self.beside else ["ours"]
 
     def warm_up(self) -> None:
         """Download everything, and fill the tuned script's caches."""
@@ -58,45 +65,55 @@ class Race:
         pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels"]
         run([*pip, *self.torch_arguments, *PIP_PACKAGES], self.folder)
         self.script("tuned", self.clone("tuned"))
+        if self.beside:
+            check_out(self.beside, self.folder / "earlier")
+            self.tool("beside", COLD, self.clone("beside"), storage.cache_folder())
         self.times.clear()
+        self.stages.clear()
 
     def round(self, number: int) -> None:
         self.script("pip", self.clone("pip"), COLD, CLONE)
         storage.remove(self.folder / "pip")
 
-        cache = storage.emptied(self.folder / "cache")
-        for downloaded in ("toolchains", "tool"):
-            (storage.cache_folder() / downloaded).mkdir(exist_ok=True)
-            (cache / downloaded).symlink_to(storage.cache_folder() / downloaded)
-        self.ours(COLD, self.clone("ours"))
+        # They take turns at going first, since a machine's speed drifts.
+        order = -1 if number % 2 else 1
+        for tool in self.tools[::order]:
+            cache = storage.emptied(self.folder / f"{tool}-cache")
+            for downloaded in ("toolchains", "tool"):
+                (storage.cache_folder() / downloaded).mkdir(exist_ok=True)
+                (cache / downloaded).symlink_to(storage.cache_folder() / downloaded)
+            self.tool(tool, COLD, self.clone(tool))
 
-        ours, tuned = self.clone("ours"), self.clone("tuned")
-        self.both(CLONE, ours, tuned, number)
-        for clone in (ours, tuned):
-            with (clone / "csrc/ops.cpp").open("a") as source:
-                source.write(f"int edited_in_round = {number};\n")
-        self.both(EDIT, ours, tuned, number)
-        self.ours(SAME, ours)
-        self.ours(SAME_NOX, ours, (*NOX, "--session", f"build-{self.target}"))
-        self.script("tuned", tuned, SAME, SAME_NOX)
+        clones = {contender: self.clone(contender) for contender in [*self.tools, "tuned"][::order]}
+        for case in (CLONE, EDIT, SAME):
+            for contender, clone in clones.items():
+                if case == EDIT:
+                    with (clone / "csrc/ops.cpp").open("a") as source:
+                        source.write(f"int edited_in_round = {number};\n")
+                if contender == "tuned":
+                    self.script("tuned", clone, *([SAME, SAME_NOX] if case == SAME else [case]))
+                else:
+                    self.tool(contender, case, clone)
+        for tool in self.tools[::order]:
+            self.tool(tool, SAME_NOX, clones[tool])
 
-    def both(self, case: str, ours: Path, tuned: Path, number: int) -> None:
-        """They take turns at going first, since a machine's speed drifts."""
-        runs = [lambda: self.ours(case, ours), lambda: self.script("tuned", tuned, case)]
-        for contender in reversed(runs) if number % 2 else runs:
-            contender()
-
-    def ours(self, case: str, clone: Path, command: tuple[str, ...] = ()) -> None:
+    def tool(self, contender: str, case: str, clone: Path, cache: Path | None = None) -> None:
         for log in clone.glob(".torchwheel/logs/*"):
             log.unlink()
-        env = {"TORCHWHEEL_CACHE_DIR": self.folder / "cache"}
-        seconds = run(command or [*TORCHWHEEL, "build", self.target], clone, env).seconds
+        env = {"TORCHWHEEL_CACHE_DIR": cache or self.folder / f"{contender}-cache"}
+        if contender == "beside":
+            env["PYTHONPATH"] = self.folder / "earlier/python"
+        through_nox = [*NOX, "--session", f"build-{self.target}"]
+        command = through_nox if case == SAME_NOX else [*TORCHWHEEL, "build", self.target]
+        seconds = run(command, clone, env).seconds
         logs = "".join(log.read_text() for log in clone.glob(".torchwheel/logs/*"))
         for stage, time in re.findall(r"^=== (.+?)(?: with .*)?: ([\d.]+) s$", logs, re.MULTILINE):
-            self.stages[stage, case].append(float(time))
-            if stage.startswith("smoke on torch"):  # no baseline does it, so it is listed apart
+            if contender == "ours":
+                self.stages[stage, case].append(float(time))
+            # No baseline runs the floor, so it is listed apart.
+            if stage.startswith("smoke on torch") and "floor-env" in logs:
                 seconds -= float(time)
-        self.times["ours", case].append(seconds)
+        self.times[contender, case].append(seconds)
 
     def script(self, contender: str, clone: Path, *cases: str) -> None:
         (cell,) = load_plan(REPOSITORY).select([self.target])
@@ -133,6 +150,13 @@ def report(race: Race) -> bool:
         verdict = f"{goal}, {'met' if met[-1] else 'missed'}"
         rows.append([case, spread(ours), f"{baseline}, {spread(theirs)}", f"{ratio:.2f}", verdict])
     print_table([race.target, "torchwheel", "baseline", "times faster", "goal"], rows)
+    if race.beside:
+        rows = []
+        for case in (COLD, CLONE, EDIT, SAME, SAME_NOX):
+            ours, earlier = race.times["ours", case], race.times["beside", case]
+            ratio = statistics.median(earlier) / statistics.median(ours)
+            rows.append([case, spread(ours), spread(earlier), f"{ratio:.2f}"])
+        print_table([race.target, "torchwheel", race.beside, "times faster"], rows)
     cases, stages = (COLD, CLONE, EDIT), dict.fromkeys(stage for stage, _ in race.stages)
     profile = [[s, *(f"{statistics.median(race.stages[s, c]):.1f}" for c in cases)] for s in stages]
     print_table(["stage, in seconds", *cases], profile)
@@ -143,11 +167,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", nargs="?", default="cpu")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--beside", metavar="COMMIT", help="also time the tool as it was then")
     arguments = parser.parse_args()
     # Beside the caches, so that uv can link instead of copying.
     storage.cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=storage.cache_folder().parent) as folder:
-        race = Race(arguments.target, Path(folder))
+        race = Race(arguments.target, Path(folder), arguments.beside)
         race.warm_up()
         for number in range(arguments.rounds):
             race.round(number)

@@ -37,6 +37,12 @@ def run(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str | Path] 
     return Run(seconds, usage.ru_maxrss / 1024, output)
 
 
+def check_out(commit: str, folder: Path) -> None:
+    """With `folder/python` as its PYTHONPATH, the command is that commit's."""
+    run(["git", "clone", "--quiet", REPOSITORY, folder], REPOSITORY)
+    run(["git", "checkout", "--quiet", commit], folder)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print()
     for row in (header, ["---"] * len(header), *rows):

@@ -12,7 +12,7 @@ from support.index import Index
 from support.projects import CMAKE, QUICK, REPOSITORY, Project
 from support.stubs import stub_toolkit, stub_torch
 from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX, IndexSettings
-from torchwheel.system import storage
+from torchwheel.system import locks, storage
 from torchwheel.system.git import Checkout
 
 BUILD_TOOLS = [
@@ -37,7 +37,7 @@ def build_tools():
         subprocess.run([*command, "--dest", folder, *BUILD_TOOLS], check=True)
 
     name = storage.digest(BUILD_TOOLS, sys.version_info[:2])
-    return storage.fill_once(storage.cache_folder() / "test-wheels" / name, download)
+    return locks.fill_once(storage.cache_folder() / "test-wheels" / name, download)
 
 
 @pytest.fixture

@@ -5,15 +5,18 @@ installed. So it imports nothing that nox does not depend on.
 """
 
 import sys
+import tomllib
 from pathlib import Path
 
 import nox
 
-from torchwheel import bootstrap
 from torchwheel.errors import TorchwheelError
 from torchwheel.plan.cells import Plan, load_plan
 
 __all__ = ["register_sessions"]
+
+_PACKAGES = Path(__file__).parents[1]
+_PYPROJECT = _PACKAGES.parent / "pyproject.toml"  # if this is torchwheel's own checkout
 
 
 def register_sessions() -> None:
@@ -52,9 +55,32 @@ def _arguments_for(session: nox.Session, plan: Plan, target: str) -> list[str]:
 
 
 def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:
-    python, env = bootstrap.interpreter(session)
+    python, env = _interpreter(session)
     with session.chdir(plan.config.root):
         # -P: a folder of the project's must not stand in for a module. The time-outs leave the
         # command room to stop its compilers after Ctrl-C.
         command = [python, "-P", "-m", "torchwheel", *arguments]
         session.run(*command, env=env, log=False, interrupt_timeout=10, terminate_timeout=5)
+
+
+def _interpreter(session: nox.Session) -> tuple[str, dict[str, str | None]]:
+    """A Python that has torchwheel's dependencies, and the environment in which it finds it."""
+    if _PACKAGES.name != "python" or not _PYPROJECT.is_file():
+        return sys.executable, {}
+
+    from torchwheel.system import locks, storage
+
+    dependencies = tomllib.loads(_PYPROJECT.read_text(encoding="utf-8"))["project"]["dependencies"]
+    identity = storage.digest(dependencies, Path(sys.executable).resolve())
+    venv = storage.cache_folder() / "tool" / identity
+    python = str(venv / "bin" / "python")
+    env: dict[str, str | None] = {"PYTHONPATH": None, "PIP_TARGET": None, "PIP_USER": None}
+
+    def install(_: Path) -> None:
+        session.log(f"Installing torchwheel's dependencies into {venv}, once")
+        # virtualenv comes with nox, whereas Debian's Python comes without venv.
+        session.run(sys.executable, "-m", "virtualenv", venv, env=env, silent=True, log=False)
+        session.run(python, "-m", "pip", "install", *dependencies, env=env, silent=True, log=False)
+
+    locks.fill_once(venv, install)
+    return python, {"PYTHONPATH": str(_PACKAGES), "PYTHONDONTWRITEBYTECODE": None}

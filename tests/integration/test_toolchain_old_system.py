@@ -10,18 +10,17 @@ from packaging.version import Version
 from support.managed import NOBODY_LISTENS, managed_project
 from support.projects import QUICK
 from support.stubs import make_wheel, shared_library
-from torchwheel.build.job import Checks, Job
-from torchwheel.build.stages.smoke import Standby, smoke_test
-from torchwheel.cli.report.progress import show_progress
+from torchwheel.build.stages import smoke
 from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.source import find_torch
+from torchwheel.install.installer import Installer
+from torchwheel.install.locate import find_torch
 from torchwheel.install.uv import Uv
 from torchwheel.plan.cells import load_plan
 from torchwheel.system import storage
 from torchwheel.system.process import Runner
-from torchwheel.toolchain import python
-from torchwheel.wheel.distribution import Wheel
+from torchwheel.toolchain.conda import python_packages
+from torchwheel.wheel.built import Wheel
 
 # dlopen moved into libc, under a new version, in glibc 2.34.
 CALLS_DLOPEN = '#include <dlfcn.h>\nvoid *open_it(void) { return dlopen("x", RTLD_NOW); }\n'
@@ -51,10 +50,12 @@ def test_the_same_source_passes_when_managed_and_fails_from_the_hosts_gcc(quick,
     (cell,) = load_plan(quick.root).cells
     cell = replace(cell, target=replace(cell.target, toolchain="managed"))
     uv, wheel = Uv(Runner(), IndexSettings.from_environment()), quick.root / "dist" / host["file"]
-    with show_progress(verbose=False) as progress:
-        job = Job(cell, quick.root, quick.root / "work", uv, progress, Checks())
-        with pytest.raises(BuildError, match=r"demo fails to load on glibc 2\.28") as caught:
-            smoke_test(job, [Wheel.read(wheel)], find_torch(cell.torch, cell.python, uv), Standby())
+    installer = Installer(cell, find_torch(cell, uv), uv)
+    venv = installer.venv(quick.root / "work", "smoke")
+    installed = smoke.install([Wheel.read(wheel)], installer, venv)
+    with pytest.raises(BuildError, match=r"demo fails to load on glibc 2\.28") as caught:
+        list(smoke.judge(installed, smoke.observe(installed, on_old_glibc=True)))
+    assert caught.value.check.id == "glibc"
     assert "GLIBC_2.34" in caught.value.evidence
 
 
@@ -109,7 +110,7 @@ def test_says_so_when_the_old_system_cannot_be_had(quick, tmp_path):
     (cell,) = load_plan(quick.root).cells
     (partial := tmp_path / "partial" / "toolchains").mkdir(parents=True)
     for folder in (storage.cache_folder() / "toolchains").glob("*/"):
-        if folder != python.packages(cell.python).folder and folder.name != "conda":
+        if folder != python_packages(cell.python).folder and folder.name != "conda":
             (partial / folder.name).symlink_to(folder)
 
     env = {"TORCHWHEEL_CACHE_DIR": partial.parent, "TORCHWHEEL_CONDA_CHANNEL": NOBODY_LISTENS}

@@ -12,7 +12,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
 from torchwheel.audit.symbols import demangle
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system import storage
+from torchwheel.system import locks, storage
 
 WHEELS = tomllib.loads(Path(__file__).with_name("published_wheels.toml").read_text())
 CASES = [(name, torch) for name, facts in WHEELS.items() for torch in facts["missed"]]
@@ -25,7 +25,7 @@ def download(name):
             index.download_package(next(p for p in packages if p.filename == name), folder / name)
         assert storage.sha256_of(folder / name) == WHEELS[name]["sha256"]
 
-    return storage.fill_once(storage.cache_folder() / "test-wheels" / name, fill) / name
+    return locks.fill_once(storage.cache_folder() / "test-wheels" / name, fill) / name
 
 
 @functools.cache

@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 from support.projects import QUICK, Project
-from torchwheel.indexes.client import list_wheels
-from torchwheel.indexes.requires import requirements_of
+from torchwheel.indexes.client import IndexClient, by_release
+from torchwheel.indexes.files import requirements_of
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.companions import bound_on, default_page
+from torchwheel.install.companions import bound_on
 from torchwheel.pins import compatibility
-from torchwheel.wheel.distribution import supported_tags
+from torchwheel.variants.platforms import REFERENCE
 
 pytestmark = pytest.mark.real_torch
 
@@ -60,12 +60,11 @@ def test_an_override_wins_over_torchs_own_pin(project):
 )
 def test_what_check_knows_is_what_the_index_says(name, other):
     settings, known = IndexSettings.from_environment(), compatibility.bounds(name)
-    page = default_page(name, settings)
-    offers = [o for o in list_wheels(page, name, settings) if o.tags & supported_tags("3.11")]
-    wheels = {offer.version: offer for offer in offers}
+    listed = IndexClient(settings).wheels(settings.default_page(name), name)
+    wheels = by_release(listed, None, REFERENCE, "3.11")
 
     assert known
     assert known == {
-        release: bound_on(other, requirements_of(wheels[release], page, settings), "3.11")
+        release: bound_on(other, requirements_of(wheels[release], settings), REFERENCE, "3.11")
         for release in known
     }

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from torchwheel.system import storage
+from torchwheel.system import locks
 from torchwheel.toolchain.conda import HERE, Packages, toolchains_folder
 
 
@@ -14,4 +14,4 @@ def conda_programs(*specs):
         script, cache = HERE / "scripts/install.py", toolchains_folder() / "conda"
         subprocess.run([sys.executable, "-P", script, cache, folder, *specs], check=True)
 
-    return storage.fill_once(Packages("test-programs", specs).folder, install) / "bin"
+    return locks.fill_once(Packages("test-programs", specs).folder, install) / "bin"

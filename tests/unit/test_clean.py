@@ -12,7 +12,7 @@ import torchwheel
 from support.stubs import write_files
 from torchwheel import cli
 from torchwheel.clean.stores import CACHE_SECTIONS
-from torchwheel.clean.usage import Scales
+from torchwheel.clean.usage import UsageCounter
 from torchwheel.system import locks, storage
 
 KEY = storage.digest("any")
@@ -133,7 +133,7 @@ def test_another_projects_build_keeps_the_cache(clean, disk):
 
 
 def test_an_entry_that_is_being_filled_keeps_the_cache(clean, disk):
-    with storage.locked(disk / "cache/tool" / f"{KEY}.lock"):
+    with locks.locked(disk / "cache/tool" / f"{KEY}.lock"):
         clean(status=1)
     assert left_on(disk) > {name for name in CACHED if not name.endswith(".lock")}
 
@@ -157,8 +157,8 @@ def test_a_hard_link_frees_space_only_if_it_is_the_last(tmp_path):
     write_files(tmp_path, {"uv/torch.so": megabyte, "first/gcc": megabyte, "second/empty": ""})
     (tmp_path / "first/torch.so").hardlink_to(tmp_path / "uv/torch.so")
     (tmp_path / "second/gcc").hardlink_to(tmp_path / "first/gcc")
-    scales = Scales()
-    usages = [scales.weigh([tmp_path / name]) for name in ("first", "second")]
+    counter = UsageCounter()
+    usages = [counter.measure([tmp_path / name]) for name in ("first", "second")]
     assert [(u.size // 2**20, u.frees // 2**20) for u in usages] == [(2, 0), (1, 1)]
 
 

@@ -18,24 +18,7 @@ from torchwheel.system import storage
 
 RST = "Description-Content-Type: text/x-rst\n\n"
 LICENSED = "License-File: LICENSE\n" + DESCRIBED
-RECORD = Record(
-    "a.whl",
-    "",
-    1,
-    "extension",
-    "a",
-    "1",
-    "cpu",
-    "2.13.0",
-    "c0ffee",
-    False,
-    False,
-    "x",
-    [],
-    [],
-    [],
-    [],
-)
+RECORD = Record("a.whl", "", 1, "extension", "a", "1", "cpu", "2.13.0", "c0ffee", False, False, "x")
 
 
 def field(line):

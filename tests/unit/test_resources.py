@@ -1,7 +1,9 @@
 import pytest
 
 from support.stubs import write_files
-from torchwheel.system.resources import GIB, Resources
+from torchwheel.system.resources import Resources
+from torchwheel.variants.accelerator import GIB
+from torchwheel.variants.names import Variant
 
 
 @pytest.mark.parametrize(
@@ -10,10 +12,9 @@ from torchwheel.system.resources import GIB, Resources
 def test_memory_limits_parallel_compiles(memory, cpu_jobs, cuda_jobs):
     machine = Resources(cores=16, memory=memory)
 
-    assert (machine.compile_jobs(cuda=False), machine.compile_jobs(cuda=True)) == (
-        cpu_jobs,
-        cuda_jobs,
-    )
+    needs = [Variant(name).accelerator.compile_memory for name in ("cpu", "cu130")]
+
+    assert [machine.compile_jobs(each) for each in needs] == [cpu_jobs, cuda_jobs]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from torchwheel.build.stages.sources import stage_sources
 from torchwheel.errors import BuildError
 from torchwheel.plan.cells import load_plan
 from torchwheel.system.git import Checkout
+from torchwheel.system.log import Log
 
 SYSTEM = """\
 [build-system]
@@ -52,10 +53,10 @@ def project(request):
 def stage(project, said=None):
     """The extension's folder in the staged tree."""
     (cell,) = load_plan(project.root).cells
-    say = (said if said is not None else []).append
-    job = SimpleNamespace(cell=cell, folder=project.root / ".torchwheel/work/cell", say=say)
+    progress = SimpleNamespace(say=lambda _, text: (said if said is not None else []).append(text))
     project.write({".torchwheel/.gitignore": "*\n"})
-    return Project(stage_sources(job, Checkout.scan(project.root, cell.project.folder)), {})
+    checkout, tree = Checkout.scan(project.root, cell.project.folder), ".torchwheel/work/cell/tree"
+    return Project(stage_sources(cell, checkout, project.root / tree, Log(progress=progress)), {})
 
 
 def files_in(project):

@@ -10,9 +10,10 @@ from packaging.version import Version
 from torchwheel import toolchain
 from torchwheel.errors import BuildError
 from torchwheel.plan.cells import load_plan
-from torchwheel.toolchain import conda
-from torchwheel.toolchain.model import Compiler, Toolchain
+from torchwheel.toolchain import managed
+from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit
 from torchwheel.toolchain.scripts import launch
+from torchwheel.variants import facts
 
 
 def cell(tmp_path, kind="managed", target="cpu"):
@@ -28,9 +29,9 @@ def cell(tmp_path, kind="managed", target="cpu"):
 def test_an_uncovered_platform_is_sent_to_the_host(tmp_path, monkeypatch, machine, libc, named):
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(platform, "libc_ver", lambda: (libc, ""))
-    toolchain.check_platform(cell(tmp_path, "host"))
+    managed.check_platform(cell(tmp_path, "host"))
     with pytest.raises(BuildError, match=f"does not cover {named}$") as caught:
-        toolchain.check_platform(cell(tmp_path))
+        managed.check_platform(cell(tmp_path))
     assert 'toolchain = "host"' in caught.value.fix
 
 
@@ -43,7 +44,7 @@ def test_a_managed_identity_follows_the_pins_and_not_the_machine(tmp_path, monke
     assert not (tmp_path / "cache").exists()
 
     assert toolchain.identity(cell(tmp_path, target="cu129")) != before
-    monkeypatch.setitem(conda._pins(), "baseline", ["libstdcxx-ng==7.3.0"])
+    monkeypatch.setitem(facts.table("conda-packages"), "baseline", ["libstdcxx-ng==7.3.0"])
     assert toolchain.identity(cell(tmp_path, target="cu128")) != before
 
 
@@ -56,12 +57,12 @@ def test_a_host_identity_is_the_compilers_version(tmp_path, monkeypatch):
 
 
 def test_only_a_managed_toolchain_hides_the_machines_variables():
-    host = Toolchain(Compiler(Path("/t/gcc"), Path("/t/g++"), "gcc", Version("13")), None)
+    host = Toolchain(Compiler(Path("/t/gcc"), Path("/t/g++"), "gcc", Version("13")), Toolkit())
     given = {"PATH": "/bin", "CUDA_HOME": "/cuda", "LDSHARED": "cc -shared", "CFLAGS": "-O1"}
     ours = {"CC": "/t/gcc", "CXX": "/t/g++"}
     assert host.applied_to(given) == given | ours
-    managed = replace(host, programs=Path("/t"))
-    assert managed.applied_to(given) == {"PATH": "/t:/bin", "CFLAGS": "-O1"} | ours
+    own = replace(host, wrappers=Path("/t"))
+    assert own.applied_to(given) == {"PATH": "/t:/bin", "CFLAGS": "-O1"} | ours
 
 
 def test_a_seed_depends_on_the_file_and_not_on_the_checkout():

@@ -60,7 +60,7 @@ def _is_true_already(
 
 def _pin(wheel: AuditedWheel, good: list[Version]) -> Advice:
     admitted = [release for release in good if wheel.claims.admits(str(release))] or good
-    recorded = [r for r in good if str(r) == wheel.contents.provenance.get("torch")]
+    recorded = [r for r in good if str(r) == wheel.contents.build_info.get("torch")]
     if len(good) == 1:
         return Advice(f"torch=={good[0]}", "the one known release that it links on")
     reason = f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs a pin"

@@ -5,21 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchwheel.audit.torches import LINUX
+from torchwheel.variants.accelerator import Accelerator
 from torchwheel.variants.archs import Arch, parse_archs
 from torchwheel.variants.names import Variant
-from torchwheel.wheel.archive import UnreadableError
+from torchwheel.wheel.archive import BUILD_INFO, UnreadableError
 from torchwheel.wheel.contents import Contents
 
 _MINORS = range(6, 30)  # of Python 3
-_LOCAL_VARIANT = r"cpu|xpu|rocm\d+(\.\d+)?|cu(da)?(\d\d\.\d|\d{2,4})"
-_NAME_VARIANT = r"(?<=-)(cpu|xpu|rocm\d*|cu(da)?\d{2,4}x?)$"
 
 
 @dataclass(frozen=True)
@@ -34,14 +31,8 @@ class Claims:
     dependencies: frozenset[str]
 
     @property
-    def is_cpu(self) -> bool:
-        return self.variant == Variant("cpu")
-
-    @property
-    def cuda_major(self) -> int | None:
-        """Also for a variant that names no minor, such as `cu12`."""
-        digits = re.match(r"cu(\d\d)", str(self.variant))
-        return int(digits[1]) if digits else None
+    def accelerator(self) -> Accelerator | None:
+        return self.variant.accelerator if self.variant else None
 
     @property
     def specifiers(self) -> list[SpecifierSet]:
@@ -77,12 +68,11 @@ def read_claims(contents: Contents) -> Claims:
 
 def _read(contents: Contents) -> Claims:
     pythons = _pythons(contents)
-    extras = [str(extra) for extra in contents.metadata.get_all("Provides-Extra", [])]
-    on_torch = [r for r in contents.requires if canonicalize_name(r.name) == "torch"]
-    always = tuple(_pins(on_torch, pythons, [""]))
-    pins = always or tuple(_pins(on_torch, pythons, extras))
+    extras = contents.metadata.get("provides_extra", [])
+    always = tuple(_pins(contents, pythons, [""]))
+    pins = always or tuple(_pins(contents, pythons, extras))
     return Claims(
-        _variant(contents),
+        contents.variant,
         _archs(contents),
         pins or tuple((python, SpecifierSet()) for python in pythons),
         requires_torch=bool(pins),
@@ -90,31 +80,21 @@ def _read(contents: Contents) -> Claims:
         dependencies=frozenset(
             canonicalize_name(requirement.name)
             for requirement in contents.requires
-            if any(_applies(requirement, python, "") for python in pythons)
+            if any(contents.platform.needs(requirement, python) for python in pythons)
         ),
     )
 
 
-def _variant(contents: Contents) -> Variant | None:
-    if target := contents.provenance.get("target"):
-        return Variant(str(target))
-    found = re.search(_LOCAL_VARIANT, contents.version.local or "")
-    found = found or re.search(_NAME_VARIANT, contents.name)
-    if not found:
-        return None
-    return Variant(re.sub(r"da|x|\.", "", found[0]) if found[0].startswith("cu") else found[0])
-
-
 def _archs(contents: Contents) -> tuple[Arch, ...]:
     try:
-        return parse_archs(contents.provenance.get("archs", ()))
+        return parse_archs(contents.build_info.get("archs", ()))
     except (TypeError, ValueError) as error:
-        member = f"{contents.dist_info}/torchwheel.json"
+        member = f"{contents.dist_info}/{BUILD_INFO}"
         raise UnreadableError(f"{member} is damaged: {error}", member) from None
 
 
 def _pythons(contents: Contents) -> list[str]:
-    allowed = SpecifierSet(str(contents.metadata.get("Requires-Python", "")))
+    allowed = SpecifierSet(contents.metadata.get("requires_python", ""))
     return [
         f"3.{minor}"
         for minor in _MINORS
@@ -131,21 +111,10 @@ def _installs_on(tag: Tag, minor: int) -> bool:
 
 
 def _pins(
-    on_torch: list[Requirement], pythons: list[str], extras: list[str]
+    contents: Contents, pythons: list[str], extras: list[str]
 ) -> Iterator[tuple[str, SpecifierSet]]:
+    on_torch = [r for r in contents.requires if canonicalize_name(r.name) == "torch"]
     for python in pythons:
         for extra in extras:
-            if applying := [r for r in on_torch if _applies(r, python, extra)]:
+            if applying := [r for r in on_torch if contents.platform.needs(r, python, extra)]:
                 yield python, SpecifierSet([c for r in applying for c in r.specifier])
-
-
-def _applies(requirement: Requirement, python: str, extra: str) -> bool:
-    full = f"{python}.99"
-    versions = {
-        "python_version": python,
-        "python_full_version": full,
-        "implementation_version": full,
-    }
-    return not requirement.marker or requirement.marker.evaluate(
-        LINUX | versions | {"extra": extra}
-    )

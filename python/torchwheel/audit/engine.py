@@ -83,7 +83,7 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
         _status(weighed),
         weighed,
         verdicts,
-        coverage(contents.libraries),
+        coverage(contents),
         claims.declared if claims.requires_torch else None,
         advise(wheel, findings) if criteria.with_advice and is_torchs and scopes else None,
         _not_checked(claims) if is_torchs and not criteria.torches else [],

@@ -1,16 +1,15 @@
-"""Which GPUs a wheel's kernels run on."""
+"""Which of NVIDIA's GPUs a wheel's kernels run on."""
 
 import enum
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from torchwheel.variants import facts
-from torchwheel.variants.archs import Arch, parse_archs
-from torchwheel.wheel.contents import Binary
-from torchwheel.wheel.fatbin import Container
+from packaging.version import Version
 
-_ONLY_THEIR_OWN = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}  # Jetsons take no other cubin
+from torchwheel.variants.archs import Arch, arch_names
+from torchwheel.variants.cuda import Cuda
+from torchwheel.wheel.contents import Contents
+from torchwheel.wheel.fatbin import Container
 
 
 class Extent(enum.StrEnum):
@@ -39,31 +38,27 @@ class Coverage:
         return Extent.PARTIAL if self.native + self.from_ptx else Extent.NONE
 
 
-def coverage(libraries: Iterable[Binary]) -> list[Coverage]:
+def coverage(contents: Contents) -> list[Coverage]:
     """A row for each GPU that has a name or that the wheel names. None without GPU code."""
     code: Counter[Container] = Counter()
-    for library in libraries:
+    for library in contents.libraries:
         code.update(library.elf.gpu_code)
-    names = {
-        arch: name
-        for name, numbers in facts.table("arch-names").items()
-        for arch in parse_archs(numbers)
-    }
+    if not code:
+        return []
+    # Of a wheel that names no CUDA, the strictest rules are asked.
+    claimed = contents.variant.accelerator if contents.variant else None
+    cuda = claimed if isinstance(claimed, Cuda) else Cuda(Version("0"))
+    names = arch_names()
     gpus = {arch for arch, name in names.items() if "Tegra" not in name}
     gpus |= {Arch(arch.major, arch.minor) for archs in code for arch in archs}
     rows = []
-    for gpu in sorted(gpus) if code else ():
-        ways: Counter[bool | None] = Counter()
+    for gpu in sorted(gpus):
+        native = from_ptx = 0
         for archs, number in code.items():
-            ways[min((arch.ptx for arch in archs if runs_on(arch, gpu)), default=None)] += number
-        rows.append(Coverage(names.get(gpu, ""), gpu, ways[False], ways[True], code.total()))
+            usable = [arch for arch in archs if cuda.runs(arch, gpu)]
+            if any(not arch.ptx for arch in usable):
+                native += number
+            elif usable:
+                from_ptx += number
+        rows.append(Coverage(names.get(gpu, ""), gpu, native, from_ptx, code.total()))
     return rows
-
-
-def runs_on(code: Arch, gpu: Arch) -> bool:
-    built, present = (code.major, code.minor), (gpu.major, gpu.minor)
-    if code.ptx and not code.suffix:
-        return built <= present
-    if code.suffix == "a" or present in _ONLY_THEIR_OWN:
-        return built == present
-    return code.major == gpu.major and code.minor <= gpu.minor

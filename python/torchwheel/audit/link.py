@@ -6,18 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from torchwheel.audit import policy, symbols
 from torchwheel.audit.claims import Claims
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Library, Torch
 from torchwheel.variants.facts import Provider
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild
 from torchwheel.wheel.elf import Needed
 
-NO_TORCH = Torch(TorchBuild(Version("0"), Variant("none")), ())
+NO_TORCH = Torch(TorchBuild.parse("0+none"), ())
 
 # `import torch` opens this with RTLD_GLOBAL, so what it needs is visible without being linked.
 _GLOBAL = "libtorch_global_deps.so"
@@ -31,7 +29,7 @@ class Verdict(enum.StrEnum):
     UNKNOWN = "unknown"
 
 
-class Kind(enum.Enum):
+class GapKind(enum.Enum):
     """What the link check notices. The first three make the verdict `fails`."""
 
     TORCH_SYMBOL = enum.auto()
@@ -48,7 +46,7 @@ class Kind(enum.Enum):
 class Gap(NamedTuple):
     """A symbol or library, and the member that wants it."""
 
-    kind: Kind
+    kind: GapKind
     member: str
     name: str
 
@@ -57,7 +55,7 @@ def link(scopes: Sequence[Scope], torch: Torch, claims: Claims) -> list[Gap]:
     chosen = [scope for scope in scopes if scope.binary.serves(torch.build.release)]
     gaps = [gap for scope in chosen for gap in _Resolver(scope, torch, claims).gaps()]
     if any(s.binary.release for s in scopes) and not any(s.binary.release for s in chosen):
-        gaps.append(Gap(Kind.NO_FOLDER, "", ""))
+        gaps.append(Gap(GapKind.NO_FOLDER, "", ""))
     return gaps
 
 
@@ -65,14 +63,19 @@ def link_alone(scopes: Sequence[Scope], claims: Claims, *, uses_torch: bool) -> 
     """What can be said with no torch to link against, because it is unknown or not used."""
     gaps = [gap for scope in scopes for gap in _Resolver(scope, NO_TORCH, claims).gaps()]
     if uses_torch:
-        kinds = {Kind.OTHER_LIBRARY, Kind.ASTRAY, Kind.DRIVER}
+        kinds = {GapKind.OTHER_LIBRARY, GapKind.ASTRAY, GapKind.DRIVER}
         return [g for g in gaps if g.kind in kinds and not Provider.OPENMP.provides(g.name)]
-    as_other = {Kind.TORCH_LIBRARY: Kind.OTHER_LIBRARY, Kind.TORCH_SYMBOL: Kind.OTHER_SYMBOL}
-    return [g._replace(kind=as_other.get(g.kind, g.kind)) for g in gaps if g.kind != Kind.BORROWED]
+    as_other = {
+        GapKind.TORCH_LIBRARY: GapKind.OTHER_LIBRARY,
+        GapKind.TORCH_SYMBOL: GapKind.OTHER_SYMBOL,
+    }
+    return [
+        g._replace(kind=as_other.get(g.kind, g.kind)) for g in gaps if g.kind != GapKind.BORROWED
+    ]
 
 
 def verdict_of(gaps: Iterable[Gap]) -> Verdict:
-    decisive = {Kind.TORCH_SYMBOL, Kind.TORCH_LIBRARY, Kind.NO_FOLDER}
+    decisive = {GapKind.TORCH_SYMBOL, GapKind.TORCH_LIBRARY, GapKind.NO_FOLDER}
     return Verdict.FAILS if any(gap.kind in decisive for gap in gaps) else Verdict.LINKS
 
 
@@ -85,7 +88,7 @@ class _Resolver:
     def gaps(self) -> Iterator[Gap]:
         scope, member = self.scope, self.scope.binary.member
         yield from (
-            Gap(Kind.ASTRAY, member, n) for n in scope.astray if n not in self.torch.by_name
+            Gap(GapKind.ASTRAY, member, n) for n in scope.astray if n not in self.torch.by_name
         )
         for name in scope.needs:
             if kind := self._absent.get(name):
@@ -108,7 +111,7 @@ class _Resolver:
         )
 
     @functools.cached_property
-    def _absent(self) -> dict[str, Kind]:
+    def _absent(self) -> dict[str, GapKind]:
         """The libraries that neither the wheel, this torch nor the system has."""
         names = self.scope.outside - self.torch.by_name.keys() - policy.system_libraries()
         return {name: self._kind_of_library(name) for name in names}
@@ -116,46 +119,46 @@ class _Resolver:
     @functools.cached_property
     def _unread(self) -> set[str]:
         """The libraries in scope that could define anything, because their exports are unknown."""
-        others = {name for name, kind in self._absent.items() if kind is Kind.OTHER_LIBRARY}
+        others = {name for name, kind in self._absent.items() if kind is GapKind.OTHER_LIBRARY}
         system = self.scope.outside & policy.system_libraries()
         return others | (system - {library.name for library in shipped().system})
 
-    def _kind_of_library(self, name: str) -> Kind:
+    def _kind_of_library(self, name: str) -> GapKind:
         if Provider.DRIVER.provides(name):
-            return Kind.DRIVER
-        if symbols.is_cuda_library(name):
+            return GapKind.DRIVER
+        if symbols.is_gpu_runtime(name):
             is_required = shipped().packages_with(name) & self.claims.dependencies
-            return Kind.OTHER_LIBRARY if is_required else Kind.TORCH_LIBRARY
-        return Kind.TORCH_LIBRARY if Provider.TORCH.provides(name) else Kind.OTHER_LIBRARY
+            return GapKind.OTHER_LIBRARY if is_required else GapKind.TORCH_LIBRARY
+        return GapKind.TORCH_LIBRARY if Provider.TORCH.provides(name) else GapKind.OTHER_LIBRARY
 
-    def _symbol(self, name: str, version: Needed | None) -> Kind | None:
+    def _symbol(self, name: str, version: Needed | None) -> GapKind | None:
         if version and version.library in self._absent:
             return None
         known = shipped().exporters(name)
         if system := [library.name for library in known if not library.package]:
             is_torchs_too = len(known) > len(system) or self.torch.exporters(name)
-            return Kind.BORROWED if "libstdc++.so.6" in system and is_torchs_too else None
+            return GapKind.BORROWED if "libstdc++.so.6" in system and is_torchs_too else None
         if owner := next((it for it in self._loaded if name in it.exports), None):
-            return Kind.TORCH_PYTHON if owner.name == "libtorch_python.so" else None
+            return GapKind.TORCH_PYTHON if owner.name == "libtorch_python.so" else None
         if any(library.name in self._absent for library in known):
             return None  # that library's absence is reported, and says it all
         return self._kind_of_undefined(name, is_known=bool(known or self.torch.exporters(name)))
 
-    def _kind_of_undefined(self, name: str, *, is_known: bool) -> Kind | None:
+    def _kind_of_undefined(self, name: str, *, is_known: bool) -> GapKind | None:
         if symbols.DRIVER.match(name):
-            return None if Kind.DRIVER in self._absent.values() else Kind.DRIVER
-        if symbols.CUDA.match(name) and any(map(symbols.is_cuda_library, self._absent)):
+            return None if GapKind.DRIVER in self._absent.values() else GapKind.DRIVER
+        if symbols.GPU_RUNTIME.match(name) and any(map(symbols.is_gpu_runtime, self._absent)):
             return None
-        looks_like_torchs = bool(symbols.SHIM.match(name) or symbols.CUDA.match(name))
+        looks_like_torchs = bool(symbols.SHIM.match(name) or symbols.GPU_RUNTIME.match(name))
         if (
             symbols.CLASSIC.match(name)
             or name.startswith("aoti_")
             or (is_known and looks_like_torchs)
         ):
-            return Kind.TORCH_SYMBOL
+            return GapKind.TORCH_SYMBOL
         if self._unread and not (is_known and symbols.MENTIONS_TORCH.search(name)):
             return None
         if is_known or looks_like_torchs:
-            return Kind.TORCH_SYMBOL
+            return GapKind.TORCH_SYMBOL
         # The driver's names were dealt with above. Any other absent library might define it.
-        return None if self._absent.keys() - {"libcuda.so.1"} else Kind.OTHER_SYMBOL
+        return None if self._absent.keys() - {symbols.DRIVER_LIBRARY} else GapKind.OTHER_SYMBOL

@@ -2,7 +2,6 @@
 
 import contextlib
 import lzma
-import os
 import re
 import sys
 import zipfile
@@ -17,6 +16,7 @@ from torchwheel.audit import table
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
+from torchwheel.system import storage
 from torchwheel.variants.names import TorchBuild, Variant
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.identify import build_in
@@ -51,8 +51,8 @@ class Lookup:
         build = TorchBuild(release, Variant(version.local))
         if not (torch := fetcher.labelled(build)):
             torch = known(version.public)
-            # PyPI's Linux builds are for CUDA, and it would take gigabytes to learn that.
-            if not torch and build.variant.cuda:
+            # PyPI's builds are of one family, and it would take gigabytes to learn that.
+            if not torch and build.variant.accelerator.is_on_pypi:
                 _save(version.public, torch := fetcher.default(release))
         if not torch or torch.build != build:
             instead = f", only {torch.build}" if torch else ""
@@ -108,15 +108,11 @@ def _installed(version: Version) -> Torch | None:
 
 def _fingerprint(wheel: Path) -> str:
     """By its contents: a torch that someone built must not pass for the release of that name."""
-    from torchwheel.system import storage
-
     with open_archive(wheel) as archive:
         return storage.digest([(entry.filename, entry.CRC) for entry in archive.entries])
 
 
 def _cached(name: str) -> Path:
-    from torchwheel.system import storage
-
     return storage.cache_folder() / "exports" / f"v{table.FORMAT}" / f"{name}.zip"
 
 
@@ -132,9 +128,6 @@ def _load(name: str) -> Torch | None:
 
 
 def _save(name: str, torch: Torch) -> None:
-    path = _cached(name)
-    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
-    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-        path.parent.mkdir(parents=True, exist_ok=True)
+    """A cache that cannot be written only costs time."""
+    with contextlib.suppress(OSError), storage.replacing(_cached(name)) as partial:
         partial.write_bytes(table.pack([torch]))
-        partial.replace(path)

@@ -7,9 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from torchwheel.variants.platforms import PLATFORMS, Platform
 from torchwheel.wheel.elf import Needed
-
-_LOADER = "ld-linux-x86-64.so.2"
 
 
 @dataclass(frozen=True)
@@ -36,19 +35,20 @@ def _policies() -> list[dict[str, Any]]:
 
 @functools.cache
 def system_libraries() -> frozenset[str]:
-    return frozenset([_LOADER, *(name for p in _policies() for name in p["lib_whitelist"])])
+    allowed = frozenset(name for policy in _policies() for name in policy["lib_whitelist"])
+    return allowed | {platform.loader for platform in PLATFORMS}
 
 
-def policy_of(platform: str) -> Policy | None:
+def policy_of(tag: str, platform: Platform) -> Policy | None:
     """None for a tag that promises nothing, such as `linux_x86_64`."""
-    name = platform.removesuffix("_x86_64")
+    name = tag.removesuffix(f"_{platform.machine}")
     name = next((policy["name"] for policy in _policies() if name in policy["aliases"]), name)
     if not (glibc := _glibc(name)):
         return None
     # auditwheel has no policy for a glibc that no distribution kept, so take the one before.
     older = [policy for policy in _policies() if _glibc(policy["name"]) <= glibc]
     nearest = max(older or _policies()[:1], key=lambda policy: _glibc(policy["name"]))
-    return Policy(platform, glibc, nearest["symbol_versions"]["x86_64"])
+    return Policy(tag, glibc, nearest["symbol_versions"][platform.machine])
 
 
 def _glibc(name: str) -> tuple[int, ...]:

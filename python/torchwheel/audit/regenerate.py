@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,17 +12,19 @@ from torchwheel.audit import table
 from torchwheel.audit.fetch import Fetcher
 from torchwheel.audit.torches import Library, Torch, read_library
 from torchwheel.errors import UncheckedError
+from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild
+from torchwheel.variants.platforms import REFERENCE
 
 OLDEST = Version("2.6")
-BESIDES_PYPI = [TorchBuild(Version("2.13.0"), Variant("cpu"))]
+BESIDES_PYPI = [TorchBuild.parse("2.13.0+cpu")]
 
 # What every process has loaded once it has imported torch. A library that forgot to link one of
 # these names its symbols without a version, and only a list tells them from the truly undefined.
-_SYSTEM_PACKAGES = ["sysroot_linux-64=2.28", "libstdcxx", "libgcc"]
+_SYSTEM_PACKAGES = [f"sysroot_{REFERENCE.conda_subdir}={REFERENCE.glibc}", "libstdcxx", "libgcc"]
 _SYSTEM_LIBRARIES = [
-    "ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libgcc_s.so.1", "libm.so.6",
+    REFERENCE.loader, "libc.so.6", "libdl.so.2", "libgcc_s.so.1", "libm.so.6",
     "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libutil.so.1",
 ]  # fmt: skip
 
@@ -35,11 +36,12 @@ def read_torches(fetcher: Fetcher) -> tuple[list[Torch], dict[TorchBuild, list[s
         if not (torch := fetcher.labelled(build)):
             raise UncheckedError(f"no wheelhouse or index has torch {build}")
         torches.append(torch)
-    offers = [o for o in fetcher.default_offers("torch") if not o.version.is_prerelease]
+    listed = fetcher.client.wheels(fetcher.client.settings.default_page("torch"), "torch")
+    wheels = [w for w in listed if REFERENCE.installs(w.tags, None) and not w.version.is_prerelease]
     pypi = {}
-    for release in sorted({offer.version for offer in offers if offer.version >= OLDEST}):
+    for release in sorted({wheel.version for wheel in wheels if wheel.version >= OLDEST}):
         torches.append(fetcher.default(release))
-        tags = {t.interpreter for o in offers if o.version == release for t in o.tags}
+        tags = {t.interpreter for w in wheels if w.version == release for t in w.tags}
         minors = sorted(int(tag[3:]) for tag in tags if re.fullmatch(r"cp3\d+", tag))
         pypi[torches[-1].build] = [f"3.{minor}" for minor in minors]
     return sorted(torches, key=lambda torch: torch.build), pypi
@@ -57,7 +59,7 @@ def read_system() -> list[Library]:
 
 
 def main() -> None:
-    fetcher = Fetcher(IndexSettings.from_environment(), lambda text: print(text, file=sys.stderr))  # noqa: T201
+    fetcher = Fetcher(IndexClient(IndexSettings.from_environment()), print)
     system = read_system()
     torches, pypi = read_torches(fetcher)
     table.SHIPPED.write_bytes(table.pack(torches, system, pypi))

@@ -13,7 +13,7 @@ from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.variants.facts import Provider
-from torchwheel.variants.names import TorchBuild
+from torchwheel.variants.names import CPU, TorchBuild
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,9 @@ def for_variant(claims: Claims) -> list[Torch]:
 
 
 def _suits(build: TorchBuild, claims: Claims) -> bool:
-    cuda = build.variant.cuda
-    if claims.cuda_major:
-        return cuda is not None and cuda.major == claims.cuda_major
-    if claims.variant and not claims.is_cpu:  # ROCm or XPU
-        return False
-    return build in shipped().pypi or (claims.is_cpu and not cuda)
+    if claims.accelerator:
+        return claims.accelerator.is_served_by(build.variant.accelerator)
+    return build in shipped().pypi
 
 
 def admitted(claims: Claims) -> list[Torch]:
@@ -75,9 +72,9 @@ def pinned_but_not_shipped(claims: Claims, held_to: Iterable[Torch]) -> Iterator
             continue
         if not exact[0].endswith("*") and exact[0] not in {b.partition("+")[0] for b in builds}:
             # PyPI's build serves a cpu wheel, and `cu12` is no build's name.
-            labelled = claims.variant and not re.fullmatch(r"cpu|cu\d\d", claims.variant.name)
-            labelled = labelled and "+" not in exact[0]
-            yield f"{exact[0]}+{claims.variant}" if labelled else exact[0]
+            variant = claims.variant
+            names_a_build = variant and variant != CPU and not variant.is_partial
+            yield f"{exact[0]}+{variant}" if names_a_build and "+" not in exact[0] else exact[0]
 
 
 def admits_older_than_shipped(claims: Claims) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torchwheel.audit import symbols
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.link import Gap, Kind
+from torchwheel.audit.link import Gap, GapKind
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
@@ -29,7 +29,7 @@ class AuditedWheel:
     gaps: Mapping[TorchBuild, Sequence[Gap]]
     not_vendored: Collection[str] = ()
 
-    def wants(self, kind: Kind) -> Mapping[str, Wants]:
+    def wants(self, kind: GapKind) -> Mapping[str, Wants]:
         """The gaps of one kind, by member."""
         found: defaultdict[str, dict[str, list[TorchBuild]]] = defaultdict(dict)
         for build, gaps in self.gaps.items():

@@ -10,8 +10,9 @@ from torchwheel.variants.facts import Provider
 CLASSIC = re.compile(r"_Z(T[VISHWT]|GV|Z|T[hv][n\d_]+)?N[KVRO]*(2at|3c10|4c10d|5torch|6caffe2)")
 MENTIONS_TORCH = re.compile(r"N(2at|3c10|5torch)\d|^THP")
 SHIM = re.compile(r"(aoti_)?torch_")
-CUDA = re.compile(r"(__)?(cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc)[A-Z]")
+GPU_RUNTIME = re.compile(r"(__)?(cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc)[A-Z]")
 DRIVER = re.compile(r"(cu|nvml)[A-Z]")
+DRIVER_LIBRARY = "libcuda.so.1"
 PYTHON = re.compile(r"_?Py[A-Z_]")
 
 _STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>>"
@@ -28,14 +29,14 @@ def demangle(symbol: str) -> str:
     return text.replace(_STRING, "std::__cxx11::string") if text else symbol
 
 
-def is_cuda_library(name: str) -> bool:
-    return Provider.CUDA.provides(name) or name.startswith(_NEVER_WITH_TORCH)
+def is_gpu_runtime(name: str) -> bool:
+    return Provider.GPU_RUNTIME.provides(name) or name.startswith(_NEVER_WITH_TORCH)
 
 
 def needs_cuda(name: str) -> bool:
     """Whether a library is CUDA's, the driver's, or one that only a CUDA torch has."""
     of_torch = Provider.TORCH.provides(name) and re.search("cuda|nvrtc|nvshmem", name)
-    return bool(of_torch) or is_cuda_library(name) or Provider.DRIVER.provides(name)
+    return bool(of_torch) or is_gpu_runtime(name) or Provider.DRIVER.provides(name)
 
 
 def unhashed(name: str) -> str:

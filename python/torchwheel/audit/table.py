@@ -16,10 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from packaging.version import Version
-
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.variants.names import TorchBuild
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "data" / "exports.zip"
@@ -45,15 +43,13 @@ class Table:
             for bit, (name, soname, package, needed) in enumerate(index["libraries"])
         ]
         self.system = tuple(self.libraries[bit] for bit in index["system"])
+        builds = {TorchBuild.parse(name): bits for name, bits in index["builds"].items()}
         self.torches = {
-            _build(name): Torch(_build(name), tuple(self.libraries[bit] for bit in bits))
-            for name, bits in index["builds"].items()
+            build: Torch(build, tuple(self.libraries[bit] for bit in bits))
+            for build, bits in builds.items()
         }
-        self._build_masks = {
-            _build(name): sum(1 << bit for bit in set(bits))
-            for name, bits in index["builds"].items()
-        }
-        self.pypi: dict[TorchBuild, list[str]] = {_build(n): p for n, p in index["pypi"].items()}
+        self._build_masks = {b: sum(1 << bit for bit in set(bits)) for b, bits in builds.items()}
+        self.pypi = {TorchBuild.parse(name): pythons for name, pythons in index["pypi"].items()}
 
     def mask(self, symbol: str) -> int:
         """One bit for each library that exports the symbol."""
@@ -132,8 +128,3 @@ def pack(
             text = "\n".join(f"{key}{groups[masks[key]]}" for key in block)
             archive.writestr(zipfile.ZipInfo(str(number)), text.encode("latin-1"), zipfile.ZIP_LZMA)
     return output.getvalue()
-
-
-def _build(name: str) -> TorchBuild:
-    release, _, variant = name.partition("+")
-    return TorchBuild(Version(release), Variant(variant))

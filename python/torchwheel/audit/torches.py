@@ -1,8 +1,6 @@
 """What an install of torch offers to link against, read from its wheels or from site-packages."""
 
-import email.parser
 import functools
-import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,23 +9,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel.errors import UsageError
+from torchwheel.variants import facts
 from torchwheel.variants.names import TorchBuild
-from torchwheel.wheel.archive import UnreadableError, open_archive
-from torchwheel.wheel.distribution import ELF_MAGIC, is_library_name
-from torchwheel.wheel.elf import Elf, read_elf
+from torchwheel.variants.platforms import REFERENCE, RUNNING_PYTHON
+from torchwheel.wheel.archive import UnreadableError, is_library_name, open_archive
+from torchwheel.wheel.elf import ELF_MAGIC, Elf, read_elf
 from torchwheel.wheel.identify import build_in
 from torchwheel.wheel.image import DamagedError
-
-LINUX = {
-    "os_name": "posix",
-    "sys_platform": "linux",
-    "platform_system": "Linux",
-    "platform_machine": "x86_64",
-    "platform_release": "0",
-    "platform_version": "",
-    "implementation_name": "cpython",
-    "platform_python_implementation": "CPython",
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class Library:
 
 @dataclass(frozen=True)
 class Torch:
-    """One build of torch, with the CUDA libraries that its requirements install."""
+    """One build of torch, with the GPU libraries that its requirements install."""
 
     build: TorchBuild
     libraries: tuple[Library, ...]
@@ -56,31 +44,25 @@ class Torch:
         return [library.name for library in self.libraries if symbol in library.exports]
 
 
-def is_cuda_package(name: str) -> bool:
-    return re.fullmatch(r"nvidia-.+|cuda-toolkit", canonicalize_name(name)) is not None
-
-
-def cuda_requirements(requires: Iterable[str], extras: Iterable[str] = ()) -> list[Requirement]:
-    """Those of a package's requirements that bring CUDA libraries on Linux."""
+def runtime_requirements(requires: Iterable[str], extras: Iterable[str] = ()) -> list[Requirement]:
+    """Those of a package's requirements that bring a GPU's libraries, without their markers."""
     wanted = []
     for requirement in map(Requirement, requires):
-        marker, requirement.marker = requirement.marker, None
-        holds = not marker or any(marker.evaluate(LINUX | {"extra": e}) for e in ("", *extras))
-        if holds and is_cuda_package(requirement.name):
+        holds = any(REFERENCE.needs(requirement, RUNNING_PYTHON, extra) for extra in ("", *extras))
+        if holds and facts.is_gpu_runtime(canonicalize_name(requirement.name)):
+            requirement.marker = None
             wanted.append(requirement)
     return wanted
 
 
 def read_package(wheel: Path, package: str) -> tuple[list[Library], list[str]]:
-    """The libraries and the requirements in a wheel of torch or of a CUDA package."""
+    """The libraries and the requirements in a wheel of torch or of a package that it requires."""
     with open_archive(wheel) as archive:
         entries = [e for e in archive.entries if _is_linkable(package, PurePosixPath(e.filename))]
         members = archive.read(entries, with_gpu_code=False)
-        names = (entry.filename for entry in archive.entries)
-        name = next((n for n in names if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)), "")
-        metadata = email.parser.HeaderParser().parsestr(archive.text(name) or "")
+        requires = archive.metadata().get("requires_dist", [])
     libraries = [library_of(PurePosixPath(m.name).name, package, m.elf) for m in members if m.elf]
-    return libraries, metadata.get_all("Requires-Dist", [])
+    return libraries, requires
 
 
 def read_installed(site_packages: Path) -> Torch:
@@ -88,7 +70,7 @@ def read_installed(site_packages: Path) -> Torch:
     if not (build := build_in(site_packages)):
         raise UsageError(f"there is no torch in {site_packages}")
     files = [("torch", path) for path in sorted(site_packages.glob("torch/lib/*"))]
-    files += _installed_cuda_files(site_packages)
+    files += _installed_runtime_files(site_packages)
     libraries = (
         read_library(path, package)
         for package, path in files
@@ -121,7 +103,7 @@ def _is_linkable(package: str, path: PurePosixPath) -> bool:
     return in_place and path.name.startswith("lib") and is_library_name(path.name)
 
 
-def _installed_cuda_files(site_packages: Path) -> Iterator[tuple[str, Path]]:
+def _installed_runtime_files(site_packages: Path) -> Iterator[tuple[str, Path]]:
     """Only what torch requires: the user will not have what else lies in a build's venv."""
     from importlib import metadata
 
@@ -133,6 +115,6 @@ def _installed_cuda_files(site_packages: Path) -> Iterator[tuple[str, Path]]:
             continue
         seen.add(key)
         for found in metadata.distributions(name=name, path=[str(site_packages)]):
-            pending += cuda_requirements(found.requires or (), requirement.extras)
+            pending += runtime_requirements(found.requires or (), requirement.extras)
             if name != "torch":
                 yield from ((name, site_packages / file) for file in found.files or ())

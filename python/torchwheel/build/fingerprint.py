@@ -11,8 +11,7 @@ from torchwheel import __version__, toolchain
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.plan.cells import Cell
 from torchwheel.system import environ, storage
-from torchwheel.system.git import Checkout, git
-from torchwheel.system.revision import Revision
+from torchwheel.system.git import Checkout, Revision, git
 from torchwheel.wording import redact
 
 
@@ -27,7 +26,7 @@ class Snapshot:
 
     @classmethod
     def take(cls, root: Path, cell: Cell) -> Self:
-        folders = [project.folder for project in (cell.project, cell.parent) if project]
+        folders = [project.folder for project in cell.projects]
         checkout = Checkout.scan(root, Path(os.path.commonpath(folders)))
         named = {os.path.relpath(path, checkout.top) for path in _named_files(root, cell, checkout)}
         contents = _contents(checkout.top, sorted(named.union(checkout.files)))
@@ -38,9 +37,7 @@ class Snapshot:
         settings = [getattr(cell.target, key.name) for key in fields(cell.target)]
         portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
         # The plan was read earlier than the files were, and they may have been edited since.
-        planned = [
-            replace(p, folder=Path(), pyproject=None) for p in (cell.project, cell.parent) if p
-        ]
+        planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]
         return storage.digest(
             self.contents, self.revision, portable, planned, cell.torch, _the_tool()
         )
@@ -59,14 +56,13 @@ class Snapshot:
             [redact(place or "") for place in places],
             sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
             git(self.checkout.top, "describe", "--tags") if self.checkout.is_git else None,
-            Path("/dev/nvidiactl").exists(),  # with a GPU, more can be checked
+            cell.accelerator.is_present(),  # with a GPU, more can be checked
         )
 
 
 def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:
     """What the configuration points at, which counts even if git ignores it."""
-    projects = filter(None, (cell.project, cell.parent))
-    yield from filter(None, (cell.target.smoke, *(project.pyproject for project in projects)))
+    yield from filter(None, (cell.target.smoke, *(project.pyproject for project in cell.projects)))
     for word in cell.target.test_command:
         if word.startswith("{project}/"):
             path = root / word.removeprefix("{project}/").partition("::")[0]

@@ -1,35 +1,37 @@
-"""Run many cells: side by side, sharing wheels where tags allow, each failing on its own."""
+"""Work on many cells: side by side, sharing wheels where tags allow, each failing on its own."""
 
 import contextlib
 import functools
-import itertools
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchwheel import toolchain
-from torchwheel.build import pipeline
-from torchwheel.build.dist import Delivery, Ledger, Reuse
+from packaging.version import Version
+
+from torchwheel.build.dist import Delivery, Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
-from torchwheel.build.job import Checks, Job, Progress
-from torchwheel.build.locking import lock_cell
-from torchwheel.build.stages.environment import locate_torch
-from torchwheel.build.stages.smoke import Standby
+from torchwheel.build.pipeline import Pipeline
+from torchwheel.build.records import Record, Role, record_of
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.findings.diagnosis import explain
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.pylock import Lock, lock_path
-from torchwheel.install.source import Source
+from torchwheel.install.installer import Installer
+from torchwheel.install.locate import find_torch
+from torchwheel.install.pylock import Lock, lock_path, write_lock
 from torchwheel.install.uv import Uv
 from torchwheel.plan.cells import Cell
+from torchwheel.plan.checks import Check, CheckFailedError
+from torchwheel.plan.graph import Artifact, artifacts_of
 from torchwheel.system import locks, storage
+from torchwheel.system.log import Log, Progress
 from torchwheel.system.process import CancelledError, Runner
 from torchwheel.system.resources import Resources
-from torchwheel.wheel.distribution import Wheel, installs_on
+from torchwheel.toolchain import conda, managed
+from torchwheel.wheel.built import Wheel
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,24 @@ class Failed:
     seconds: float
     error: TorchwheelError
     log: Path
+    checks: Sequence[Check]
 
 
-Outcome = Built | Failed
+Result = Built | Failed
+_ROLES: tuple[Role, ...] = ("extension", "parent")
 
 
 @dataclass
+class _Attempt:
+    """How far the work on one wheel has come, which is what a failure reports."""
+
+    artifact: Artifact
+    cell: Cell
+    dist: Dist | None = None
+    checks: list[Check] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Matrix:
     """One run. `jobs` limits the compiles at a time; by default, cores and memory do."""
 
@@ -63,131 +77,156 @@ class Matrix:
     settings: IndexSettings
     progress: Progress
     jobs: int | None = None
-    reuse: Reuse = Reuse.THIS_MACHINES
     locked: bool = False
-    resources: Resources = field(default_factory=Resources.detect)
     _cancelled: threading.Event = field(default_factory=threading.Event)
-    _sources: dict[str, Source] = field(default_factory=dict)
     _unfinished: set[str] = field(default_factory=set)
 
-    def build(self, cells: Sequence[Cell]) -> list[Outcome]:
-        groups = [list(group) for _, group in itertools.groupby(cells, key=lambda c: c.group)]
-        self._unfinished = {cell.group for cell in cells}
-        self.workspace.create()
-        with (
-            locks.in_use(self.workspace.folder, storage.cache_folder()),
-            ThreadPoolExecutor(min(map(self._slots, cells))) as pool,
-        ):
+    def build(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
+        self._unfinished.update(cell.group for cell in cells)
+        serve = functools.partial(self._serve, reuse=reuse)
+        with ThreadPoolExecutor(min(map(self._slots, cells))) as pool:
             try:
-                return [outcome for done in pool.map(self._build_group, groups) for outcome in done]
+                return [result for done in pool.map(serve, artifacts_of(cells)) for result in done]
             except BaseException:
                 self._cancelled.set()
                 raise
 
-    def lock(self, cells: Sequence[Cell]) -> list[Path]:
-        self.workspace.create()
-        written = []
-        for cell in cells:
-            job = self._job(cell, Checks())
-            with locks.in_use(self.workspace.folder, storage.cache_folder()), self._turn(cell):
-                checkout = Snapshot.take(self.workspace.root, cell).checkout
-                written.append(lock_cell(job, self._begin(job), checkout))
-            self.progress.finish(cell)
-        return written
+    def lock(self, cell: Cell) -> Path:
+        with self._turn(cell):
+            pipeline = self._pipeline(cell, Snapshot.take(self.workspace.root, cell), cell.id)
+            path = lock_path(self.workspace.root, cell)
+            write_lock(path, cell, pipeline.resolve(Artifact((cell,))))
+        self.progress.finish(cell.id)
+        return path
+
+    def sdist(self, cell: Cell, wheel: Record, name: str) -> Record:
+        """The sdist that goes with a cell's wheel. `name` is that of its work folder and log."""
+        dist = self._dist(cell)
+        for record in dist.current():
+            if (record.role, record.distribution) == ("sdist", wheel.distribution):
+                return record
+        if not record_of(self.workspace, wheel.file):  # a later cell may have written that name
+            problem = f"there is no checked {wheel.file} to compare the sdist with"
+            raise BuildError(problem, fix="run the release again")
+        artifact, model = Artifact((cell,)), Wheel.read(self.workspace.dist / wheel.file)
+        compilation = artifact.compilations[0] if wheel.role == "extension" else artifact.parent
+        assert compilation
+        try:
+            pipeline = self._pipeline(cell, dist.snapshot, name)
+            file, check = pipeline.make_sdist(compilation, model, self._slots(cell))
+        finally:
+            self.progress.finish(cell.id)
+        record = dist.new_record(file, "sdist", model.name, Version(model.version).public)
+        record = record.adding([cell.id], [check.on(cell)], pipeline.log.notes)
+        return dist.deliver({file: record}).records[0]
+
+    def _serve(self, artifact: Artifact, reuse: Reuse) -> list[Result]:
+        """Build for the oldest Python that has no wheel yet, until every Python has one."""
+        results: list[Result] = []
+        cells = artifact.cells
+        with self._turn(cells[0]):
+            while cells:
+                results.append(self._build(Artifact(cells), reuse))
+                cells = tuple(cell for cell in cells if cell not in results[-1].cells)
+        self._unfinished.discard(artifact.cells[0].group)
+        return results
+
+    def _build(self, candidates: Artifact, reuse: Reuse) -> Result:
+        started, first = time.monotonic(), candidates.cells[0]
+        attempt = _Attempt(Artifact((first,)), first)
+        try:
+            delivery, up_to_date = self._deliver(candidates, reuse, attempt)
+            return Built(attempt.artifact.cells, time.monotonic() - started, delivery, up_to_date)
+        except CancelledError:
+            raise
+        except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
+            return self._failure(attempt, error, time.monotonic() - started)
+        finally:
+            for cell in attempt.artifact.cells:
+                self.progress.finish(cell.id)
+
+    def _deliver(self, candidates: Artifact, reuse: Reuse, now: _Attempt) -> tuple[Delivery, bool]:
+        """Get the first cell a wheel, and check it on each candidate that it installs on."""
+        first, pipelines = now.cell, {}
+        managed.check_platform(first)
+        now.dist = dist = self._dist(first)
+        if kept := dist.up_to_date(reuse):
+            files = {self.workspace.dist / record.file: record for record in kept.records}
+            now.checks += kept.records[0].checks
+        else:
+            pipelines[first.id] = self._pipeline(first, dist.snapshot, first.id)
+            wheels = pipelines[first.id].make(now.artifact, lambda: self._share(first))
+            roles = zip(wheels, _ROLES, strict=False)
+            files = {w.path: dist.new_record(w.path, role, w.name, w.version) for w, role in roles}
+        now.artifact = candidates.narrowed_to(next(iter(files)).name)
+        pending = now.artifact.pending_checks(now.checks)
+        if kept and not pending:
+            return kept, True
+
+        wheels = [Wheel.read(path) for path in files]
+        for cell, wanted in pending:
+            now.cell = cell
+            if cell.id not in pipelines:
+                pipelines[cell.id] = self._pipeline(cell, dist.snapshot, cell.id)
+            for check in pipelines[cell.id].check(wheels, wanted):
+                now.checks.append(check.on(cell))
+        notes = [note for pipeline in pipelines.values() for note in pipeline.log.notes]
+        files = {
+            path: record.adding(pipelines, now.checks, notes) for path, record in files.items()
+        }
+        return dist.deliver(files, pipelines[now.cell.id].installer.source.pip_arguments), False
+
+    def _failure(self, attempt: _Attempt, error: Exception, seconds: float) -> Failed:
+        checks, log = attempt.checks, self.workspace.log(attempt.cell.id)
+        if attempt.dist:
+            attempt.dist.doubt([cell.id for cell in attempt.artifact.cells])
+        if isinstance(error, CheckFailedError):
+            checks.append(error.check.on(attempt.cell))
+        for cell, wanted in attempt.artifact.pending_checks(done=()):
+            reached = {check.id for check in checks if check.python == cell.python}
+            reason = "an earlier step failed"
+            checks += [each.not_run("", reason).on(cell) for each in wanted if each not in reached]
+        return Failed(attempt.artifact.cells, seconds, _explained(error, log), log, checks)
+
+    def _dist(self, cell: Cell) -> Dist:
+        snapshot = Snapshot.take(self.workspace.root, cell)
+        return Dist(self.workspace, cell, snapshot, self.settings, self._lock_of(cell))
+
+    def _lock_of(self, cell: Cell) -> Lock | None:
+        return Lock.read(lock_path(self.workspace.root, cell)) if self.locked else None
+
+    def _pipeline(self, cell: Cell, snapshot: Snapshot, name: str) -> Pipeline:
+        """Start a log and find the cell's torch. Only a cell with work to do gets this far."""
+        self.workspace.log(name).write_text("")
+        runner = Runner(Log(self.workspace.log(name), cell.id, self.progress), self._cancelled)
+        uv, lock = Uv(runner, self.settings), self._lock_of(cell)
+        source = runner.unless_cancelled(lambda: find_torch(cell, uv))
+        runner.log.say(f"torch {source.torch} comes from {source.with_detour}")
+        python = functools.partial(conda.install_python, cell.python, uv)
+        installer = Installer(cell, source, uv, lock, python if cell.target.is_managed else None)
+        return Pipeline(installer, snapshot, self.workspace.work(name))
 
     def _slots(self, cell: Cell) -> int:
-        return self.jobs or self.resources.compile_jobs(cuda=bool(cell.torch.variant.cuda))
+        return self.jobs or Resources.detect().compile_jobs(cell.accelerator.compile_memory)
 
     def _share(self, cell: Cell) -> int:
         return max(1, self._slots(cell) // len(self._unfinished))
 
-    @contextlib.contextmanager
-    def _turn(self, cell: Cell) -> Iterator[None]:
+    def _turn(self, cell: Cell) -> contextlib.AbstractContextManager[None]:
         """Have the work folders of the cell's group to oneself."""
 
         def while_waiting() -> None:
             if self._cancelled.is_set():
                 raise CancelledError
-            self.progress.stage(cell, "waiting for another build of this cell")
+            self.progress.stage(cell.id, "waiting for another build of this cell")
 
-        with storage.locked(self.workspace.lock(cell.group), while_waiting):
-            yield
-
-    def _build_group(self, cells: list[Cell]) -> list[Outcome]:
-        """Build for the oldest Python that has no wheel yet, until every Python has one."""
-        outcomes: list[Outcome] = []
-        with self._turn(first := cells[0]):
-            while cells:
-                outcomes.append(self._build_wheel(cells))
-                cells = [cell for cell in cells if cell not in outcomes[-1].cells]
-        self._unfinished.discard(first.group)
-        return outcomes
-
-    def _build_wheel(self, candidates: list[Cell]) -> Outcome:
-        """Get the first cell a wheel, and check it on each candidate that it installs on."""
-        started, served = time.monotonic(), candidates[:1]
-        job, ledger, standby = self._job(candidates[0], Checks()), None, Standby()
-        try:
-            toolchain.check_platform(job.cell)
-            job = self._with_lock(job)
-            snapshot = Snapshot.take(self.workspace.root, job.cell)
-            ledger = Ledger(self.workspace, job.cell, snapshot, self.settings, job.lock)
-            if kept := ledger.fresh(self.reuse):
-                wheels, checks, checked = ledger.reopen(kept)
-            else:
-                wheels, checks, checked = self._make(job, snapshot, standby), job.checks, []
-            served = [cell for cell in candidates if installs_on(wheels[0].path.name, cell.python)]
-            unchecked = [cell for cell in served if cell.id not in checked]
-            if kept and not unchecked:
-                return Built(tuple(served), time.monotonic() - started, kept, up_to_date=True)
-            for cell in unchecked:
-                job = self._with_lock(self._job(cell, checks))
-                pipeline.check_wheels(job, wheels, self._begin(job), standby, on_floor=not checked)
-                checked.append(cell.id)
-            delivery = ledger.enter(wheels, checked, checks, self._begin(job).pip_arguments)
-            return Built(tuple(served), time.monotonic() - started, delivery)
-        except CancelledError:
-            raise
-        except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
-            if ledger:
-                ledger.doubt([cell.id for cell in served])
-            log = self.workspace.log(job.cell.id)
-            return Failed(tuple(served), time.monotonic() - started, _explained(error, job), log)
-        finally:
-            standby.close()
-            for cell in served:
-                self.progress.finish(cell)
-
-    def _with_lock(self, job: Job) -> Job:
-        return replace(job, lock=Lock.read(lock_path(job.root, job.cell))) if self.locked else job
-
-    def _make(self, job: Job, snapshot: Snapshot, standby: Standby) -> list[Wheel]:
-        job = replace(job, revision=snapshot.revision)
-        jobs = functools.partial(self._share, job.cell)
-        return pipeline.make_wheels(job, self._begin(job), snapshot.checkout, jobs, standby)
-
-    def _begin(self, job: Job) -> Source:
-        """Start a cell's log and find its torch, once, and only if there is work to do."""
-        if job.cell.id not in self._sources:
-            self.workspace.log(job.cell.id).write_text("")
-            self._sources[job.cell.id] = locate_torch(job)
-        return self._sources[job.cell.id]
-
-    def _job(self, cell: Cell, checks: Checks) -> Job:
-        on_line = functools.partial(self.progress.output, cell)
-        runner = Runner(self.workspace.log(cell.id), on_line, self._cancelled)
-        folder = self.workspace.work(cell.id)
-        return Job(
-            cell, self.workspace.root, folder, Uv(runner, self.settings), self.progress, checks
-        )
+        return locks.locked(self.workspace.lock(cell.group), while_waiting)
 
 
-def _explained(error: Exception, job: Job) -> TorchwheelError:
+def _explained(error: Exception, log: Path) -> TorchwheelError:
     """The traceback goes to the log, if there is room for it."""
     with contextlib.suppress(OSError):
-        job.runner.write(
-            str(error) if isinstance(error, TorchwheelError) else traceback.format_exc()
-        )
+        Log(log).write(str(error) if isinstance(error, TorchwheelError) else traceback.format_exc())
     if isinstance(error, TorchwheelError):
         return error
     if isinstance(error, OSError):

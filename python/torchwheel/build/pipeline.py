@@ -1,94 +1,130 @@
-"""The order of the stages. CPU and CUDA differ only in the data that flows through."""
+"""The order of the stages. Cells differ only in the data that flows through them."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
-from packaging.version import Version
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from torchwheel import toolchain
-from torchwheel.build.background import meanwhile
-from torchwheel.build.job import Checks, Job
-from torchwheel.build.stages import audit, environment, preflight, repair, smoke, sources
-from torchwheel.build.stages.compile import compile_wheel
-from torchwheel.install.source import Source
-from torchwheel.plan.cells import Cell
-from torchwheel.system.git import Checkout
-from torchwheel.variants.names import TorchBuild
-from torchwheel.wheel.distribution import Wheel
+from torchwheel.build import parent
+from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.stages import sdist, smoke
+from torchwheel.build.stages.audit import audit_build
+from torchwheel.build.stages.compile import Backend, must_ask_backend
+from torchwheel.build.stages.repair import Repair
+from torchwheel.build.stages.sources import stage_sources
+from torchwheel.errors import BuildError
+from torchwheel.install.installer import Installer
+from torchwheel.install.venv import Venv
+from torchwheel.plan.checks import Check, CheckId
+from torchwheel.plan.graph import Artifact, Compilation
+from torchwheel.plan.project import without_torch
+from torchwheel.system.log import Log
+from torchwheel.system.process import Runner
+from torchwheel.wheel.built import Wheel
+
+_GROUPS = {"extension": "build", "parent": "parent"}  # of each part's build venv, in a lock
 
 
-def make_wheels(
-    job: Job, source: Source, checkout: Checkout, jobs: Callable[[], int], standby: smoke.Standby
-) -> list[Wheel]:
-    """Build the extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
-    with (
-        meanwhile(job, toolchain.fetch) as wait_for_compilers,
-        meanwhile(job, lambda aside: sources.stage_sources(aside, checkout)) as wait_for_sources,
-    ):
-        with job.stage("build environment"):
-            venv = environment.prepare_build_env(job, source)
-        with job.stage("preflight"):
-            wait_for_compilers()
-            tools = toolchain.provide(job, venv)
-            preflight.check_toolchain(job, tools)
-        with job.stage("stage"):
-            staged = wait_for_sources()
-    parent = _build_parent(job, source, checkout, tools) if job.cell.parent else None
-    standby.start(job, source)
-    with job.stage(f"compile with {tools}"):
-        compiled = compile_wheel(job, staged, venv, tools, jobs())
-    with audit.reading_torch(job, venv) as wait_for_torch:
-        with job.stage("repair"):
-            wheel = repair.repair_wheel(job, compiled, tools)
-        with job.stage("audit"):
-            audit.audit_build(job, wheel, wait_for_torch)
-    return [wheel, repair.finish_parent(job, parent, wheel, tools)] if parent else [wheel]
+@dataclass(frozen=True)
+class Pipeline:
+    """The work on the cell of `installer`, done in `folder`."""
 
+    installer: Installer
+    snapshot: Snapshot
+    folder: Path
 
-def check_wheels(
-    job: Job, wheels: list[Wheel], source: Source, standby: smoke.Standby, *, on_floor: bool
-) -> None:
-    """Exercise the wheels on a cell's Python and torch, then perhaps on the oldest they admit."""
-    floor = _floor(job.cell, wheels[0]) if on_floor else None
+    def make(self, artifact: Artifact, jobs: Callable[[], int]) -> list[Wheel]:
+        """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
+        (compilation,) = artifact.compilations
+        backend = self._set_up(compilation)
+        with self.log.stage("preflight"):
+            backend.preflight()
+        if artifact.parent:  # it is quick, and can show that the compile would be in vain
+            with self.log.stage("parent"):
+                pure = Wheel.read(self._set_up(artifact.parent).build_wheel())
+                parent.check_agreement(
+                    pure, self.installer, self._venv("smoke"), self.snapshot.root
+                )
+        with self.log.stage(f"compile with {backend.toolchain}"):
+            compiled = backend.build_wheel(jobs())
+        with self.log.stage("repair"):
+            repair = Repair(
+                backend.cell, self.folder, backend.toolchain, self.snapshot, self.runner
+            )
+            wheel = repair.extension(compiled)
+            return [wheel, repair.parent(pure, wheel)] if artifact.parent else [wheel]
 
-    def locate_floor(aside: Job) -> Source | None:
-        return environment.locate_floor(aside, floor, source) if floor else None
+    def check(self, wheels: Sequence[Wheel], wanted: Collection[CheckId]) -> Iterator[Check]:
+        """Check the final bytes. The first check that fails raises CheckFailedError."""
+        cell = self.installer.cell
+        if CheckId.AUDIT in wanted:
+            with self.log.stage("audit"):
+                yield audit_build(cell, wheels[0], self._venv("build").site_packages, self.log)
+        with self.log.stage("smoke"):
+            installed = smoke.install(wheels, self.installer, self._venv("smoke"))
+            seen = smoke.observe(installed, on_old_glibc=CheckId.GLIBC in wanted)
+            yield from smoke.judge(installed, seen)
+        if CheckId.TESTS in wanted:
+            with self.log.stage("test"):
+                yield smoke.run_tests(installed, seen, self.installer, self.snapshot.root)
+        if CheckId.GPU in wanted:
+            yield smoke.judge_gpu(cell, seen)
+        if CheckId.FLOOR in wanted and cell.floor and cell.exact_torch not in wheels[0].requires:
+            with self.log.stage(f"smoke on torch {cell.floor.release}"):
+                yield from smoke.on_floor(wheels[0], cell.floor, self.installer, self.folder)
 
-    with meanwhile(job, locate_floor) as wait_for_floor:
-        with job.stage("smoke"):
-            smoke.smoke_test(job, wheels, source, standby)
-        if floor:
-            with job.stage(f"smoke on torch {floor.release}"):
-                _check_floor(job, wheels[0], floor, wait_for_floor())
+    def make_sdist(self, compilation: Compilation, wheel: Wheel, jobs: int) -> tuple[Path, Check]:
+        """No list of files can show that an sdist is complete, so it is built from."""
+        with self.log.stage(f"sdist of {wheel.name}"):
+            backend = self._set_up(compilation)
+            backend.preflight()
+            time = int(self.snapshot.revision.source_date_epoch)
+            file = sdist.finish(backend.build_sdist(), backend.staged, backend.cell, wheel, time)
+        with self.log.stage(f"build from {file.name}"):
+            sdist.lay_out(file, backend.folder, backend.staged)
+            try:
+                rebuilt = Wheel.read(backend.build_wheel(jobs, aided=False))
+            except BuildError as error:
+                raise sdist.blame(backend.cell, error) from None
+            return file, sdist.compare(backend.cell, rebuilt, wheel, self.log)
 
+    def resolve(self, artifact: Artifact) -> dict[str, list[dict[str, Any]]]:
+        """The packages of each venv that a build would make, by their group in a lock."""
+        wanted, at_run_time = {}, [*self.installer.cell.target.test_requires]
+        for compilation in filter(None, (*artifact.compilations, artifact.parent)):
+            project = compilation.cell.project
+            added: list[str] = []
+            required = [*project.dependencies]
+            if must_ask_backend(compilation.cell):
+                # Its setup.py may import torch and look for nvcc, so it gets all that a build gets.
+                added, required = self._set_up(compilation).requirements()
+            wanted[_GROUPS[compilation.part]] = self.installer.to_build(project) + added
+            at_run_time += required
+        wanted["smoke"] = self.installer.at_run_time(without_torch(at_run_time))
+        with self.log.stage("resolve"):
+            folder = self.folder / "resolve"
+            return {group: self.installer.resolve(texts, folder) for group, texts in wanted.items()}
 
-def _build_parent(
-    job: Job, source: Source, checkout: Checkout, tools: toolchain.Toolchain
-) -> Wheel:
-    """It comes first because it is quick, and can show that the compile would be in vain."""
-    with job.stage("parent"):
-        own = job.for_parent()
-        venv = environment.prepare_build_env(own, source)
-        built = Wheel.read(compile_wheel(own, sources.stage_sources(own, checkout), venv, tools, 1))
-        environment.check_parent_agrees(job, source, built)
-    return built
+    def _set_up(self, compilation: Compilation) -> Backend:
+        cell, is_parent = compilation.cell, compilation.part == "parent"
+        folder = self.folder / "parent" if is_parent else self.folder
+        with self.log.stage("build environment"):
+            venv = self.installer.venv(folder / "build-env", _GROUPS[compilation.part])
+            venv.sync(self.installer.to_build(cell.project), keep_additions=True)
+        with self.log.stage("toolchain"):
+            tools = toolchain.provide(cell, folder, venv)
+        with self.log.stage("stage"):
+            staged = stage_sources(cell, self.snapshot.checkout, folder / "tree", self.log)
+        return Backend(cell, folder, staged, venv, tools)
 
+    def _venv(self, group: str) -> Venv:
+        return self.installer.venv(self.folder / f"{group}-env", group)
 
-def _floor(cell: Cell, wheel: Wheel) -> TorchBuild | None:
-    """The oldest torch that a stable-ABI wheel admits, unless that is the cell's own."""
-    if not cell.target.stable_abi or cell.exact_torch in wheel.requires:
-        return None
-    oldest = replace(cell.torch, release=Version(f"{cell.target.stable_abi}.0"))
-    return None if oldest == cell.torch else oldest
+    @property
+    def runner(self) -> Runner:
+        return self.installer.uv.runner
 
-
-def _check_floor(job: Job, wheel: Wheel, floor: TorchBuild, source: Source | None) -> None:
-    if not source:
-        job.checks.skipped.append(f"the floor, torch {floor} (it cannot be had here)")
-        return
-    cell, checks = job.cell, Checks()
-    if cell.parent:  # it may not admit the floor, and the smoke script may import it
-        cell = replace(cell, target=replace(cell.target, smoke=None))
-    smoke.smoke_test_on_floor(replace(job, cell=cell, checks=checks, lock=None), wheel, source)
-    job.checks.passed += [f"the floor, torch {source.torch}"] * (not checks.skipped)
-    job.checks.skipped += [f"on torch {source.torch}: {what}" for what in checks.skipped]
+    @property
+    def log(self) -> Log:
+        return self.runner.log

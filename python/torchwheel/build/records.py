@@ -1,16 +1,18 @@
 """The records, beside the work folders, of what was checked on which bytes."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
+from torchwheel.plan.checks import Check, Outcome
 from torchwheel.system import storage
 
 FORMAT = 1
 
 Role = Literal["extension", "parent", "sdist"]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -29,32 +31,53 @@ class Record:
     dirty: bool
     locked: bool
     inputs: str | None  # their fingerprint, or None if they changed during the build
-    cells: list[str]
-    checked: list[str]
-    not_checked: list[str]
-    notes: list[str]
-
-    def save(self, path: Path) -> None:
-        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=2)
-        storage.write_atomically(path, text + "\n")
+    cells: Sequence[str] = ()
+    checks: Sequence[Check] = ()
+    # The checks in words. A record that is older than `checks` has only these.
+    checked: Sequence[str] = ()
+    not_checked: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
         """None if it is absent, damaged or of a newer format: it then vouches for nothing."""
         try:
             data = json.loads(storage.read_stamp(path) or "")
-            known = {f.name: data[f.name] for f in fields(cls) if f.name in data}
-            return cls(**known) if data["format"] <= FORMAT else None
-        except (ValueError, TypeError, KeyError):
+            checks = [storage.from_json(Check, check) for check in data.get("checks", ())]
+            record = storage.from_json(cls, data | {"checks": checks})
+            return record if data["format"] <= FORMAT else None
+        except (ValueError, TypeError, KeyError, AttributeError):
             return None
+
+    def save(self, path: Path) -> None:
+        text = json.dumps({"format": FORMAT, **self.as_json()}, indent=2)
+        storage.write_atomically(path, text + "\n")
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"checks": [check.as_json() for check in self.checks]}
+
+    def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
+        """The same record, with what has been learnt since."""
+        passed = [it.subject for it in checks if it.outcome == Outcome.PASSED]
+        not_run = [f"{it.subject} ({it.reason})" for it in checks if it.outcome == Outcome.NOT_RUN]
+        return replace(
+            self,
+            cells=_joined(self.cells, cells),
+            checks=_joined(self.checks, checks),
+            checked=_joined(self.checked, passed),
+            not_checked=_joined(self.not_checked, not_run),
+            notes=_joined(self.notes, notes),
+        )
 
     def describes(self, path: Path) -> bool:
         return path.is_file() and path.name == self.file and storage.sha256_of(path) == self.sha256
 
 
-def delivered(workspace: storage.Workspace, inputs: str) -> Iterator[Record]:
-    """The files in `dist/` that were made from these inputs, and have not changed since."""
-    for path in sorted(workspace.dist.glob("*")):
-        record = Record.load(workspace.record(path.name))
-        if record and record.inputs == inputs and record.describes(path):
-            yield record
+def record_of(workspace: storage.Workspace, name: str) -> Record | None:
+    """The record of a file in `dist/`, if it is of the very bytes that lie there."""
+    record = Record.load(workspace.record(name))
+    return record if record and record.describes(workspace.dist / name) else None
+
+
+def _joined(old: Iterable[_T], new: Iterable[_T]) -> list[_T]:
+    return list(dict.fromkeys([*old, *new]))

@@ -1,1 +1,1 @@
-"""What `torchwheel clean` works with: `stores` finds what the tool stored, `usage` weighs it."""
+"""What `torchwheel clean` frees: `stores` finds what the tool stored, and `usage` measures it."""

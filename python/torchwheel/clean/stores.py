@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel.system import locks, storage
-from torchwheel.variants.names import VARIANT_PATTERN
+from torchwheel.variants.names import PATTERN
 
 _DIGEST = "[0-9a-f]{16}"  # from storage.digest
 # For each folder of the cache: what it holds, and how our entries in it are named.
@@ -28,7 +28,7 @@ CACHE_SECTIONS = {
     "test-wheels": ("wheels for torchwheel's tests", _DIGEST),
 }
 _WORK_SECTIONS = {"work": "venvs and build folders", "logs": "build logs"}
-_OF_A_CELL = rf"({VARIANT_PATTERN})-torch\d.*"
+_OF_A_CELL = rf"({PATTERN})-torch\d.*"
 _DOOMED = ".removing"
 
 
@@ -49,7 +49,7 @@ class Store:
     sections: tuple[Section, ...]
 
     def free(self) -> None:
-        """Raises OccupiedError, having removed nothing, if a build is using the store."""
+        """Raises TimeoutError, having removed nothing, if a build is using the store."""
         entries = [entry for section in self.sections for entry in section.entries]
         held = [entry for entry in entries if entry.suffix == ".lock" and entry.is_file()]
         with locks.vacant(self.folder, held):

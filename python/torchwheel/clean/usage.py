@@ -20,12 +20,12 @@ class Usage:
 
 
 @dataclass
-class Scales:
-    """Weighs group after group. A file's space goes to the group that has its last link."""
+class UsageCounter:
+    """Measures group after group. A file's space goes to the group that has its last link."""
 
     _links_seen: Counter[tuple[int, int]] = field(default_factory=Counter)
 
-    def weigh(self, paths: Iterable[Path]) -> Usage:
+    def measure(self, paths: Iterable[Path]) -> Usage:
         sizes, frees = {}, 0
         for status in (status for path in paths for status in _statuses(str(path))):
             inode = status.st_dev, status.st_ino

@@ -11,13 +11,14 @@ from typing import Self
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from torchwheel.errors import UsageError
+from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.system import environ
 from torchwheel.system.toml import read_toml
 from torchwheel.variants.names import Variant
 from torchwheel.wording import redact
 
 DEFAULT_TORCH_INDEX = "https://download.pytorch.org/whl/{variant}"
+_RETRIES = 3  # uv's default
 
 # These say how to reach a package or where to keep it, never which package to take.
 _HARMLESS_UV_PREFIXES = (
@@ -25,6 +26,17 @@ _HARMLESS_UV_PREFIXES = (
     "UV_LINK_MODE", "UV_LOCK_TIMEOUT", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS",
     "UV_PYTHON_DOWNLOADS", "UV_PYTHON_INSTALL_",
 )  # fmt: skip
+
+
+Login = tuple[str, str]  # a user and a password
+
+
+class UnreachableError(UncheckedError):
+    """An index gave no usable answer, so what it holds is unknown."""
+
+    def __init__(self, problem: str, http_status: int | None = None) -> None:
+        super().__init__(problem)
+        self.http_status = http_status
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,7 @@ class IndexSettings:
     certificates: str | None = None
     proxy: str | None = field(default=None, repr=False)
     offline: bool = False
+    retries: int = _RETRIES
 
     @classmethod
     def from_environment(cls, find_links: Sequence[str] = (), *, offline: bool = False) -> Self:
@@ -47,6 +60,7 @@ class IndexSettings:
         links = [*find_links, *_links("UV_FIND_LINKS", ","), *_links("PIP_FIND_LINKS", None)]
         mirrors = (env.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
         bundles = (env.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"))
+        retries = env.get("UV_HTTP_RETRIES", "")
         return cls(
             torch_index=_torch_index(env.get("TORCHWHEEL_TORCH_INDEX", "").strip()),
             mirror=next(filter(None, [*mirrors, *_uv_mirrors(), pip.get("index-url")]), None),
@@ -54,6 +68,7 @@ class IndexSettings:
             certificates=next(filter(None, [*bundles, pip.get("cert")]), None),
             proxy=env.get("PIP_PROXY") or pip.get("proxy"),
             offline=offline or env.get("UV_OFFLINE", "").lower() in {"1", "true"},
+            retries=int(retries) if retries.isdecimal() else _RETRIES,
         )
 
     def __post_init__(self) -> None:
@@ -62,6 +77,12 @@ class IndexSettings:
 
     def index_for(self, variant: Variant) -> str | None:
         return self.torch_index and self.torch_index.replace("{variant}", variant.name).rstrip("/")
+
+    def default_page(self, project: str) -> str:
+        """The project's page on the default index."""
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+        return f"{as_url(self.mirror or PYPI_SIMPLE_ENDPOINT).rstrip('/')}/{project}/"
 
     def uv_environ(self) -> dict[str, str]:
         """The environment for uv. URLs travel here, since arguments are visible to every user."""
@@ -77,7 +98,7 @@ class IndexSettings:
         return env | {name: value for name, value in chosen.items() if value}
 
 
-def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
+def split_credentials(url: str) -> tuple[str, Login | None]:
     """Return the URL without its credentials, and those as (user, password)."""
     if found := re.search(r"(?<=://)([^/?#]*)@", url):
         user, _, password = found[1].partition(":")
@@ -88,6 +109,14 @@ def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
             fix="write a / in it as %2F, a ? as %3F and a # as %23",
         )
     return url, None
+
+
+def as_url(place: str) -> str:
+    return place if "://" in place else Path(place).resolve().as_uri()
+
+
+def local_path(url: str) -> Path | None:
+    return Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
 
 
 def _torch_index(value: str) -> str | None:
@@ -112,8 +141,8 @@ def _wheelhouse(link: str) -> str | None:
     """A web page's URL, or a folder's absolute path, or None if there is no such folder."""
     if link.startswith(("http://", "https://")):
         return link
-    path = Path(url2pathname(urlsplit(link).path) if link.startswith("file:") else link)
-    return str(path.expanduser().resolve()) if path.expanduser().is_dir() else None
+    path = (local_path(link) or Path(link)).expanduser()
+    return str(path.resolve()) if path.is_dir() else None
 
 
 def _config_home() -> Path:

@@ -9,8 +9,7 @@ import tomlkit
 
 from torchwheel.init.switches import Switches
 from torchwheel.init.targets import Proposal
-from torchwheel.plan.config.values import RUNNING_PYTHON
-from torchwheel.variants.archs import default_archs
+from torchwheel.variants.platforms import RUNNING_PYTHON
 
 
 def first_configuration(proposals: Sequence[Proposal], switches: Switches) -> str:
@@ -43,8 +42,8 @@ def _build_keys(proposal: Proposal, switches: Switches) -> Iterator[str]:
     if names := switches.to_set(proposal.variant):
         pairs = ", ".join(f'{name} = "1"' for name in names)
         yield f"env = {{ {pairs} }}  # guessed from what the build reads; check it"
-    if cuda := proposal.variant.cuda:
-        archs = tomlkit.item([str(arch) for arch in default_archs(cuda)]).as_string()
+    if default_archs := proposal.variant.accelerator.default_archs:
+        archs = tomlkit.item([str(arch) for arch in default_archs]).as_string()
         yield "# The GPUs to compile for. These are the default; fewer compile faster."
         yield f"# archs = {archs}"
         for name in switches.for_archs:

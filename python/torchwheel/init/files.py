@@ -55,7 +55,7 @@ def noxfile(root: Path) -> NewFile:
 
 def helper_files(project: Project) -> Iterator[NewFile]:
     """The CMake helper, if CMake builds the project, and the loader."""
-    if project.uses_scikit_build_core or (project.folder / "CMakeLists.txt").is_file():
+    if project.uses_cmake:
         use = "in CMakeLists.txt, after project(): include(cmake/TorchWheel.cmake)"
         yield _helper(project.folder / "cmake", "TorchWheel.cmake", use)
     use = "in __init__.py: from ._loader import load_library"

@@ -26,7 +26,7 @@ class Switches:
 
     def to_set(self, variant: Variant) -> list[str]:
         """Those that should be 1 to build this variant."""
-        return list(filter((_ON if variant.cuda else _OFF).fullmatch, self.names))
+        return list(filter((_ON if variant.accelerator.has_gpu else _OFF).fullmatch, self.names))
 
     @property
     def for_archs(self) -> list[str]:

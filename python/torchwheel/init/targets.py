@@ -9,10 +9,7 @@ from torchwheel.plan.config import read_config
 from torchwheel.plan.config.reader import ConfigError
 from torchwheel.plan.project import Project, default_pyproject, read_project
 from torchwheel.system.git import Checkout
-from torchwheel.variants.names import Variant, plain_name
-
-_CPU = Variant("cpu")
-_ANY_CUDA = Variant("cu130")  # all CUDA variants look for the same pyproject
+from torchwheel.variants.names import ACCELERATORS, CPU, Variant, plain_name
 
 
 @dataclass(frozen=True)
@@ -41,23 +38,27 @@ def is_configured(folder: Path) -> bool:
 
 
 def propose_targets(folder: Path) -> list[Proposal]:
-    """A cpu target, a CUDA one, or both. Raises UsageError if there is no project in `folder`."""
-    cpu, cuda = _read(folder, _CPU), _read(folder, _ANY_CUDA)
+    """A cpu target, a GPU one, or both. Raises UsageError if there is no project in `folder`."""
     proposals = []
+    cpu = _read(folder, CPU.accelerator.family)
     if cpu.declared_in.is_file():
-        proposals.append(Proposal(_CPU, cpu, choose_torch(cpu)))
-    if cuda.declared_in.is_file():
-        torch = choose_torch(cuda)
-        named = [v for v in (torch.variant, _variant_in(cuda.name)) if v and v.cuda]
-        if named or cuda.pyproject != cpu.pyproject or _has_cuda_sources(folder):
-            proposals.append(Proposal(named[0] if named else torch.on_pypi, cuda, torch))
+        proposals.append(Proposal(CPU, cpu, choose_torch(cpu)))
+    for kind in (kind for kind in ACCELERATORS if kind.is_on_pypi):
+        project = _read(folder, kind.family)
+        if not project.declared_in.is_file():
+            continue
+        torch = choose_torch(project)
+        variants = filter(None, (torch.variant, _variant_in(project.name)))
+        named = [variant for variant in variants if variant.accelerator.family == kind.family]
+        if named or project.pyproject != cpu.pyproject or _has_files(folder, kind.source_suffixes):
+            proposals.append(Proposal(named[0] if named else torch.on_pypi, project, torch))
     if not proposals:
         raise _no_project(folder)
     return proposals
 
 
-def _read(folder: Path, variant: Variant) -> Project:
-    pyproject = default_pyproject(folder, variant)
+def _read(folder: Path, family: str) -> Project:
+    pyproject = default_pyproject(folder, family)
     try:
         return read_project(folder, pyproject)
     except ValueError as error:
@@ -70,9 +71,9 @@ def _variant_in(name: str | None) -> Variant | None:
     return Variant(ending.lower()) if ending else None
 
 
-def _has_cuda_sources(folder: Path) -> bool:
+def _has_files(folder: Path, suffixes: tuple[str, ...]) -> bool:
     checkout = Checkout.scan(folder, folder)
-    sources = (checkout.top / name for name in checkout.files if name.endswith(".cu"))
+    sources = (checkout.top / name for name in checkout.files if name.endswith(suffixes))
     return any(source.is_relative_to(folder) for source in sources)
 
 

@@ -18,7 +18,8 @@ from torchwheel.plan.config.values import torch_release
 from torchwheel.plan.project import Project, is_torch
 from torchwheel.system.toml import read_text
 from torchwheel.variants import facts
-from torchwheel.variants.names import VARIANT_PATTERN, Variant
+from torchwheel.variants.names import PATTERN, Variant
+from torchwheel.variants.platforms import RUNNING_PYTHON, host
 
 # For a project that admits it: the release that torchwheel's own tests build against.
 DEFAULT_RELEASE = Version("2.13.0")
@@ -53,7 +54,7 @@ def _within(declared: SpecifierSet, file: str) -> Choice:
     known = sorted(map(Version, facts.table("pypi-variant")), reverse=True)
     for release in (DEFAULT_RELEASE, *known, *_named_in(public)):
         if public.contains(release, prereleases=True):
-            label = re.search(rf"\+({VARIANT_PATTERN})\b", str(declared))
+            label = re.search(rf"\+({PATTERN})\b", str(declared))
             variant = Variant(label[1]) if label else None
             return Choice(release, f"{file} asks for torch{public}", variant)
     raise UsageError(
@@ -75,7 +76,7 @@ def _on_torch(texts: Iterable[str]) -> Iterator[Requirement]:
     for text in texts:
         with contextlib.suppress(InvalidRequirement):
             requirement = Requirement(text)
-            if is_torch(text) and (not requirement.marker or requirement.marker.evaluate()):
+            if is_torch(text) and host().needs(requirement, RUNNING_PYTHON):
                 yield requirement
 
 

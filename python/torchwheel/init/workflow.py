@@ -7,16 +7,15 @@ from pathlib import Path
 from torchwheel.errors import UsageError
 from torchwheel.init import origin
 from torchwheel.init.files import NewFile
-from torchwheel.plan.config.values import RUNNING_PYTHON
-from torchwheel.system.git import git
+from torchwheel.system.git import top_of
+from torchwheel.variants.platforms import RUNNING_PYTHON
 
 PLACE = Path(".github/workflows/wheels.yml")
 
 
 def workflow_file(root: Path, *, to_pypi: bool) -> NewFile:
     """For the project in `root`. GitHub reads workflows only at the top of a repository."""
-    found = git(root, "rev-parse", "--show-toplevel")
-    top = Path(found.removesuffix("\n")) if found else root
+    top = top_of(root) or root
     source = origin.source_for_runners(origin.direct_url(), top)
     folder = str(root.resolve().relative_to(top.resolve()))
     text = workflow_text(source or "", folder, RUNNING_PYTHON, to_pypi=to_pypi)

@@ -11,10 +11,12 @@ import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchwheel.indexes.settings import IndexSettings, split_credentials
-from torchwheel.install.companions import VARIANT_BOUND, comes_with_torch
-from torchwheel.install.source import Kind, Source
+from torchwheel.indexes.client import IndexClient
+from torchwheel.indexes.settings import IndexSettings, as_url, split_credentials
+from torchwheel.indexes.sources import Source, SourceKind
+from torchwheel.install.companions import comes_with_torch
 from torchwheel.system import storage
+from torchwheel.variants import facts
 
 
 def write_request(
@@ -25,15 +27,18 @@ def write_request(
     overrides: Sequence[str],
 ) -> tuple[list[str], dict[str, str]]:
     """Write `folder/pyproject.toml`. Returns the options and environment that go with it."""
-    indexes, env = [], {"UV_FIND_LINKS": ",".join(map(_as_url, settings.wheelhouses))}
+    indexes, env = [], {"UV_FIND_LINKS": ",".join(map(as_url, settings.wheelhouses))}
     for name, (place, form) in _indexes(source).items():
-        url, login = split_credentials(_as_url(place))
+        url, login = split_credentials(as_url(place))
         indexes.append({"name": name, "url": url, "format": form, "explicit": name == "torch"})
         if login:
             env[f"UV_INDEX_{name.upper()}_USERNAME"] = login[0]
             env[f"UV_INDEX_{name.upper()}_PASSWORD"] = login[1]
     names = {canonicalize_name(Requirement(text).name) for text in requirements}
-    companions = [n for n in sorted(names & VARIANT_BOUND) if comes_with_torch(n, source, settings)]
+    client = IndexClient(settings, recall="unreachable")
+    companions = [
+        n for n in sorted(names & facts.companions()) if comes_with_torch(n, source, client)
+    ]
     tied = ["torch", *companions] if indexes else []
     dependencies = [source.requirement, *requirements]
     document = {
@@ -51,14 +56,10 @@ def write_request(
 
 def _indexes(source: Source) -> dict[str, tuple[str, str]]:
     """Each index by name: where it is, and its format."""
-    if source.kind is Kind.DEFAULT_INDEX:
+    if source.kind is SourceKind.DEFAULT_INDEX:
         return {}
-    indexes = {"torch": (source.location, "simple" if source.kind is Kind.INDEX else "flat")}
+    indexes = {"torch": (source.location, "simple" if source.kind is SourceKind.INDEX else "flat")}
     if source.has_triton:
         # Only direct requirements can be tied to an index, but one project's page is a flat index.
         indexes["triton"] = (f"{source.location}/triton/", "flat")
     return indexes
-
-
-def _as_url(place: str) -> str:
-    return place if "://" in place else Path(place).as_uri()

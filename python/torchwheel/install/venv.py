@@ -5,21 +5,19 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Self
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
+from torchwheel.indexes.sources import Source
 from torchwheel.install.bytecode import share_bytecode
-from torchwheel.install.companions import VARIANT_BOUND
 from torchwheel.install.pythons import find_python, lacks_headers
 from torchwheel.install.request import write_request
-from torchwheel.install.source import Source
 from torchwheel.install.uv import Uv
 from torchwheel.system import environ, storage
-from torchwheel.system.process import Completed
+from torchwheel.variants import facts
 from torchwheel.wheel.identify import build_in
 
 
@@ -31,11 +29,6 @@ class _State:
     base: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     wheels: list[str] = field(default_factory=list)
-
-    def plus(self, requirements: Sequence[str]) -> Self | None:
-        """None if it has them all."""
-        new = [text for text in requirements if text not in self.base + self.added]
-        return replace(self, added=self.added + new) if new else None
 
 
 @dataclass(frozen=True)
@@ -84,15 +77,9 @@ class Venv:
         else:
             self._install(wanted, "--exact")
 
-    def add(self, requirements: Sequence[str], *, looked_up: bool = False) -> None:
+    def add(self, requirements: Sequence[str]) -> None:
         """Install more, in one resolution with what is there, so that torch cannot move."""
-        if state := self._state().plus(requirements):
-            self._install(state, cache_first=looked_up)
-
-    def look_up(self, requirements: Sequence[str]) -> bool:
-        """Ask the index what `add` would, and install nothing. Returns whether it answered."""
-        state = self._state().plus(requirements)
-        return state is not None and self._pip_install(state, "--dry-run", "--quiet").ok
+        self.replace_additions(list(dict.fromkeys([*self._state().added, *requirements])))
 
     def replace_additions(self, requirements: Sequence[str]) -> None:
         """What an earlier addition held back, such as `cmake<4`, may move again."""
@@ -100,8 +87,9 @@ class Venv:
         added = [text for text in requirements if text not in state.base]
         if added != state.added:
             freed = {Requirement(text).name for text in state.added if text not in added}
-            upgrades = (f"--upgrade-package={name}" for name in sorted(freed))
-            self._install(replace(state, added=added), "--exact", *upgrades)
+            upgrades = [f"--upgrade-package={name}" for name in sorted(freed)]
+            # `--exact` would also take out a wheel from `add_wheel`.
+            self._install(replace(state, added=added), *upgrades, *(["--exact"] if freed else []))
 
     def add_wheel(self, wheel: Path) -> None:
         """Install a local wheel without its requirements. `sync` takes it out again."""
@@ -143,10 +131,17 @@ class Venv:
             fix = f"install it (`uv python install {version}`), or change `python`"
             raise diagnose(f"no venv could be made with Python {version}", done, fix=fix)
 
-    def _install(self, state: _State, *options: str, cache_first: bool = False) -> None:
+    def _install(self, state: _State, *options: str) -> None:
         self._stamp.unlink(missing_ok=True)
-        is_cached = cache_first and self._pip_install(state, *options, "--offline").ok
-        if not is_cached and not (done := self._pip_install(state, *options)).ok:
+        folder, requirements = self.path / "request", state.base + state.added
+        overrides = [self._locked(text) for text in self.overrides]
+        more, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
+        if self.pins:
+            storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
+            more += ["--constraints", "pins.txt", "--require-hashes"]
+        install = ["pip", "install", "--python", str(self.python), "-r", "pyproject.toml"]
+        done = self.uv.run([*install, *more, *options], env)
+        if not done.ok:
             problem = f"torch {self.source.torch} and the other requirements could not be installed"
             failure = diagnose(problem, done)
             if self.pins and re.search("No solution|[Hh]ash", done.output):
@@ -157,16 +152,6 @@ class Venv:
             raise error
         share_bytecode(self._bytecode, self.python, self.site_packages)
         self._save(state)
-
-    def _pip_install(self, state: _State, *options: str) -> Completed:
-        folder, requirements = self.path / "request", state.base + state.added
-        overrides = [self._locked(text) for text in self.overrides]
-        more, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
-        if self.pins:
-            storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
-            more += ["--constraints", "pins.txt", "--require-hashes"]
-        install = ["pip", "install", "--python", str(self.python), "-r", "pyproject.toml"]
-        return self.uv.run([*install, *more, *options], env)
 
     def _locked(self, override: str) -> str:
         """With hashes, uv wants an exact version in an override too."""
@@ -189,7 +174,7 @@ class Venv:
                 fix="set TORCHWHEEL_TORCH_INDEX to an index that has that variant, or pass "
                 "--find-links with a folder that holds its wheel",
             )
-        for name in sorted(VARIANT_BOUND):
+        for name in sorted(facts.companions()):
             companion = build_in(self.site_packages, name)
             if companion and companion.variant != wanted.variant:
                 return BuildError(

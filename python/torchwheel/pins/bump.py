@@ -7,8 +7,10 @@ from packaging.version import Version
 
 from torchwheel.errors import TorchwheelError, UsageError
 from torchwheel.findings import Finding, in_order
+from torchwheel.indexes.settings import UnreachableError
+from torchwheel.indexes.sources import UnavailableError
 from torchwheel.pins import reminders
-from torchwheel.pins.availability import Indexes, Presence
+from torchwheel.pins.availability import Indexes
 from torchwheel.pins.check import is_overridden, matrix_in_words
 from torchwheel.pins.companion_moves import CompanionMover, Decision
 from torchwheel.pins.document import Place
@@ -62,19 +64,22 @@ def plan_bump(inventory: Inventory, move: Move, indexes: Indexes) -> Bump:
 def _confirm(inventory: Inventory, move: Move, indexes: Indexes) -> dict[str, str]:
     new, config = move.new, inventory.config
     moving = [target for target in config.targets if target.name in move.old]
-    answers = {target.name: indexes.has_torch(target, new) for target in moving}
-    absent, unknown = (
-        {name: answer.reason for name, answer in answers.items() if answer.presence is presence}
-        for presence in (Presence.ABSENT, Presence.UNKNOWN)
-    )
-    if (absent or unknown) and not indexes.exists(list(config.targets), new):
+    absent, unknown = {}, {}
+    for target in moving:
+        try:
+            indexes.confirm(target, new)
+        except UnavailableError as error:
+            absent[target.name] = error.cause
+        except UnreachableError as error:
+            unknown[target.name] = error.problem
+    if (absent or unknown) and new not in indexes.releases(list(config.targets)):
         # The default index has every final release, so its word counts for those out of reach.
-        published = indexes.published() or []
+        published = sorted(indexes.releases([]))
         if not unknown or (published and not new.is_prerelease):
             newest = ", ".join(map(str, published[-3:]))
             raise UsageError(
                 f"no index has torch {new}, so nothing was changed",
-                evidence="\n".join(f"{name}: {a.reason}" for name, a in answers.items()),
+                evidence="\n".join(f"{name}: {why}" for name, why in (absent | unknown).items()),
                 fix="check the number" + (f"; the newest releases are {newest}" if newest else ""),
             )
     if absent:

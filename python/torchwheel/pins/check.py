@@ -10,9 +10,9 @@ from packaging.version import Version
 from torchwheel.findings import Finding, in_order
 from torchwheel.pins import compatibility, manifests
 from torchwheel.pins.inventory import Inventory, OwnedPin
-from torchwheel.pins.owners import words_in_name
 from torchwheel.pins.spellings import Form, Pin
 from torchwheel.plan.config import Target
+from torchwheel.variants.mentions import words_in_name
 
 
 @dataclass(frozen=True)

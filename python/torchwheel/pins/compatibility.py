@@ -1,22 +1,19 @@
-"""What is known offline of which companion goes with which torch: `published.toml`."""
+"""What is known offline of which companion goes with which torch."""
 
 import functools
-import tomllib
-from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torchwheel.pins.spellings import Form, Pin
+from torchwheel.variants import facts
 
 
 @functools.cache
 def bounds(package: str) -> dict[Version, SpecifierSet]:
     """By release: what a companion requires of torch, or what torch requires of triton."""
-    tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {
-        Version(release): SpecifierSet(text) for release, text in tables.get(package, {}).items()
-    }
+    rows = facts.table("requires").get(package, {})
+    return {Version(release): SpecifierSet(text) for release, text in rows.items()}
 
 
 def objection(pin: Pin, torch: Version) -> str | None:

@@ -20,7 +20,8 @@ from torchwheel.pins.spellings import Form, Pin, find_pins
 from torchwheel.plan.cells import projects_of
 from torchwheel.plan.config import Config, Target, read_config
 from torchwheel.plan.config.reader import ConfigError, config_problem
-from torchwheel.plan.project import Project
+from torchwheel.plan.project import Project, variant_pyprojects
+from torchwheel.variants import mentions
 
 
 @dataclass(frozen=True)
@@ -177,8 +178,8 @@ class _Reader:
 
     def documents(self) -> Iterator[Document]:
         root = self.config.root.resolve()
-        twins = (f / f"pyproject_{kind}.toml" for f in self.folders for kind in ("cpu", "cuda"))
-        needed = {self.config_path, *self.users, *(t.resolve() for t in twins if t.is_file())}
+        twins = (path.resolve() for folder in self.folders for path in variant_pyprojects(folder))
+        needed = {self.config_path, *self.users, *twins}
         kinds = dict(files.candidates(root, self.folders)) | dict.fromkeys(needed, FileKind.TOML)
         for path, kind in sorted(kinds.items(), key=lambda item: str(item[0])):
             is_exempt = self.exemptions.patterns and self.exemptions.covers_path(
@@ -197,7 +198,7 @@ class _Reader:
         if document.kind is FileKind.TOML:
             tomllib.loads(document.text)  # so that an error tells of the file as it is
             keys = tomlkeys.keys_at(document.text, [pin.span for pin in pins])
-        words = functools.cache(lambda rows: owners.words_in_text(layout.joined(rows)))
+        words = functools.cache(lambda rows: mentions.words_in_text(layout.joined(rows)))
         variants = [target.variant for target in self.config.targets]
         found = []
         for pin, key in zip(pins, keys, strict=True):
@@ -207,22 +208,22 @@ class _Reader:
                 continue
             row = pin.place.line - 1
             far = [
-                [] if users else owners.words_in_name(self._own_part(document)),
-                owners.words_in_name(layout.sections[row]),
+                [] if users else mentions.words_in_name(self._own_part(document)),
+                mentions.words_in_name(layout.sections[row]),
             ]
             beside = [words(layout.statements[row]), words(range(row, row + 1))]
             is_shell = document.kind in {FileKind.SCRIPT, FileKind.WORKFLOW}
             near = [
-                owners.words_in_text(layout.command(pin.span[0])) if is_shell else beside[1],
-                owners.words_in_name(key[-1] if _is_group(key) else ""),
-                owners.words_in_name(pin.hint),
+                mentions.words_in_text(layout.command(pin.span[0])) if is_shell else beside[1],
+                mentions.words_in_name(key[-1] if _is_group(key) else ""),
+                mentions.words_in_name(pin.hint),
             ]
             claim = owners.claim(users, [*far, words(layout.block(row)), *beside, *near], variants)
             # Another command's talk of ROCm may or may not be about this pin.
-            is_hearsay = owners.is_other_hardware(beside[0]) and not any(
-                map(owners.is_other_hardware, [*far, *near])
+            is_hearsay = mentions.is_other_hardware(beside[0]) and not any(
+                map(mentions.is_other_hardware, [*far, *near])
             )
-            is_foreign = owners.is_other_hardware(claim.words) and not is_hearsay
+            is_foreign = mentions.is_other_hardware(claim.words) and not is_hearsay
             found.append(OwnedPin(pin, layout, claim, key, is_foreign))
         return PinFile(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
 

@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from torchwheel.findings import Finding
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.inventory import Inventory, Member, PinFile
-from torchwheel.plan.project import Project, is_torch
+from torchwheel.plan.project import Project, is_torch, variant_pyprojects
 from torchwheel.variants.names import plain_name
 
 _BUILD_REQUIRES = ("build-system", "requires")
@@ -161,10 +161,8 @@ def _versions_that_differ(inventory: Inventory) -> Iterator[Finding]:
     siblings: dict[Path, dict[Path | None, None]] = {}
     for member in inventory.members:
         for project in filter(None, (member.project, member.parent)):
-            twins = [project.folder / f"pyproject_{kind}.toml" for kind in ("cpu", "cuda")]
-            siblings.setdefault(project.folder, {}).update(
-                dict.fromkeys([project.pyproject, *twins])
-            )
+            pyprojects = [project.pyproject, *variant_pyprojects(project.folder)]
+            siblings.setdefault(project.folder, {}).update(dict.fromkeys(pyprojects))
     for paths in siblings.values():
         manifests = [m for path in paths if (m := _Manifest.of(inventory, path)) and m.version]
         for other in manifests[1:]:

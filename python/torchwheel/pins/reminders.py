@@ -10,7 +10,7 @@ from torchwheel.pins import tomlkeys
 from torchwheel.pins.document import FileKind
 from torchwheel.pins.inventory import Inventory, PinFile, config_table
 from torchwheel.pins.move import Move
-from torchwheel.pins.owners import is_other_hardware, words_in_name
+from torchwheel.variants.mentions import is_other_hardware, words_in_name
 
 _GIT_PIN = re.compile(
     r"""\bGIT_TAG\b\s*"?(?P<tag>[^\s")]*)|\bCPMAddPackage\s*\(\s*"(?P<short>[^"]+[@#][^"]+)\""""

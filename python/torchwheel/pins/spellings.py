@@ -10,14 +10,17 @@ from packaging.version import Version
 
 from torchwheel.pins.document import FileKind, Place, Span
 from torchwheel.pins.layout import Layout
+from torchwheel.variants import facts
+from torchwheel.variants.names import FAMILIES, LABEL
 
-COMPANIONS = ("torchvision", "torchaudio", "torchcodec", "torchao", "triton")
+_FOLLOWERS = (*sorted(facts.companions()), "triton")
+_TAILS = "|".join(name.removeprefix("torch") for name in facts.companions())
 
 _RELEASE = r"\d+(?:\.\d+)*(?:(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?"
 _LABEL = r"\+(?:\w+(?:\.\w+)*|\$\{\{[^}]*\}\}|\$\{?\w+\}?)"
 _CLAUSE = re.compile(rf"(===?|[~!<>]=|[<>])\s*({_RELEASE})(\.\*)?({_LABEL})?(?![\w+]|\.[\w$])")
 _REQUIREMENT = re.compile(
-    rf"(?:(?<![\w./@$-])|(?<=:-))(?:py(?=torch\b))?(?P<name>torch|{'|'.join(COMPANIONS)})"
+    rf"(?:(?<![\w./@$-])|(?<=:-))(?:py(?=torch\b))?(?P<name>torch|{'|'.join(_FOLLOWERS)})"
     rf"\s*(?:\[[\w\s,-]*\])?\s*\(?(?P<clauses>{_CLAUSE.pattern}(?:\s*,\s*{_CLAUSE.pattern})*)",
     re.IGNORECASE,
 )
@@ -39,12 +42,12 @@ _FIND_PACKAGE = re.compile(r"find_package\s*\(\s*Torch\s+\"?(?=[\d.]+\"?\s+EXACT
 _NAMES_A_PACKAGE = re.compile("torch|triton", re.IGNORECASE)
 
 _PACKAGE_IN_NAME = re.compile(
-    r"(?:^|_)(?:(?:py|lib)?torch_?(?P<tail>vision|audio|codec|ao)?|(?P<triton>triton))(?=_|ver|$)"
+    rf"(?:^|_)(?:(?:py|lib)?torch_?(?P<tail>{_TAILS})?|(?P<triton>triton))(?=_|ver|$)"
 )
 # TORCH_SUPPORTED_VERSION_CUDA is about torch; TORCH_MEMORY_SAVER_VERSION is not.
 _PLAIN_WORD = re.compile(
     r"v|ver|vers|versions?|releases?|pin|pinned|supported|expected|required|default|current|stable"
-    r"|build|base|ci|pip|pkg|package|wheel|spec|target|use|cpu|gpu|cuda\d*|cu\d+|torchwheel|"
+    rf"|build|base|ci|pip|pkg|package|wheel|spec|target|use|gpu|{FAMILIES}|{LABEL}|torchwheel|"
 )
 
 

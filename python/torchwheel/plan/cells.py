@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import UsageError
@@ -14,19 +14,30 @@ from torchwheel.findings import Finding
 from torchwheel.plan.config import Config, Target, read_config
 from torchwheel.plan.config.reader import ConfigError, config_problem
 from torchwheel.plan.project import Project, default_pyproject, is_torch, read_project
-from torchwheel.variants.names import TorchBuild, plain_name
+from torchwheel.variants.accelerator import Accelerator
+from torchwheel.variants.names import TorchBuild, plain_name, same_project
+from torchwheel.variants.platforms import Platform, host
 from torchwheel.wording import suggest
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One target, for one torch release, on one Python."""
+    """One target, for one torch release, on one Python and platform."""
 
     target: Target
     torch: TorchBuild
     python: str
+    platform: Platform
     project: Project
     parent: Project | None = None
+
+    @property
+    def accelerator(self) -> Accelerator:
+        return self.torch.variant.accelerator
+
+    @property
+    def projects(self) -> list[Project]:
+        return [self.project, self.parent] if self.parent else [self.project]
 
     @property
     def group(self) -> str:
@@ -65,9 +76,34 @@ class Cell:
 
     @property
     def torch_requirement(self) -> str:
-        """What the wheel requires, unless it turns out to link a CUDA library dynamically."""
+        """What the wheel requires, unless it turns out to link a GPU's library dynamically."""
         floor = self.target.stable_abi
         return f"torch>={floor}" if floor else self.exact_torch
+
+    @property
+    def floor(self) -> TorchBuild | None:
+        """The oldest torch that a stable-ABI wheel admits, unless that is the cell's own."""
+        if not self.target.stable_abi:
+            return None
+        oldest = TorchBuild(Version(f"{self.target.stable_abi}.0"), self.torch.variant)
+        return None if oldest == self.torch else oldest
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a project's build and tests are told."""
+        target = self.target
+        own = {
+            "TORCHWHEEL_TARGET": target.name,
+            "TORCHWHEEL_TORCH_VERSION": str(self.torch.release),
+        }
+        if target.stable_abi:
+            own["TORCHWHEEL_STABLE_ABI"] = str(target.stable_abi)
+        return {**target.env, **own, **self.accelerator.build_variables(target.archs)}
+
+    def is_extension(self, requirement: str, built_name: str | None = None) -> bool:
+        """Whether a requirement names the extension, under any variant's name."""
+        names = filter(None, (self.project.name, self.distribution, built_name))
+        return any(same_project(Requirement(requirement).name, name) for name in names)
 
     def rename(self, declared: str) -> str:
         name = plain_name(declared)
@@ -75,10 +111,11 @@ class Cell:
         return name.removesuffix(self.suffix) + self.suffix
 
     def applies(self, requirement: str) -> bool:
-        """Whether a requirement's marker holds on this cell's Python, with no extra chosen."""
-        marker, python = Requirement(requirement).marker, self.python.removesuffix("t")
-        versions = {"python_version": python, "python_full_version": f"{python}.99"}
-        return marker is None or marker.evaluate({**versions, "extra": ""})
+        """Whether a requirement's marker holds here, with no extra chosen."""
+        return self.platform.needs(Requirement(requirement), self.python)
+
+    def installs(self, wheel_name: str) -> bool:
+        return self.platform.installs(parse_wheel_filename(wheel_name)[3], self.python)
 
 
 @dataclass(frozen=True)
@@ -116,7 +153,7 @@ def load_plan(root: Path) -> Plan:
 
 def require_projects(cells: Sequence[Cell]) -> None:
     """Cells can be listed without a project to build, but no more than that."""
-    for project in (p for cell in cells for p in (cell.project, cell.parent) if p):
+    for project in (project for cell in cells for project in cell.projects):
         if not project.declared_in.is_file():
             raise UsageError(
                 f"{project.folder} has no pyproject.toml and no setup.py",
@@ -130,7 +167,7 @@ def projects_of(
     """The target's extension, and its parent if it has one."""
 
     def read(folder: Path, chosen: Path | None = None) -> Project:
-        pyproject = chosen or default_pyproject(folder, target.variant)
+        pyproject = chosen or default_pyproject(folder, target.variant.accelerator.family)
         try:
             return read_project(folder, pyproject)
         except ValueError as error:
@@ -146,7 +183,8 @@ def _cells_of(target: Target, config: Config, problems: list[Finding]) -> Iterat
     project, parent = projects_of(target, config, problems)
     for release in target.torch:
         for python in target.python:
-            yield Cell(target, TorchBuild(release, target.variant), python, project, parent)
+            torch = TorchBuild(release, target.variant)
+            yield Cell(target, torch, python, host(), project, parent)
 
 
 def _problem(config: Config, cell: Cell, key: str, message: str) -> Finding:
@@ -198,7 +236,7 @@ def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Find
 
 def _torch_pins(cell: Cell) -> Iterator[tuple[Path, str, str]]:
     """Each requirement on torch that holds for the cell, after its file and key."""
-    for project in filter(None, (cell.project, cell.parent)):
+    for project in cell.projects:
         declared = {
             "build-system.requires": project.build_requires,
             "project.dependencies": project.dependencies,

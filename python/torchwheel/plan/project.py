@@ -1,6 +1,6 @@
 """What a project's pyproject says about how it is built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from torchwheel.plan.config import values
 from torchwheel.system.toml import read_toml
-from torchwheel.variants.names import Variant
+from torchwheel.variants.names import ACCELERATORS
 
 # What PEP 517 prescribes for a project that names no backend.
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
@@ -37,16 +37,16 @@ class Project:
         return self.backend == "scikit_build_core.build"
 
     @property
+    def uses_cmake(self) -> bool:
+        return self.uses_scikit_build_core or (self.folder / "CMakeLists.txt").is_file()
+
+    @property
     def is_static(self) -> bool:
         """Whether the pyproject names every requirement, so that the backend need not be asked."""
         own = self.tool.get("scikit-build", {})
         tool_keys = {*own.get("cmake", ()), *own.get("ninja", ())}
         may_add = {"build", "overrides"} & set(own) or {"version", "minimum-version"} & tool_keys
         return self.uses_scikit_build_core and not self.dynamic and not may_add
-
-    @property
-    def declares_dependencies(self) -> bool:
-        return self.name is not None and "dependencies" not in self.dynamic
 
     @property
     def declared_in(self) -> Path:
@@ -57,17 +57,27 @@ def is_torch(requirement: str) -> bool:
     return canonicalize_name(Requirement(requirement).name) == "torch"
 
 
+def without_torch(requirements: Iterable[str]) -> list[str]:
+    return [text for text in requirements if not is_torch(text)]
+
+
 def with_torch(requirements: Sequence[str], pin: str) -> list[str]:
     """Put `pin` in place of the requirements on torch, keeping the extras that they ask for."""
-    replaced = [text for text in requirements if is_torch(text)]
     torch = Requirement(pin)
-    torch.extras = {extra for text in replaced for extra in Requirement(text).extras}
-    return [str(torch), *(text for text in requirements if text not in replaced)]
+    for text in filter(is_torch, requirements):
+        torch.extras |= Requirement(text).extras
+    return [str(torch), *without_torch(requirements)]
 
 
-def default_pyproject(folder: Path, variant: Variant) -> Path | None:
-    names = (f"pyproject_{'cuda' if variant.cuda else 'cpu'}.toml", "pyproject.toml")
+def default_pyproject(folder: Path, family: str) -> Path | None:
+    names = (f"pyproject_{family}.toml", "pyproject.toml")
     return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def variant_pyprojects(folder: Path) -> list[Path]:
+    """Each accelerator's own pyproject, where there is one."""
+    paths = (folder / f"pyproject_{kind.family}.toml" for kind in ACCELERATORS)
+    return [path for path in paths if path.is_file()]
 
 
 def read_project(folder: Path, pyproject: Path | None) -> Project:

@@ -1,20 +1,19 @@
 """A wheel or sdist of a release, read once into the facts that the rules judge."""
 
 import contextlib
-import re
 import tarfile
-import zipfile
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-Part = Literal["extension", "parent"]
+from torchwheel.plan.graph import Part
+from torchwheel.wheel.archive import open_archive
 
 
 class Member(NamedTuple):
@@ -75,14 +74,9 @@ def strays(dist: Path, expected: Container[str]) -> list[str]:
 
 
 def _read_wheel(path: Path) -> tuple[tuple[Member, ...], bytes]:
-    with zipfile.ZipFile(path) as archive:
-        members = tuple(
-            Member(entry.filename, entry.file_size, entry.compress_size)
-            for entry in archive.infolist()
-            if not entry.is_dir()
-        )
-        name = next(m.name for m in members if re.fullmatch(r"[^/]+-info/METADATA", m.name))
-        return members, archive.read(name)
+    with open_archive(path) as archive:
+        members = tuple(Member(e.filename, e.file_size, e.compress_size) for e in archive.entries)
+        return members, archive.info_file("METADATA")
 
 
 def _read_sdist(path: Path) -> tuple[tuple[Member, ...], bytes]:

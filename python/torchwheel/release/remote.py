@@ -1,30 +1,23 @@
 """Where a release is uploaded, and the index that lists what is there already."""
 
+import contextlib
 import os
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Self
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
-import requests
 from pypi_simple import (
     ACCEPT_JSON_PREFERRED,
     PYPI_SIMPLE_ENDPOINT,
     DistributionPackage,
-    ProjectPage,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
+    NoSuchProjectError,
 )
-from requests.auth import HTTPBasicAuth
 
 from torchwheel.errors import UncheckedError, UsageError
-from torchwheel.indexes.settings import IndexSettings, split_credentials
+from torchwheel.indexes.http import connect
+from torchwheel.indexes.settings import IndexSettings, Login, UnreachableError, split_credentials
 from torchwheel.wording import redact
-
-Login = tuple[str, str]
-
-_TIMEOUT_SECONDS = (10, 30)  # to connect, to read
-_MOST_REDIRECTS = 5
 
 
 @dataclass(frozen=True)
@@ -89,61 +82,27 @@ class Index:
 
     def files_of(self, project: str) -> list[DistributionPackage]:
         """Empty for a name that the index does not have yet. Raises UncheckedError."""
-        root = self.url.rstrip("/") + "/"
+        asked = connect(self.url, self.settings, self.login, stays_on_host=not self.stands_for_pypi)
         try:
-            if response := self._get(f"{root}{project}/"):
-                return ProjectPage.from_response(response, project).packages
-            if self.is_guess and not self._get(root):
-                raise self._unknown("there is no index at that address")
-        except (
-            OSError,
-            ValueError,
-            UnsupportedContentTypeError,
-            UnsupportedRepoVersionError,
-        ) as error:
-            # Only the kind: the text of such an error can quote a proxy's password.
-            raise self._unknown(type(error).__name__) from None
-        return []
+            with asked as index:
+                headers = {"Accept": ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"}
+                with contextlib.suppress(NoSuchProjectError):
+                    return index.get_project_page(project, headers=headers).packages
+                if self.is_guess:
+                    index.s.get(index.endpoint).raise_for_status()
+                return []
+        except UnreachableError as error:
+            problem = f"{self.url} could not be asked what is published already"
+            raise UncheckedError(problem, cause=error.problem, fix=self._fix(error)) from None
 
-    def _get(self, url: str) -> requests.Response | None:
-        """None if this server has no such page."""
+    def _fix(self, error: UnreachableError) -> str:
         if self.settings.offline:
-            raise self._unknown("the network is switched off", "run it again without --offline")
-        proxy, home = self.settings.proxy, urlsplit(self.url).netloc
-        # As uv sends them. Requests would encode text as Latin-1.
-        auth = self.login and HTTPBasicAuth(*map(os.fsencode, self.login))
-        for _ in range(_MOST_REDIRECTS):
-            response = requests.get(
-                url,
-                auth=auth if urlsplit(url).netloc == home else None,
-                headers={"Accept": ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"},
-                allow_redirects=False,
-                timeout=_TIMEOUT_SECONDS,
-                verify=self.settings.certificates or True,
-                proxies=dict.fromkeys(("http", "https"), proxy) if proxy else None,
-            )
-            if not response.is_redirect:
-                break
-            url = urljoin(url, response.headers["Location"])
-            # Many servers send a name that they lack on to PyPI, whose files are not theirs.
-            if urlsplit(url).netloc != home and not self.stands_for_pypi:
-                return None
-        status = response.status_code
-        if status in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
-            fix = "give its user and password in UV_PUBLISH_CHECK_URL, or in ~/.netrc"
-            if self.login:
-                fix = "correct the user and password"
-            raise self._unknown(f"HTTP {status}", fix)
-        if status not in {HTTPStatus.OK, HTTPStatus.NOT_FOUND}:
-            raise self._unknown(f"HTTP {status}")
-        return response if status == HTTPStatus.OK else None
-
-    def _unknown(self, cause: str, fix: str = "") -> UncheckedError:
-        return UncheckedError(
-            f"{self.url} could not be asked what is published already",
-            cause=cause,
-            fix=fix or "check the network, or name the index that lists uploads with --check-url",
-        )
+            return "run it again without --offline"
+        if error.http_status not in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
+            return "check the network, or name the index that lists uploads with --check-url"
+        if self.login:
+            return "correct the user and password"
+        return "give its user and password in UV_PUBLISH_CHECK_URL, or in ~/.netrc"
 
 
 def _parse(address: str, option: str) -> tuple[str, Login | None]:

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from torchwheel.build.matrix import Built, Outcome
-from torchwheel.build.records import Record
+from torchwheel.build.matrix import Built, Matrix, Result
+from torchwheel.build.records import Record, record_of
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
 from torchwheel.findings import Finding, Severity, status_of
 from torchwheel.plan.cells import Cell
+from torchwheel.plan.graph import Part
 from torchwheel.release import pypi, rules, verdict
-from torchwheel.release.files import File, Part, strays
+from torchwheel.release.files import File, strays
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
-from torchwheel.release.sdists import Sdists
-from torchwheel.system.storage import Workspace
 
 
 @dataclass(frozen=True)
@@ -40,22 +39,21 @@ class _Item:
     cell: Cell
 
 
-def review_release(
-    workspace: Workspace, outcomes: Sequence[Outcome], sdists: Sdists, index: Index | None
-) -> Review:
+def review_release(matrix: Matrix, results: Sequence[Result], index: Index | None) -> Review:
     """Stores the verdict if it passes. `index` lists what is published, if anything does."""
-    if failed := [cell.id for o in outcomes if not isinstance(o, Built) for cell in o.cells]:
+    if failed := [cell.id for it in results if not isinstance(it, Built) for cell in it.cells]:
         message = f"there is no wheel for {', '.join(failed)}"
         return Review((), (Finding("missing-cell", None, message, "mend the builds that failed"),))
-    items, findings = _gather([o for o in outcomes if isinstance(o, Built)], sdists)
+    workspace = matrix.workspace
+    items, findings = _gather([it for it in results if isinstance(it, Built)], matrix)
     # An sdist that failed has no place in the set, and its older namesake would be called a stray.
     if not findings:
         findings += rules.no_strays(strays(workspace.dist, {item.name for item in items}))
 
     records, files = [], []
     for item in items:
-        path, record = workspace.dist / item.name, Record.load(workspace.record(item.name))
-        if not record or not record.describes(path):
+        path, record = workspace.dist / item.name, record_of(workspace, item.name)
+        if not record:
             message = "there is no record of checks on these bytes"
             findings.append(Finding("no-record", item.name, message, "run the release again"))
             continue
@@ -76,23 +74,24 @@ def review_release(
     return review
 
 
-def _gather(built: Sequence[Built], sdists: Sdists) -> tuple[list[_Item], list[Finding]]:
+def _gather(built: Sequence[Built], matrix: Matrix) -> tuple[list[_Item], list[Finding]]:
     """Every cell's wheels, and an sdist for each name, made by the first cell that has it."""
     items: dict[str, _Item] = {}
     firsts: dict[str, tuple[_Item, Record]] = {}
     # Where one name goes to both, its sdist goes to PyPI.
-    for outcome in sorted(built, key=lambda o: o.cells[0].target.destination != "pypi"):
-        for wheel in outcome.delivery.records:
+    for result in sorted(built, key=lambda o: o.cells[0].target.destination != "pypi"):
+        for wheel in result.delivery.records:
             part: Part = "parent" if wheel.role == "parent" else "extension"
-            item = items.setdefault(wheel.file, _Item(wheel.file, part, outcome.cells[0]))
+            item = items.setdefault(wheel.file, _Item(wheel.file, part, result.cells[0]))
             firsts.setdefault(canonicalize_name(wheel.distribution), (item, wheel))
     findings = []
     for item, wheel in firsts.values():
+        work_name = f"sdist-{wheel.distribution}"
         try:
-            name = sdists.provide(item.cell, wheel).file
+            name = matrix.sdist(item.cell, wheel, work_name).file
             items[name] = _Item(name, item.part, item.cell)
         except TorchwheelError as error:
-            log = f"log: {os.path.relpath(sdists.log(wheel))}"
+            log = f"log: {os.path.relpath(matrix.workspace.log(work_name))}"
             findings.append(_finding("sdist", error, f"{wheel.distribution}: ", log))
     return list(items.values()), findings
 

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from torchwheel.errors import TorchwheelError
-from torchwheel.release.files import File, Part, strays
+from torchwheel.plan.graph import Part
+from torchwheel.release.files import File, strays
 from torchwheel.system import storage
 from torchwheel.system.storage import Workspace
 

@@ -1,4 +1,4 @@
-"""Which files make up a project: those that git does not ignore, or else all but the litter."""
+"""Which files make up a project, and which commit they are from."""
 
 import os
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from torchwheel.system.storage import WORK_FOLDER
 
 _LITTER = {".git", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _SUBMODULE_MODE = "160000"
+_OLDEST_ZIP_TIME = 315532800  # 1980
 
 
 def git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
@@ -22,7 +23,7 @@ def git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
 
 @dataclass(frozen=True)
 class Checkout:
-    """The files of a project, relative to `top`.
+    """The files that git does not ignore, or else all but the litter, relative to `top`.
 
     In git, `top` is the repository's, since a build may reach above its own folder.
     """
@@ -55,11 +56,42 @@ class Checkout:
         return [name for name in absent if name not in self.submodules]
 
 
+@dataclass(frozen=True)
+class Revision:
+    """Outside git there is no commit. `dirty` says that the files differ from the commit's."""
+
+    commit: str | None = None
+    dirty: bool = False
+    time: int = _OLDEST_ZIP_TIME
+    tags: tuple[str, ...] = ()  # a project's version can come from these
+
+    @classmethod
+    def of(cls, checkout: Checkout, dist: Path) -> Self:
+        top = checkout.top
+        head = checkout.is_git and git(top, "log", "-1", "--no-show-signature", "--format=%H %ct")
+        if not head:
+            return cls()
+        commit, time = head.split()
+        outside_dist = f":(exclude,literal){os.path.relpath(dist, top)}"
+        changes = git(top, "status", "--porcelain", "--", outside_dist)
+        tags = git(top, "tag", "--points-at", "HEAD") or ""
+        return cls(commit, bool(changes), int(time), tuple(tags.split()))
+
+    @property
+    def source_date_epoch(self) -> str:
+        """The time to stamp on archives, so that one commit always gives the same bytes."""
+        return os.environ.get("SOURCE_DATE_EPOCH") or str(max(self.time, _OLDEST_ZIP_TIME))
+
+
+def top_of(folder: Path) -> Path | None:
+    """The top of the repository that a folder is in."""
+    top = git(folder, "rev-parse", "--show-toplevel")
+    return Path(top.removesuffix("\n")) if top else None
+
+
 def _repository_of(folder: Path) -> Path | None:
     """An sdist that is unpacked inside someone's repository is no part of it."""
-    if (top := git(folder, "rev-parse", "--show-toplevel")) is None:
-        return None
-    repository = Path(top.removesuffix("\n"))
+    repository = top_of(folder)
     return repository if repository == folder or git(folder, "ls-files") else None
 
 

@@ -1,52 +1,66 @@
-"""Keep `torchwheel clean` out of a folder while any build uses it.
-
-Builds share the lock and cleaning needs it alone, which filelock's plain lock cannot express.
-The kernel frees it if its holder is killed.
-"""
+"""Locks between processes. The kernel frees each if its holder is killed."""
 
 import contextlib
-import fcntl
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-_LOCK = ".torchwheel-in-use"
+import filelock
+
+from torchwheel.system.storage import emptied
+
+_IN_USE = ".torchwheel-in-use"
 
 
-class OccupiedError(Exception):
-    """Another process is using the folder."""
+@contextlib.contextmanager
+def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """`while_waiting` is called until the lock is free, and may raise to give up."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path)
+    while True:
+        try:
+            lock.acquire(timeout=0.2)
+            break
+        except filelock.Timeout:
+            while_waiting()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def fill_once(
+    folder: Path, fill: Callable[[Path], None], while_waiting: Callable[[], None] = lambda: None
+) -> Path:
+    """Have `fill` populate a cache folder in place, unless an earlier call got to the end."""
+    done = folder / ".complete"
+    if not done.exists():
+        with locked(folder.with_name(f"{folder.name}.lock"), while_waiting):
+            if not done.exists():
+                fill(emptied(folder))
+                done.touch()
+    return folder
 
 
 @contextlib.contextmanager
 def in_use(*folders: Path) -> Iterator[None]:
-    """Wait for any cleaning of these folders to end, then hold off the next."""
+    """Keep `torchwheel clean` out of these folders, which any number of builds may share."""
     with contextlib.ExitStack() as held:
         for folder in folders:
-            # A cache that this user cannot write is still good to read.
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                held.enter_context(_flock(folder / _LOCK, os.O_RDONLY, fcntl.LOCK_SH))
+            # A build goes on without it: a cache that cannot be written is still good to read.
+            with contextlib.suppress(Exception):
+                held.enter_context(_readers_and_writer(folder).read_lock())
         yield
 
 
 @contextlib.contextmanager
 def vacant(folder: Path, other_locks: list[Path]) -> Iterator[None]:
-    """Have the folder alone, and those of filelock's locks too. Raises OccupiedError."""
+    """Have the folder alone, and those locks too. Raises TimeoutError at once if any is held."""
     with contextlib.ExitStack() as held:
-        try:
-            for path in (folder / _LOCK, *other_locks):
-                held.enter_context(_flock(path, os.O_RDWR, fcntl.LOCK_EX | fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise OccupiedError from None
+        held.enter_context(_readers_and_writer(folder).write_lock(blocking=False))
+        for path in other_locks:
+            held.enter_context(filelock.FileLock(path, blocking=False))
         yield
 
 
-@contextlib.contextmanager
-def _flock(path: Path, access: int, operation: int) -> Iterator[None]:
-    """NFS grants an exclusive lock only on a file that is open for writing."""
-    descriptor = os.open(path, access | os.O_CREAT, 0o666)
-    try:
-        fcntl.flock(descriptor, operation)
-        yield
-    finally:
-        os.close(descriptor)
+def _readers_and_writer(folder: Path) -> "filelock.ReadWriteLock":
+    return filelock.ReadWriteLock(folder / _IN_USE, is_singleton=False)

@@ -9,14 +9,18 @@ import subprocess  # noqa: TID251
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from torchwheel.errors import BuildError
+from torchwheel.system.log import Log
 from torchwheel.wording import redact
 
 Command = Sequence[str | Path]
 
+_T = TypeVar("_T")
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 3.0
 
@@ -58,48 +62,39 @@ def query(
 class Runner:
     """Runs commands, appends what they print to a log, and stops them when cancelled."""
 
-    log: Path | None = None
-    on_line: Callable[[str], None] = lambda _line: None
+    log: Log = field(default_factory=Log)
     cancelled: threading.Event = field(default_factory=threading.Event)
-    prefix: str = ""
-
-    def write(self, text: str) -> None:
-        """Add a line to the log."""
-        if self.log:
-            with self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
-                log.write(f"{self.prefix}{redact(text)}\n")
 
     def run(
         self, command: Command, *, env: Mapping[str, str], cwd: Path | None = None
     ) -> Completed:
         """Run a command to its end. A non-zero status is for the caller to judge."""
-        self.write(f"$ {shlex.join(map(str, command))}")
-        with _supervised(command, env, cwd, subprocess.DEVNULL) as child:
-            return self._follow(child)
-
-    @contextlib.contextmanager
-    def start(
-        self, command: Command, *, env: Mapping[str, str], cwd: Path
-    ) -> Iterator[Callable[[], Completed]]:
-        """The same in two steps: the function that it yields ends the command's input and waits."""
-
-        def finish() -> Completed:
-            assert child.stdin
-            self.write(f"$ {shlex.join(map(str, command))}")
-            child.stdin.close()
-            return self._follow(child)
-
-        with _supervised(command, env, cwd, subprocess.PIPE) as child:
-            yield finish
-
-    def _follow(self, child: subprocess.Popen[bytes]) -> Completed:
+        self.log.write(f"$ {shlex.join(map(str, command))}")
         lines = []
-        for raw in self._lines(child):
-            line = redact(raw.decode(errors="replace").rstrip())
-            lines.append(line)
-            self.write(line)
-            self.on_line(line)
+        with _supervised(command, env, cwd) as child:
+            for raw in self._lines(child):
+                lines.append(redact(raw.decode(errors="replace").rstrip()))
+                self.log.output(lines[-1])
         return Completed(child.returncode, "\n".join(lines))
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise CancelledError
+
+    def unless_cancelled(self, request: Callable[[], _T]) -> _T:
+        """An HTTP request cannot be stopped, so a run that is cancelled leaves it behind."""
+        future: futures.Future[_T] = futures.Future()
+
+        def answer() -> None:
+            try:
+                future.set_result(request())
+            except Exception as error:  # noqa: BLE001 - raised in the thread that waits
+                future.set_exception(error)
+
+        threading.Thread(target=answer, daemon=True).start()
+        while not futures.wait([future], _POLL_SECONDS).done:
+            self.stop_if_cancelled()
+        return future.result()
 
     def _lines(self, child: subprocess.Popen[bytes]) -> Iterator[bytes]:
         assert child.stdout
@@ -122,7 +117,7 @@ class Runner:
 
 @contextlib.contextmanager
 def _supervised(
-    command: Command, env: Mapping[str, str], cwd: Path | None, stdin: int
+    command: Command, env: Mapping[str, str], cwd: Path | None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a command in a session of its own, which ends if this process stops waiting for it."""
     try:
@@ -130,7 +125,7 @@ def _supervised(
             command,
             env=env,
             cwd=cwd,
-            stdin=stdin,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,

@@ -7,11 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-GIB = 1 << 30
-# The peak of one file that includes torch/extension.h, rounded up: 1.6 GB in g++, 3.1 GB in nvcc.
-_CXX_MEMORY = 2 * GIB
-_NVCC_MEMORY = 7 * GIB // 2
-
 
 @dataclass(frozen=True)
 class Resources:
@@ -32,8 +27,8 @@ class Resources:
                     cores.append(math.ceil(quota / period))
         return cls(min(cores), min(memory))
 
-    def compile_jobs(self, *, cuda: bool) -> int:
-        return max(1, min(self.cores, self.memory // (_NVCC_MEMORY if cuda else _CXX_MEMORY)))
+    def compile_jobs(self, memory_of_each: int) -> int:
+        return max(1, min(self.cores, self.memory // memory_of_each))
 
 
 def _control_groups(system: Path) -> Iterator[Path]:

@@ -2,15 +2,18 @@
 
 import contextlib
 import hashlib
+import inspect
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
-import filelock
 import platformdirs
+
+_T = TypeVar("_T")
 
 WORK_FOLDER = ".torchwheel"
 
@@ -76,14 +79,34 @@ def read_stamp(path: Path) -> str | None:
         return None
 
 
-def write_atomically(path: Path, text: str) -> None:
+@contextlib.contextmanager
+def replacing(path: Path, *, published: bool = False) -> Iterator[Path]:
+    """Yields a file to write, which takes the place of `path` in one step if the block ends well.
+
+    A published file is flushed to the disk first. Its writers take turns, so its temporary name is
+    always the same, and the next run clears away what a killed one left.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    partial = path.with_name(f".{path.name}.{'' if published else os.urandom(4).hex()}partial")
     try:
-        partial.write_text(text, encoding="utf-8")
+        yield partial
+        if published:
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def from_json(kind: type[_T], data: Mapping[str, Any]) -> _T:
+    """Make a dataclass of stored fields, passing over those that a later release has added."""
+    known = inspect.signature(kind).parameters
+    return kind(**{name: data[name] for name in known if name in data})
 
 
 def remove(path: Path) -> None:
@@ -97,37 +120,4 @@ def remove(path: Path) -> None:
 def emptied(folder: Path) -> Path:
     remove(folder)
     folder.mkdir(parents=True)
-    return folder
-
-
-@contextlib.contextmanager
-def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Hold a lock between processes, which the kernel frees if its holder is killed.
-
-    `while_waiting` is called again and again until the lock is free, and may raise to give up.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path)
-    while True:
-        try:
-            lock.acquire(timeout=0.2)
-            break
-        except filelock.Timeout:
-            while_waiting()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def fill_once(
-    folder: Path, fill: Callable[[Path], None], while_waiting: Callable[[], None] = lambda: None
-) -> Path:
-    """Have `fill` populate a cache folder in place, unless an earlier call got to the end."""
-    done = folder / ".complete"
-    if not done.exists():
-        with locked(folder.with_name(f"{folder.name}.lock"), while_waiting):
-            if not done.exists():
-                fill(emptied(folder))
-                done.touch()
     return folder

@@ -1,6 +1,6 @@
 """Read TOML as editors save it."""
 
-import codecs
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -14,14 +14,12 @@ class Decimal(str):
 
 
 def read_text(path: Path) -> str:
-    """Decode a file that may start with a byte order mark. Raises ValueError with advice."""
+    """In whichever encoding of Unicode it was saved. Raises ValueError with advice."""
     try:
         data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from None
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None

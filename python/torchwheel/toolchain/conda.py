@@ -1,39 +1,25 @@
 """Packages from conda-forge, each set installed once into a folder of the cache."""
 
-import functools
 import os
-import platform
 import sys
-import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
 from torchwheel.install.uv import Uv
-from torchwheel.system import storage
+from torchwheel.system import locks, storage
+from torchwheel.variants import facts
+from torchwheel.variants.platforms import Platform, host
 
 HERE = Path(__file__).parent
 CHANNEL_VARIABLE = "TORCHWHEEL_CONDA_CHANNEL"
-_SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _NO_SOLUTION = 3  # as in scripts/install.py
 
 
 def toolchains_folder() -> Path:
     return storage.cache_folder() / "toolchains"
-
-
-def subdir() -> str | None:
-    """conda-forge's name for this platform, if it is one that manylinux wheels are built on."""
-    has_glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
-    return _SUBDIRS.get(platform.machine()) if has_glibc else None
-
-
-@functools.cache
-def _pins() -> dict[str, list[str]]:
-    return tomllib.loads((HERE / "pins.toml").read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)
@@ -45,34 +31,31 @@ class Packages:
     recipe: str = ""
 
     @classmethod
-    def pinned(cls, name: str, recipe: str = "", **values: object) -> Self:
-        return cls(name, [spec.format(subdir=subdir(), **values) for spec in _pins()[name]], recipe)
+    def pinned(cls, name: str, platform: Platform, recipe: str = "", **values: object) -> Self:
+        values |= {"subdir": platform.conda_subdir, "glibc": platform.glibc}
+        return cls(
+            name,
+            [spec.format(**values) for spec in facts.table("conda-packages")[name]],
+            recipe,
+        )
 
     @property
     def folder(self) -> Path:
-        key = storage.digest(subdir(), self.specs, self.recipe)
+        key = storage.digest(host().conda_subdir, self.specs, self.recipe)
         return toolchains_folder() / f"{self.name}-{key}"
 
-    @property
-    def is_installed(self) -> bool:
-        return (self.folder / ".complete").exists()
-
-    def install(self, job: Job, finish: Callable[[Path], None] = lambda _folder: None) -> Path:
+    def install(self, uv: Uv, finish: Callable[[Path], None] = lambda _folder: None) -> Path:
         """Files in the folder are hard links into a cache: `finish` may replace, never edit."""
 
         def fill(folder: Path) -> None:
-            job.say(f"installing {self.name} from conda-forge into {folder}")
-            storage.write_atomically(folder / "packages.txt", self._run(job.uv, str(folder)))
+            uv.runner.log.say(f"installing {self.name} from conda-forge into {folder}")
+            storage.write_atomically(folder / "packages.txt", self.solve(uv, str(folder)))
             finish(folder)
 
-        return storage.fill_once(self.folder, fill, job.stop_if_cancelled)
+        return locks.fill_once(self.folder, fill, uv.runner.stop_if_cancelled)
 
-    def check_available(self, uv: Uv) -> None:
-        """Raise what `install` would, without downloading a package."""
-        if not self.is_installed:
-            self._run(uv, "")
-
-    def _run(self, uv: Uv, prefix: str) -> str:
+    def solve(self, uv: Uv, prefix: str = "") -> str:
+        """The packages' file names. Given a prefix, it also installs them there."""
         problem = f"{self.name} ({', '.join(self.specs)}) cannot be had from conda-forge"
         if uv.settings.offline:
             cause = "it is not in the cache yet, and this run is offline"
@@ -91,3 +74,21 @@ class Packages:
         evidence = "\n".join(done.output.splitlines()[:6])
         fix += '; toolchain = "host" builds with the tools of this machine'
         raise BuildError(problem, evidence=evidence, cause=cause, fix=fix)
+
+
+def availability(uv: Uv, *wanted: Packages) -> str:
+    """Where they would come from. Raises what `install` would, without downloading a package."""
+    absent = [packages for packages in wanted if not (packages.folder / ".complete").exists()]
+    for packages in absent:
+        packages.solve(uv)
+    return f"from conda-forge ({'to download' if absent else 'installed'})"
+
+
+def python_packages(version: str) -> Packages:
+    """Unlike the machine's Python, this one is known to run on an old glibc."""
+    build = f" *_cp{version.replace('.', '')}" if version.endswith("t") else ""
+    return Packages(f"python{version}", [f"python {version.removesuffix('t')}.*{build}"])
+
+
+def install_python(version: str, uv: Uv) -> Path:
+    return python_packages(version).install(uv) / "bin" / f"python{version}"

@@ -1,18 +1,16 @@
-"""gcc from conda-forge, set up to link against glibc 2.28 and a libstdc++ of that age."""
+"""gcc from conda-forge, set up to link against an old glibc and a libstdc++ of that age."""
 
-import platform
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchwheel.build.job import Job
 from torchwheel.findings.diagnosis import diagnose
+from torchwheel.install.uv import Uv
 from torchwheel.system import storage
 from torchwheel.system.process import Runner
 from torchwheel.toolchain.baseline import make_baseline
 from torchwheel.toolchain.conda import HERE, Packages
-
-GLIBC = "2.28"
+from torchwheel.variants.platforms import Platform
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,11 @@ class Gcc:
     """The layout of conda-forge's compiler packages."""
 
     prefix: Path
+    platform: Platform
 
     @property
     def triplet(self) -> str:
-        return f"{platform.machine()}-conda-linux-gnu"
+        return f"{self.platform.machine}-conda-linux-gnu"
 
     @property
     def sysroot(self) -> Path:
@@ -32,7 +31,7 @@ class Gcc:
     @property
     def loader(self) -> Path:
         """The program that starts another under the sysroot's glibc."""
-        return self.sysroot / "lib64" / f"ld-{GLIBC}.so"
+        return self.sysroot / "lib64" / f"ld-{self.platform.glibc}.so"
 
     @property
     def support(self) -> Path:
@@ -49,23 +48,21 @@ class Gcc:
         return {path.name.removeprefix(f"{self.triplet}-"): path for path in found}
 
 
-def baseline_packages() -> Packages:
-    return Packages.pinned("baseline")
-
-
-def packages() -> Packages:
+def packages(platform: Platform) -> Packages:
     steps = [storage.sha256_of(HERE / name) for name in ("gcc.py", "baseline.py")]
-    return Packages.pinned("compiler", storage.digest(steps, baseline_packages().specs))
+    baseline = Packages.pinned("baseline", platform)
+    return Packages.pinned("compiler", platform, storage.digest(steps, baseline.specs))
 
 
-def install(job: Job) -> Gcc:
-    return Gcc(packages().install(job, lambda prefix: _finish(job, Gcc(prefix))))
+def install(platform: Platform, uv: Uv) -> Gcc:
+    prefix = packages(platform).install(uv, lambda prefix: _finish(Gcc(prefix, platform), uv))
+    return Gcc(prefix, platform)
 
 
-def _finish(job: Job, gcc: Gcc) -> None:
+def _finish(gcc: Gcc, uv: Uv) -> None:
     def tool(name: str, *arguments: str | Path) -> str:
         # Without the log, which thousands of symbols would drown.
-        runner = Runner(cancelled=job.runner.cancelled)
+        runner = Runner(cancelled=uv.runner.cancelled)
         if not (done := runner.run([gcc.program(name), *arguments], env={})).ok:
             raise diagnose(f"conda-forge's {name} does not run on this machine", done)
         return done.output
@@ -74,5 +71,5 @@ def _finish(job: Job, gcc: Gcc) -> None:
     specs = gcc.support / "specs"
     text = re.sub(r"%\{!static:-rpath .*/lib\}", "", specs.read_text(encoding="utf-8"))
     storage.write_atomically(specs, text)
-    old = baseline_packages().install(job)
+    old = Packages.pinned("baseline", gcc.platform).install(uv)
     make_baseline(gcc.support / "baseline", old / "lib", gcc.support / "libstdc++.a", tool)

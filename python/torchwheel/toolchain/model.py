@@ -1,8 +1,8 @@
-"""Compilers, as they describe themselves."""
+"""A C++ compiler, an accelerator's toolkit, and the two as one toolchain."""
 
-import platform
 import re
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -10,8 +10,12 @@ from typing import Self
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
+from torchwheel.install.uv import Uv
+from torchwheel.install.venv import Venv
+from torchwheel.plan.cells import Cell
 from torchwheel.system import environ
-from torchwheel.system.process import query
+from torchwheel.system.process import Runner, query
+from torchwheel.toolchain.wrappers import Additions, Wrappers
 
 # Each of these would bring a part of the machine's own toolchain into a managed build.
 MACHINE_TOOLS = re.compile(
@@ -21,7 +25,7 @@ MACHINE_TOOLS = re.compile(
 )
 
 
-def _ask(program: Path, option: str) -> str:
+def ask(program: Path, option: str) -> str:
     answer = query([program, option], env=environ.inherited() | {"LC_ALL": "C"})
     if not answer:
         raise BuildError(f"`{program} {option}` fails", fix="repair it, or choose another")
@@ -39,7 +43,7 @@ class Compiler:
 
     @classmethod
     def at(cls, cc: Path, cxx: Path) -> Self:
-        banner = _ask(cxx, "--version").splitlines()[0]
+        banner = ask(cxx, "--version").splitlines()[0]
         # The parentheses hold the vendor's own numbers.
         number = re.search(r"(?<!\S)\d+(\.\d+)+", re.sub(r"\(.*?\)", "", banner))
         if not number:
@@ -52,82 +56,60 @@ class Compiler:
 
 @dataclass(frozen=True)
 class Toolkit:
-    """A CUDA toolkit. `chosen_by` is the variable that named it, if the user did."""
-
-    home: Path
-    nvcc: Path
-    version: Version
-    chosen_by: str | None = None
+    """What an accelerator adds to the C++ compiler. The CPU adds nothing."""
 
     @classmethod
-    def at(cls, home: Path, nvcc: Path, chosen_by: str | None = None) -> Self:
-        banner = _ask(nvcc, "--version")
-        number = re.search(r"release (\d+\.\d+)(?:, V\1(\.\d+))?", banner)
-        if not number:
-            raise BuildError(f"{nvcc} gives no version", evidence=banner, fix="name an nvcc")
-        return cls(home, nvcc, Version(number[1] + (number[2] or "")), chosen_by)
+    def provide(cls, _cell: Cell, _build_env: Venv) -> Self:
+        return cls()
+
+    @classmethod
+    def identity(cls, _cell: Cell) -> list[str]:
+        return []
+
+    @classmethod
+    def needs(cls) -> dict[str, Callable[[Cell, Uv], str]]:
+        """For `doctor`: by name, functions that say where a part would come from, or raise."""
+        return {}
 
     @property
-    def takes_seed(self) -> bool:
-        """Whether it has `--frandom-seed`, without which no two compiles give the same bytes."""
-        return self.version >= Version("12.9")
+    def programs(self) -> list[str]:
+        """The name and version of each of its compilers."""
+        return []
 
-    def gpus(self) -> list[str]:
-        """The compute capabilities that it compiles for, such as `9.0`."""
-        codes = re.findall(r"^sm_(\d+)(\d)$", _ask(self.nvcc, "--list-gpu-code"), re.MULTILINE)
-        return sorted((f"{major}.{minor}" for major, minor in codes), key=Version)
+    @property
+    def cmake_defines(self) -> dict[str, Path]:
+        return {}
 
-    def newest_supported(self, family: str) -> int | None:
-        """The newest major version of a host compiler that the toolkit's own header admits."""
-        header = self.find("include/crt/host_config.h")
-        text = header.read_text(encoding="utf-8", errors="replace") if header else ""
-        pattern = (
-            r"#if __GNUC__ (>) (\d+)" if family == "gcc" else r"#if \(__clang_major__ (>=) (\d+)"
-        )
-        limit = re.search(pattern, text)
-        return int(limit[2]) - (limit[1] == ">=") if limit else None
+    def add_to(self, wrappers: Wrappers, _cell: Cell) -> Additions:
+        """Take its place in a managed toolchain."""
+        if shutil.which("nvcc"):
+            refusal = "torchwheel: a cpu build does not use the nvcc of this machine"
+            wrappers.write("nvcc", f"echo '{refusal}' >&2; exit 1")
+        return Additions()
 
-    def find(self, *names: str) -> Path | None:
-        """A file of the toolkit, in NVIDIA's layout, conda's or Debian's."""
-        places = ("{}", "targets/*/{}")
-        found = (self.home.glob(place.format(name)) for place in places for name in names)
-        return next((path for paths in found for path in paths if path.exists()), None)
+    def applied_to(self, env: dict[str, str], _compiler: Compiler) -> dict[str, str]:
+        return env
+
+    def preflight(self, cell: Cell, toolchain: "Toolchain", folder: Path, runner: Runner) -> None:
+        """Refuse a toolchain that cannot build the cell, before a compile finds that out."""
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Everything that compiles one cell. Only a managed one has `programs` and `variables`."""
+    """Everything that compiles one cell. Only a managed one has more than the first two."""
 
     compiler: Compiler
-    toolkit: Toolkit | None
-    programs: Path | None = None
+    toolkit: Toolkit
+    wrappers: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def platform_tag(self) -> str:
-        """The tag that it promises, or `auto` for whichever one a wheel earns."""
-        return f"manylinux_2_28_{platform.machine()}" if self.programs else "auto"
+    platform_tag: str = "auto"  # whichever a wheel earns
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """That environment, changed so that a build finds this toolchain and no other."""
-        kept = {k: v for k, v in env.items() if not (self.programs and MACHINE_TOOLS.fullmatch(k))}
-        nvcc_folder = self.toolkit.nvcc.parent if self.toolkit else None
-        path = environ.search_path(self.programs, nvcc_folder, env.get("PATH"))
-        if self.toolkit and not self.toolkit.chosen_by:
-            # find_package(Torch) runs a program that needs libcudart, which the machine may lack.
-            libraries = (self.toolkit.home / "lib", env.get("LD_LIBRARY_PATH"))
-            kept["LD_LIBRARY_PATH"] = environ.search_path(*libraries)
-        return kept | self.environ() | {"PATH": path}
-
-    def environ(self) -> dict[str, str]:
-        """The variables by which CMake, `find_package(Torch)` and setuptools find it."""
-        env = {"CC": self.compiler.cc, "CXX": self.compiler.cxx}
-        if self.toolkit:
-            homes = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT")
-            env |= dict.fromkeys(homes, self.toolkit.home)
-            env |= {"CUDACXX": self.toolkit.nvcc, "CUDAHOSTCXX": self.compiler.cxx}
-            env |= {"NVCC_CCBIN": self.compiler.cxx, "CUDA_NVCC_EXECUTABLE": self.toolkit.nvcc}
-        return {name: str(path) for name, path in env.items()} | dict(self.variables)
+        kept = {k: v for k, v in env.items() if not (self.wrappers and MACHINE_TOOLS.fullmatch(k))}
+        own = self.toolkit.applied_to(kept, self.compiler)
+        own |= {"CC": str(self.compiler.cc), "CXX": str(self.compiler.cxx), **self.variables}
+        return own | {"PATH": environ.search_path(self.wrappers, own.get("PATH"))}
 
     def __str__(self) -> str:
-        return str(self.compiler) + (f", nvcc {self.toolkit.version}" if self.toolkit else "")
+        return ", ".join([str(self.compiler), *self.toolkit.programs])

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from packaging.version import Version
-
 from torchwheel.variants import facts
 from torchwheel.wording import suggest
 
@@ -24,25 +22,21 @@ class Arch:
         """As nvcc writes it after `sm_`."""
         return f"{self.major}{self.minor}{self.suffix}"
 
-    @property
-    def cmake(self) -> str:
-        """As `CMAKE_CUDA_ARCHITECTURES` writes it."""
-        return self.sm if self.ptx else f"{self.sm}-real"
-
     def __str__(self) -> str:
-        return f"{self.major}.{self.minor}{self.suffix}{'+PTX' * self.ptx}"
+        return f"{self.major}.{self.minor}{self.suffix}{'+PTX' if self.ptx else ''}"
 
 
 def parse_archs(items: Iterable[str]) -> tuple[Arch, ...]:
     """Expand names and lists into sorted, distinct archs. Raises ValueError with advice."""
-    archs = {
-        arch for item in items for word in re.findall(r"[^\s;,]+", item) for arch in _one(word)
-    }
+    words = re.findall(r"[^\s;,]+", " ".join(items))
+    archs = {arch for word in words for arch in _one(word)}
     return tuple(sorted(a for a in archs if a.ptx or replace(a, ptx=True) not in archs))
 
 
-def default_archs(cuda: Version) -> tuple[Arch, ...]:
-    return parse_archs(facts.for_version("default-archs", cuda))
+def arch_names() -> dict[Arch, str]:
+    """The name, such as Ampere, of each GPU that has one."""
+    names = facts.table("arch-names")
+    return {arch: name for name, numbers in names.items() for arch in parse_archs(numbers)}
 
 
 def _one(word: str) -> list[Arch]:
@@ -55,7 +49,7 @@ def _one(word: str) -> list[Arch]:
         *older, newest = parse_archs(names[stem])
         return [*older, replace(newest, ptx=ptx)]
     if sm := re.fullmatch(r"(?:sm_?|compute_)?([1-9]\d?)(\d)([af]?)", stem):
-        advice = f'write "{sm[1]}.{sm[2]}{sm[3]}{"+PTX" * ptx}"'
+        advice = f'write "{Arch(int(sm[1]), int(sm[2]), sm[3], ptx)}"'
     else:
         advice = f'write a number such as "9.0" or "12.0+PTX", or a name: {suggest(stem, names)}'
     raise ValueError(f"{word!r} is not a GPU arch; {advice}")

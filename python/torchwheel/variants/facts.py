@@ -1,4 +1,4 @@
-"""Access to `data/facts.toml`."""
+"""Access to `facts.toml`."""
 
 import enum
 import functools
@@ -11,9 +11,21 @@ from packaging.version import Version
 
 
 @functools.cache
+def _tables() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(Path(__file__).with_name("facts.toml").read_text(encoding="utf-8"))
+
+
 def table(name: str) -> dict[str, Any]:
-    text = (Path(__file__).with_name("facts.toml")).read_text(encoding="utf-8")
-    return dict(tomllib.loads(text)[name])
+    return _tables()[name]
+
+
+def companions() -> set[str]:
+    return set(table("packages")["companions"])
+
+
+def is_gpu_runtime(package: str) -> bool:
+    """`package` is a normalised name."""
+    return any(fnmatchcase(package, pattern) for pattern in table("packages")["gpu-runtime"])
 
 
 def for_version(name: str, version: Version) -> Any:  # noqa: ANN401
@@ -27,7 +39,7 @@ class Provider(enum.Enum):
     """Who provides a shared library at run time."""
 
     TORCH = "torch"
-    CUDA = "cuda"
+    GPU_RUNTIME = "gpu-runtime"
     DRIVER = "driver"
     OPENMP = "openmp"
 

@@ -1,46 +1,104 @@
-"""Names for PyTorch's variants and builds."""
+"""The grammar of variants, such as `cpu` and `cu130`, and of builds, such as `2.13.0+cu130`."""
 
+import functools
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-VARIANT_PATTERN = r"cpu|cu[1-9]\d{2,3}"
+from torchwheel.variants.accelerator import Accelerator
+from torchwheel.variants.cuda import Cuda
+
+ACCELERATORS: tuple[type[Accelerator], ...] = (Accelerator, Cuda)
+
+FAMILIES = "|".join(kind.family for kind in ACCELERATORS)
+PATTERN = "|".join(kind.pattern for kind in ACCELERATORS)
+LABEL = "|".join(kind.label for kind in ACCELERATORS)
+_UNSUPPORTED_LABEL = r"xpu|rocm(?:\d+(?:\.\d+)?)?"
+
+
+class _Unsupported(Accelerator):
+    """What torchwheel can meet but not build for, such as ROCm."""
+
+    has_gpu = True
+
+    def is_served_by(self, _torchs: Accelerator) -> bool:
+        return False
 
 
 @dataclass(frozen=True, order=True)
 class Variant:
-    """A variant of torch, named as its index is: `cpu`, `cu130`."""
+    """A variant of torch, named as its index is."""
 
     name: str
 
     @classmethod
-    def for_cuda(cls, version: str | None) -> Self:
-        """The variant for a CUDA version such as `13.0.96`, or for None."""
-        return cls("cu" + "".join(version.split(".")[:2]) if version else "cpu")
+    def of_wheel(cls, name: str, local_version: str) -> Self | None:
+        """The variant that a wheel is labelled with, as in `1.0+cu12torch2.9` or `ops-cuda12x`."""
+        labels = f"{LABEL}|{_UNSUPPORTED_LABEL}"
+        found = re.search(labels, local_version) or re.search(f"(?<=-)({labels})$", name)
+        if not found:
+            return None
+        accelerator = cls(found[0]).accelerator
+        return cls(found[0] if isinstance(accelerator, _Unsupported) else accelerator.variant_name)
+
+    @classmethod
+    def of_requirements(cls, versions: Mapping[str, str]) -> Self | None:
+        """The variant that torch's requirements give away before it is downloaded, if they do."""
+        found = filter(None, (kind.from_requirements(versions) for kind in ACCELERATORS))
+        return next((cls(accelerator.variant_name) for accelerator in found), None)
 
     @property
     def is_supported(self) -> bool:
-        """False for what torchwheel can meet but not build for, such as `rocm7.2`."""
-        return re.fullmatch(VARIANT_PATTERN, self.name) is not None
+        return re.fullmatch(PATTERN, self.name) is not None
 
     @property
-    def cuda(self) -> Version | None:
-        """The CUDA version, as major.minor."""
-        digits = re.fullmatch(r"cu(\d\d)(\d+)", self.name)
-        return Version(f"{digits[1]}.{digits[2]}") if digits else None
+    def is_partial(self) -> bool:
+        """Whether it only narrows the variants down, as `cu12` does."""
+        return not self.is_supported and re.fullmatch(LABEL, self.name) is not None
+
+    @functools.cached_property
+    def accelerator(self) -> Accelerator:
+        kinds = (kind for kind in ACCELERATORS if re.fullmatch(kind.label, self.name))
+        return next(kinds, _Unsupported).from_label(self.name)
 
     def __str__(self) -> str:
         return self.name
 
 
+CPU = Variant("cpu")
+
+
 @dataclass(frozen=True, order=True)
 class TorchBuild:
-    """One release of torch in one variant: `2.13.0+cu130`."""
+    """One release of torch, or of a companion, in one variant."""
 
     release: Version
     variant: Variant
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        release, _, variant = text.partition("+")
+        return cls(Version(release), Variant(variant))
+
+    @classmethod
+    def of_version_file(cls, text: str, default: Variant | None = CPU) -> Self | None:
+        """From a package's `version.py`. Its metadata cannot tell: PyPI strips the local part."""
+        assignment = r"""(?m)^(\w+)\s*(?::[^=\n]+)?=\s*['"]([^'"\n]+)['"]"""
+        values = dict(re.findall(assignment, text))
+        release, _, local = values.get("__version__", "").partition("+")
+        named = filter(None, (kind.from_version_file(values) for kind in ACCELERATORS))
+        variant = default
+        if accelerator := next(named, None):
+            variant = Variant(accelerator.variant_name)
+        elif "hip" in values:
+            variant = Variant(local or f"rocm{values['hip']}")
+        elif Variant(local).is_supported or "xpu" in values:
+            variant = Variant(local or "xpu")
+        return cls(Version(release), variant) if release and variant else None
 
     def __str__(self) -> str:
         return f"{self.release}+{self.variant}"
@@ -48,4 +106,16 @@ class TorchBuild:
 
 def plain_name(distribution: str) -> str:
     """A distribution's name without its `-cpu` or `-cuNNN` ending."""
-    return re.sub(rf"[-_.]({VARIANT_PATTERN})$", "", distribution, flags=re.IGNORECASE)
+    return re.sub(rf"[-_.]({PATTERN})$", "", distribution, flags=re.IGNORECASE)
+
+
+def same_project(one: str, other: str) -> bool:
+    """Whether two distributions are at most variants of each other."""
+    return plain_name(canonicalize_name(one)) == plain_name(canonicalize_name(other))
+
+
+def variant_advice(mistyped: str) -> str:
+    guess = Variant("cu" + re.sub(r"\D", "", mistyped))
+    if guess.is_supported and mistyped.lower().startswith("cu"):
+        return f"did you mean {guess.name!r}?"
+    return "write cpu, or cu and the digits of the CUDA version, such as cu130"

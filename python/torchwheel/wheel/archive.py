@@ -1,31 +1,37 @@
-"""One pass over a zip file: each member is inflated once, hashed, and parsed if it is ELF.
+"""The one reader of wheels: their metadata, or every member inflated, hashed and parsed.
 
 Nothing is written under a member's name. A large library passes through a nameless file.
 """
 
 import base64
 import contextlib
+import functools
 import hashlib
 import io
+import json
 import os
+import re
 import struct
 import tempfile
 import threading
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from isal import igzip_lib, isal_zlib
+from packaging.metadata import RawMetadata, parse_email
 
 from torchwheel.errors import UsageError
-from torchwheel.wheel.distribution import ELF_MAGIC
-from torchwheel.wheel.elf import Elf, read_elf
+from torchwheel.wheel.elf import ELF_MAGIC, Elf, read_elf
 from torchwheel.wheel.image import DamagedError
-from torchwheel.wheel.sparse import SkimmedCopy, SkippedError
+from torchwheel.wheel.sparse import SkippedError, SparseCopy
 
+BUILD_INFO = "torchwheel.json"  # in .dist-info
+BUILD_INFO_IN_PACKAGE = "_torchwheel.json"  # beside each _loader.py
 MOST_MEMBERS = 200_000
 MOST_BYTES = 32 << 30
 MOST_METADATA_BYTES = 64 << 20
@@ -36,7 +42,7 @@ _WORTH_A_THREAD = 1 << 20
 _MOST_THREADS = 8
 # What `zipfile` raises on nonsense, as well as its own error.
 _DAMAGE = (
-    DamagedError, zipfile.BadZipFile, struct.error,
+    DamagedError, zipfile.BadZipFile, struct.error, zlib.error,
     EOFError, OverflowError, RuntimeError, ValueError,
 )  # fmt: skip
 
@@ -61,25 +67,67 @@ class Member:
 
 
 class Archive:
-    """An open zip file, within the limits."""
+    """An open wheel, within the limits. Whatever reads it raises UnreadableError."""
 
-    def __init__(self, opened: zipfile.ZipFile, descriptor: int) -> None:
-        self._zip, self._descriptor = opened, descriptor
+    def __init__(self, file: IO[bytes]) -> None:
+        try:
+            _refuse_over(_stated_count(file), MOST_MEMBERS, "members")
+            self._zip, self._file = zipfile.ZipFile(file), file
+        except _DAMAGE:
+            raise UnreadableError("it is not a zip file, or it is cut short") from None
+        listed, size = self._zip.infolist(), file.seek(0, os.SEEK_END)
+        _refuse_over(len(listed), MOST_MEMBERS, "members")
+        _refuse_over(sum(info.file_size for info in listed), MOST_BYTES, "bytes unpacked")
+        for info in listed:
+            if not 0 <= info.header_offset < size:
+                raise UnreadableError(f"{info.filename} lies outside the archive", info.filename)
+        self.entries = [info for info in listed if not info.filename.endswith("/")]
         self._abandoned = threading.Event()
-        self.entries = [info for info in opened.infolist() if not info.filename.endswith("/")]
+
+    @functools.cached_property
+    def dist_info(self) -> str:
+        tops = {entry.filename.partition("/")[0] for entry in self.entries}
+        folders = [top for top in tops if top.endswith(".dist-info")]
+        if len(folders) != 1:
+            raise UnreadableError(f"it is not a wheel: it has {len(folders)} .dist-info folders")
+        return folders[0]
+
+    def head(self, name: str, size: int) -> bytes:
+        """Raises KeyError if there is no such member."""
+        info = self._zip.getinfo(name)
+        with _reading(info), self._zip.open(info) as file:
+            return file.read(size)
+
+    def data(self, name: str) -> bytes | None:
+        """A small file, or None if there is none of that name."""
+        if name not in self._zip.NameToInfo:
+            return None
+        if self._zip.getinfo(name).file_size > MOST_METADATA_BYTES:
+            problem = f"{name} is over the limit of {MOST_METADATA_BYTES >> 20} MiB"
+            raise UnreadableError(problem, name)
+        return self.head(name, MOST_METADATA_BYTES)
 
     def text(self, name: str) -> str | None:
-        """A metadata file, or None if there is none of that name."""
-        try:
-            info = self._zip.getinfo(name)
-        except KeyError:
-            return None
-        if info.file_size > MOST_METADATA_BYTES:
-            raise UnreadableError(
-                f"{name} is over the limit of {MOST_METADATA_BYTES >> 20} MiB", name
-            )
-        with _naming(name):
-            return b"".join(self._chunks(info)).decode(errors="replace")
+        data = self.data(name)
+        return None if data is None else data.decode(errors="replace")
+
+    def info_file(self, name: str) -> bytes:
+        """One that every wheel has in its .dist-info."""
+        member = f"{self.dist_info}/{name}"
+        if (data := self.data(member)) is None:
+            raise UnreadableError(f"it is not a wheel: {member} is missing", member)
+        return data
+
+    def metadata(self) -> RawMetadata:
+        return parse_email(self.info_file("METADATA").decode(errors="replace"))[0]
+
+    def build_info(self) -> dict[str, Any]:
+        """What torchwheel noted in a wheel that it built. Empty for any other."""
+        name = f"{self.dist_info}/{BUILD_INFO}"
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(noted := json.loads(self.text(name) or "{}"), dict):
+                return noted
+        raise UnreadableError(f"{name} is damaged: it is not a JSON object", name)
 
     def read(
         self, entries: Sequence[zipfile.ZipInfo], *, with_gpu_code: bool = True
@@ -104,11 +152,11 @@ class Archive:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _member(self, info: zipfile.ZipInfo, *, with_gpu_code: bool, skim: bool = True) -> Member:
+    def _member(self, info: zipfile.ZipInfo, *, with_gpu_code: bool, sparse: bool = True) -> Member:
         digest, head, elf = hashlib.sha256(), b"", None
         is_small = info.file_size < _WORTH_A_THREAD
-        with _naming(info.filename), io.BytesIO() if is_small else tempfile.TemporaryFile() as file:
-            copy = SkimmedCopy(file) if skim else file
+        with _reading(info), io.BytesIO() if is_small else tempfile.TemporaryFile() as file:
+            copy = SparseCopy(file) if sparse else file
             for chunk in self._chunks(info):
                 head += chunk[: _HEAD - len(head)]
                 digest.update(chunk)
@@ -118,13 +166,11 @@ class Archive:
                 if head.startswith(ELF_MAGIC):
                     elf = read_elf(copy, with_gpu_code=with_gpu_code)
             except SkippedError:
-                return self._member(info, with_gpu_code=with_gpu_code, skim=False)
+                return self._member(info, with_gpu_code=with_gpu_code, sparse=False)
         spelled = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
         return Member(info.filename, info.file_size, f"sha256={spelled}", head, elf)
 
     def _chunks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        if info.flag_bits & 1:
-            raise DamagedError("it is encrypted")
         size = checksum = 0
         is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
         for chunk in self._inflate(info) if is_deflated else self._unpack(info):
@@ -137,7 +183,7 @@ class Archive:
 
     def _inflate(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         """ISA-L is about three times as fast as the zlib that `zipfile` would use."""
-        header = os.pread(self._descriptor, 30, info.header_offset)
+        header = os.pread(self._file.fileno(), 30, info.header_offset)
         magic, name_size, extra_size = struct.unpack("<4s22xHH", header)
         if magic != b"PK\3\4":
             raise DamagedError("the archive's directory does not lead to it")
@@ -145,7 +191,8 @@ class Archive:
         end, inflater = offset + info.compress_size, igzip_lib.IgzipDecompressor()
         while not inflater.eof:
             is_hungry = inflater.needs_input
-            packed = os.pread(self._descriptor, min(_CHUNK, end - offset) * is_hungry, offset)
+            wanted = min(_CHUNK, end - offset) if is_hungry else 0
+            packed = os.pread(self._file.fileno(), wanted, offset)
             offset += len(packed)
             try:
                 chunk = inflater.decompress(packed, _CHUNK)
@@ -157,33 +204,27 @@ class Archive:
                 return
 
     def _unpack(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        if info.compress_type != zipfile.ZIP_STORED:
-            # `zipfile` inflates the others without a bound, and uv cannot install them.
-            raise DamagedError("it is neither stored nor deflated, as installers expect")
         with self._zip.open(info) as file:
             yield from iter(lambda: file.read(_CHUNK), b"")
 
 
 @contextlib.contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
-    """Raises UnreadableError."""
     if not path.is_file():  # opening a pipe would wait for ever
         raise UnreadableError(f"there is no file {path}", fix="give the path of a .whl file")
-    with contextlib.ExitStack() as stack:
-        try:
-            file = stack.enter_context(path.open("rb"))
-            _refuse_over(_stated_count(file), MOST_MEMBERS, "members")
-            opened = stack.enter_context(zipfile.ZipFile(file))
-        except PermissionError:
-            raise UnreadableError(f"{path} may not be read", fix="change its mode") from None
-        except _DAMAGE:
-            raise UnreadableError("it is not a zip file, or it is cut short") from None
-        _refuse_over(len(opened.infolist()), MOST_MEMBERS, "members")
-        _refuse_over(sum(i.file_size for i in opened.infolist()), MOST_BYTES, "bytes unpacked")
-        size = path.stat().st_size
-        if astray := [i.filename for i in opened.infolist() if not 0 <= i.header_offset < size]:
-            raise UnreadableError(f"{astray[0]} lies outside the archive", astray[0])
-        yield Archive(opened, file.fileno())
+    if not os.access(path, os.R_OK):
+        raise UnreadableError(f"{path} may not be read", fix="change its mode")
+    with path.open("rb") as file:
+        yield Archive(file)
+
+
+def is_library_name(name: str) -> bool:
+    return re.search(r"\.so(\.\d+)*$", name) is not None
+
+
+def installed_path(member: str) -> PurePosixPath:
+    """Where a member lands, from site-packages."""
+    return PurePosixPath(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member))
 
 
 def _stated_count(file: IO[bytes]) -> int:
@@ -202,8 +243,16 @@ def _refuse_over(amount: int, limit: int, unit: str) -> None:
 
 
 @contextlib.contextmanager
-def _naming(member: str) -> Iterator[None]:
+def _reading(info: zipfile.ZipInfo) -> Iterator[None]:
+    """Names the member in whatever goes wrong with it."""
+    damaged = f"{info.filename} is damaged"
+    if info.flag_bits & 1:
+        raise UnreadableError(f"{damaged}: it is encrypted", info.filename)
+    if info.compress_type not in {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        # `zipfile` inflates the others without a bound, and uv cannot install them.
+        problem = f"{damaged}: it is neither stored nor deflated, as installers expect"
+        raise UnreadableError(problem, info.filename)
     try:
         yield
     except _DAMAGE as error:
-        raise UnreadableError(f"{member} is damaged: {error}", member) from None
+        raise UnreadableError(f"{damaged}: {error}", info.filename) from None

@@ -3,30 +3,35 @@
 import email.message
 import email.parser
 import functools
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from packaging.metadata import RawMetadata
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
-from torchwheel.wheel.archive import Archive, Member, UnreadableError, open_archive
-from torchwheel.wheel.distribution import is_library_name
-from torchwheel.wheel.elf import X86_64, Elf
-
-PLATFORMS = r"any|(many)?linux(\d+|_\d+_\d+)?_x86_64"
+from torchwheel.variants.names import Variant
+from torchwheel.variants.platforms import REFERENCE, Platform
+from torchwheel.wheel.archive import (
+    Member,
+    UnreadableError,
+    installed_path,
+    is_library_name,
+    open_archive,
+)
+from torchwheel.wheel.elf import Elf
 
 _RELEASE_FOLDER = re.compile(r"torch[-_]?(\d{1,2})[._](\d{1,3})(?:[._](\d{1,2}))?")
 
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """An x86_64 ELF member. `path` is where it is installed, from site-packages."""
+    """An ELF member for the wheel's platform. `path` is where it lands, from site-packages."""
 
     member: str
     path: PurePosixPath
@@ -52,11 +57,12 @@ class Contents:
     version: Version
     build: str
     tags: frozenset[Tag]
+    platform: Platform
     dist_info: str
-    metadata: email.message.Message
+    metadata: RawMetadata
     wheel: email.message.Message
     record: str | None
-    provenance: dict[str, Any]
+    build_info: dict[str, Any]
     requires: tuple[Requirement, ...]
     members: tuple[Member, ...]
 
@@ -65,7 +71,7 @@ class Contents:
         return [
             Binary(member.name, installed_path(member.name), member.elf)
             for member in self.members
-            if member.elf and member.elf.machine == X86_64
+            if member.elf and member.elf.machine == self.platform.elf_machine
         ]
 
     @functools.cached_property
@@ -73,27 +79,33 @@ class Contents:
         return [binary for binary in self.binaries if binary.elf.is_library]
 
     @property
+    def variant(self) -> Variant | None:
+        target = self.build_info.get("target")
+        labelled = Variant.of_wheel(self.name, self.version.local or "")
+        return Variant(str(target)) if target else labelled
+
+    @property
     def is_parent(self) -> bool:
         """A build gives its record to only one wheel for any platform: the parent package's."""
-        return bool(self.provenance) and all(tag.platform == "any" for tag in self.tags)
+        return bool(self.build_info) and all(tag.platform == "any" for tag in self.tags)
 
 
-def read_contents(path: Path) -> Contents:
+def read_contents(path: Path, platform: Platform = REFERENCE) -> Contents:
     """Raises UnreadableError, or UncheckedError for another platform's wheel."""
     with open_archive(path) as archive:
-        name, version, build, tags = _parse_name(path.name)
-        dist_info = _dist_info(archive)
-        metadata = _headers(archive, f"{dist_info}/METADATA")
+        name, version, build, tags = _parse_name(path.name, platform)
+        dist_info, metadata = archive.dist_info, archive.metadata()
         contents = Contents(
             name,
             version,
             build,
             tags,
+            platform,
             dist_info,
             metadata,
-            wheel=_headers(archive, f"{dist_info}/WHEEL"),
+            wheel=email.parser.BytesHeaderParser().parsebytes(archive.info_file("WHEEL")),
             record=archive.text(f"{dist_info}/RECORD"),
-            provenance=_provenance(archive, f"{dist_info}/torchwheel.json"),
+            build_info=archive.build_info(),
             requires=_requirements(metadata, f"{dist_info}/METADATA"),
             members=tuple(archive.read(archive.entries)),
         )
@@ -104,56 +116,28 @@ def read_contents(path: Path) -> Contents:
     return contents
 
 
-def installed_path(member: str) -> PurePosixPath:
-    return PurePosixPath(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member))
-
-
-def _parse_name(file_name: str) -> tuple[str, Version, str, frozenset[Tag]]:
+def _parse_name(file_name: str, platform: Platform) -> tuple[str, Version, str, frozenset[Tag]]:
     try:
         name, version, build, tags = parse_wheel_filename(file_name)
     except (InvalidWheelFilename, ValueError):
         fix = "name it as its builder did: NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
         raise UnreadableError("that is not the name of a wheel", fix=fix) from None
-    platforms = sorted({tag.platform for tag in tags})
-    if not any(re.fullmatch(PLATFORMS, platform) for platform in platforms):
+    if not platform.installs(tags, None):
+        named = ", ".join(sorted({tag.platform for tag in tags}))
         raise UncheckedError(
-            f"it is for {', '.join(platforms)}, and the audit knows only glibc Linux on x86_64",
+            f"it is for {named}, and the audit knows only glibc Linux on {platform.machine}",
             fix="check it by importing it on that platform",
         )
     return name, version, "".join(map(str, build)), tags
 
 
-def _dist_info(archive: Archive) -> str:
-    tops = {entry.filename.partition("/")[0] for entry in archive.entries}
-    folders = sorted(top for top in tops if top.endswith(".dist-info"))
-    if len(folders) != 1:
-        raise UnreadableError(f"it is not a wheel: it has {len(folders)} .dist-info folders")
-    return folders[0]
-
-
-def _headers(archive: Archive, member: str) -> email.message.Message:
-    if (text := archive.text(member)) is None:
-        raise UnreadableError(f"it is not a wheel: {member} is missing", member)
-    return email.parser.HeaderParser().parsestr(text)
-
-
-def _requirements(metadata: email.message.Message, member: str) -> tuple[Requirement, ...]:
+def _requirements(metadata: RawMetadata, member: str) -> tuple[Requirement, ...]:
     try:
-        texts = metadata.get_all("Requires-Dist", [])
-        return tuple(Requirement(" ".join(str(text).split())) for text in texts)
+        texts = metadata.get("requires_dist", [])
+        return tuple(Requirement(" ".join(text.split())) for text in texts)
     except (InvalidRequirement, RecursionError) as error:
         problem = f"{member} has a Requires-Dist that installers refuse: {error}"
         raise UnreadableError(problem, member, fix="correct it, and build again") from None
-
-
-def _provenance(archive: Archive, member: str) -> dict[str, Any]:
-    try:
-        record = json.loads(archive.text(member) or "{}")
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise UnreadableError(f"{member} is damaged: it is not a JSON object", member)
-    return record
 
 
 def _is_text(head: bytes) -> bool:

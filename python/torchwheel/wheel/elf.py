@@ -1,4 +1,4 @@
-"""What the dynamic loader reads in an x86_64 ELF file.
+"""What the dynamic loader reads in a 64-bit ELF file.
 
 This uses `struct`: pyelftools takes twenty times as long over a table such as libtorch_cpu's.
 """
@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from torchwheel.wheel.fatbin import Container, read_fatbin
+from torchwheel.variants.platforms import PLATFORMS
+from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_fatbin
 from torchwheel.wheel.image import DamagedError, Image, Seekable
 
-X86_64, CUDA = 62, 190  # machines
+ELF_MAGIC = b"\x7fELF"
 
 _EXECUTABLE, _SHARED = 2, 3
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_STACK = 1, 2, 3, 0x6474E551
@@ -36,7 +37,7 @@ class Needed(NamedTuple):
 class Elf:
     """`imports` leaves out weak symbols, which may stay undefined."""
 
-    machine: int = X86_64
+    machine: int
     is_library: bool = False
     soname: str = ""
     needed: tuple[str, ...] = ()
@@ -48,6 +49,10 @@ class Elf:
     executable_stack: bool = False
     misaligned: bool = False
     gpu_code: Mapping[Container, int] = field(default_factory=dict)
+
+    @property
+    def has_gpu_code(self) -> bool:
+        return bool(self.gpu_code) or self.machine == CUBIN_MACHINE
 
 
 class _Segment(NamedTuple):
@@ -67,22 +72,22 @@ class _Section(NamedTuple):
 
 
 def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
-    """Raises DamagedError. Of a file for another machine, only that is read."""
+    """Raises DamagedError. Of a file for no known platform, only that is read."""
     image = Image(file)
     width, order, kind, machine = image.one("<4xBB10xHH", 0, "the ELF header")
     if width not in {1, 2} or order not in {1, 2}:
         raise DamagedError("the ELF header names no word size or byte order")
-    if (width, order, machine) != (2, 1, X86_64):
-        return Elf(machine=0 if machine == X86_64 else machine)
-    if kind not in {_EXECUTABLE, _SHARED}:
-        return Elf()
+    if (width, order) != (2, 1):
+        return Elf(machine=0)
+    if kind not in {_EXECUTABLE, _SHARED} or all(machine != it.elf_machine for it in PLATFORMS):
+        return Elf(machine)
     at, sections_at, count, section_count, names = image.one("<32xQQ8xH2xHH", 0, "the ELF header")
     segments = [*map(_Segment._make, image.many("<IIQQ8xQ16x", at, count, "the segment table"))]
     rows = image.many("<II8xQQQ24x", sections_at, section_count, "the section table")
     sections = [*map(_Section._make, rows)]
     dynamic = next((s for s in segments if s.kind == _PT_DYNAMIC and s.size), None)
     if not dynamic:  # a static program, or debug information
-        return Elf()
+        return Elf(machine)
 
     loads = [segment for segment in segments if segment.kind == _PT_LOAD]
     misaligned = any((load.address - load.offset) % _PAGE for load in loads)
@@ -90,7 +95,7 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         image.require(load.offset, load.size, "a segment")
     # Misaligned segments lead to the wrong bytes, but the sections still tell the rest.
     spans = [s for s in sections if s.address and s.kind != _SHT_NOBITS] if misaligned else loads
-    elf = _Dynamic(image, dynamic, spans).read(sections)
+    elf = _Dynamic(image, dynamic, spans).read(machine, sections)
     is_program = kind == _EXECUTABLE or (
         not elf.soname and any(s.kind == _PT_INTERP for s in segments)
     )
@@ -113,7 +118,7 @@ def _gpu_code(image: Image, sections: Sequence[_Section], index: int) -> Counter
         raise DamagedError("the section names lie outside the section table")
     names = image.read(sections[index].offset, sections[index].size, "the list of section names")
     for section in sections:
-        if names.startswith(b".nv_fatbin\0", section.name) and section.kind != _SHT_NOBITS:
+        if names.startswith(SECTION + b"\0", section.name) and section.kind != _SHT_NOBITS:
             return read_fatbin(image, section.offset, section.size)
     return Counter()
 
@@ -132,7 +137,7 @@ class _Dynamic:
         # Names may overlap, so a small table could otherwise be made to fill the memory.
         self._allowance = 8 * len(raw) + (1 << 16)
 
-    def read(self, sections: Sequence[_Section]) -> Elf:
+    def read(self, machine: int, sections: Sequence[_Section]) -> Elf:
         versions = dict(itertools.islice(self._versions(), _MOST_VERSIONS))
         imports, exports = {}, set()
         for (name, info, section), version in self._symbols(sections):
@@ -143,6 +148,7 @@ class _Dynamic:
             elif info >> 4 != _WEAK:
                 imports[self._string(name)] = versions.get(version & _MOST_VERSIONS)
         return Elf(
+            machine,
             soname="".join(self._texts(_SONAME)[:1]),
             needed=self._texts(_NEEDED),
             rpath=self._folders(_RPATH),

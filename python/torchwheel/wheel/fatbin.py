@@ -13,6 +13,8 @@ from torchwheel.wheel.image import DamagedError, Image
 # The archs of a container. Here `ptx` says that the entry is PTX, rather than a cubin.
 Container = frozenset[Arch]
 
+SECTION = b".nv_fatbin"
+CUBIN_MACHINE = 190  # of an ELF file that is GPU code alone
 MAGIC = struct.pack("<I", 0xBA55ED50)
 CONTAINER = struct.Struct("<4s2xHQ")  # magic, header size, payload size
 ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # kind, header size, payload size, arch, flags

@@ -19,7 +19,7 @@ class SkippedError(Exception):
     """The bytes that were asked for are not in the copy."""
 
 
-class SkimmedCopy:
+class SparseCopy:
     """Is given a file chunk by chunk, and can then be read as a file."""
 
     def __init__(self, store: IO[bytes]) -> None:

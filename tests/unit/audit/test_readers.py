@@ -23,7 +23,7 @@ from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.elf import read_elf
 from torchwheel.wheel.fatbin import read_fatbin
 from torchwheel.wheel.image import DamagedError, Image
-from torchwheel.wheel.sparse import SkimmedCopy, SkippedError
+from torchwheel.wheel.sparse import SkippedError, SparseCopy
 from unit.audit.samples import TAG, TORCH, audit, fatbin, library, wheel, with_gpu_code
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -107,8 +107,8 @@ def test_a_fatbin_that_is_cut_short_is_refused(container, cut):
         containers_in(fatbin(container)[:-cut])
 
 
-def skimmed(data, chunk):
-    copy = SkimmedCopy(store := io.BytesIO())
+def sparse_copy(data, chunk):
+    copy = SparseCopy(store := io.BytesIO())
     for start in range(0, len(data), chunk):
         copy.write(data[start : start + chunk])
     return Image(copy), store.getvalue()
@@ -118,17 +118,17 @@ def skimmed(data, chunk):
 @given(containers, st.integers(30, 20_000), edits, st.integers(0, 1 << 20))
 def test_a_skimmed_copy_gives_the_true_bytes_or_none(written, chunk, changes, place):
     data = b"before" + fatbin(*written, payload=5000) + b"after"
-    assert read_fatbin(skimmed(data, chunk)[0], 6, len(data) - 11) == containers_in(data[6:-5])
+    assert read_fatbin(sparse_copy(data, chunk)[0], 6, len(data) - 11) == containers_in(data[6:-5])
     for offset, new in changes:  # in the first headers
         data = data[: offset % 90] + new + data[offset % 90 + len(new) :]
-    image, _ = skimmed(data, chunk)
+    image, _ = sparse_copy(data, chunk)
     for start in range(place % 700, len(data) - 64, 700):
         with contextlib.suppress(SkippedError):
             assert image.read(start, 64, "") == data[start : start + 64]
 
 
 def test_skimming_leaves_out_most_of_the_gpu_code():
-    _, stored = skimmed(fatbin(["sm_80", "sm_90"], ["sm_80"], payload=50_000), 8192)
+    _, stored = sparse_copy(fatbin(["sm_80", "sm_90"], ["sm_80"], payload=50_000), 8192)
     assert stored.count(b"x") < 1000
 
 

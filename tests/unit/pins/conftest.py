@@ -9,6 +9,7 @@ from packaging.version import Version
 from support.index import Index
 from support.stack import publish, stack
 from support.stubs import write_files
+from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import edits
 from torchwheel.pins.availability import Indexes
@@ -48,7 +49,7 @@ class Tree:
     def plan(self, version, *targets, old=None):
         inventory = read_inventory(self.root)
         move = plan_move(inventory, Version(version), targets, old and Version(old))
-        return plan_bump(inventory, move, Indexes(self.settings))
+        return plan_bump(inventory, move, Indexes(IndexClient(self.settings)))
 
     def bump(self, version, *targets, old=None):
         bump = self.plan(version, *targets, old=old)
@@ -74,7 +75,7 @@ def index(served, tmp_path, monkeypatch):
 
 @pytest.fixture
 def settings(index):
-    return IndexSettings(f"{index.url}/whl/{{variant}}", mirror=f"{index.url}/simple")
+    return IndexSettings(f"{index.url}/whl/{{variant}}", mirror=f"{index.url}/simple", retries=0)
 
 
 @pytest.fixture

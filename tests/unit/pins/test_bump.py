@@ -135,7 +135,7 @@ def test_a_target_whose_index_lacks_the_release_stops_it(server):
         server.bump("2.14.1")
 
     assert error.value.status is ExitStatus.FAILED
-    assert "its newest is 2.10.0" in error.value.evidence
+    assert "its newest are: 2.8.0+cu126, 2.9.0+cu126, 2.10.0+cu126" in error.value.evidence
     assert 'torch = "2.9.0" under [targets.cu126], or drop it' in error.value.fix
     assert server.files() == before
 

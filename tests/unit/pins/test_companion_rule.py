@@ -13,11 +13,14 @@ from packaging.version import Version
 
 from support.stubs import make_wheel
 from torchwheel.errors import BuildError
-from torchwheel.indexes import requires
-from torchwheel.indexes.client import Offer, UnreachableError
-from torchwheel.install.companions import Companions, Fit, choose_release
-from torchwheel.install.source import Kind, Source
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.indexes import files
+from torchwheel.indexes.client import ListedWheel
+from torchwheel.indexes.settings import UnreachableError
+from torchwheel.indexes.sources import Source, SourceKind
+from torchwheel.install.companions import Fit, choose_release
+from torchwheel.install.installer import Installer
+from torchwheel.install.uv import Uv
+from torchwheel.system.process import Runner
 
 AUDIO = {"2.9.0": "==2.9.0", "2.10.0": "==2.10.0", "2.11.0": ""}
 
@@ -44,44 +47,44 @@ def test_the_strongest_promise_wins(bounds, torch, expected):
 
 
 @pytest.fixture
-def companions(index, settings):
-    torch = TorchBuild(Version("2.10.0"), Variant("cpu"))
-    return Companions(
-        Source(Kind.INDEX, torch, str(torch), f"{index.url}/whl/cpu"), "3.11", settings
-    )
+def installer(index, settings, plan_of):
+    def make(keys="", *, offline=False):
+        (cell,) = plan_of(f'torch = "2.10.0"\n{keys}\n[targets.cpu]').cells
+        source = Source(SourceKind.INDEX, cell.torch, str(cell.torch), f"{index.url}/whl/cpu")
+        return Installer(cell, source, Uv(Runner(), dataclasses.replace(settings, offline=offline)))
+
+    return make
 
 
-def test_only_open_companions_that_apply_are_pinned(companions):
+def test_only_open_companions_that_apply_are_pinned(installer):
     asked = ["numpy", "TorchAudio", "torchcodec; sys_platform == 'darwin'", "torchvision"]
-    companions = dataclasses.replace(companions, overrides=["torchvision==0.29.1"])
 
-    assert companions.pinned(asked) == [*asked, "torchaudio==2.10.0+cpu"]
+    pinned = installer('overrides = ["torchvision==0.29.1"]').with_companions(asked)
 
-
-def test_a_guess_is_noted_and_a_limit_settles_it(companions):
-    notes = []
-    companions = dataclasses.replace(companions, note=notes.append)
-    limited = dataclasses.replace(companions, limits=["torchao==0.14.1", "torchaudio"])
-
-    assert limited.pinned(["torchao"]) == ["torchao", "torchao==0.14.1+cpu"]
-    assert not notes
-    assert companions.pinned(["torchao"]) == ["torchao", "torchao==0.18.0+cpu"]
-    assert "no torchao says that it suits torch 2.10.0" in notes[0]
+    assert pinned == [*asked, "torchaudio==2.10.0+cpu"]
 
 
-def test_a_second_choice_costs_one_page_and_offline_none(companions, index):
-    first = companions.pinned(["torchaudio"])
+def test_a_guess_is_noted_and_a_limit_settles_it(installer):
+    limited, free = installer('companions = ["torchao==0.14.1", "torchaudio"]'), installer()
+
+    assert limited.with_companions(["torchao"]) == ["torchao", "torchao==0.14.1+cpu"]
+    assert not limited.uv.runner.log.notes
+    assert free.with_companions(["torchao"]) == ["torchao", "torchao==0.18.0+cpu"]
+    assert "no torchao says that it suits torch 2.10.0" in free.uv.runner.log.notes[0]
+
+
+def test_a_second_choice_costs_one_page_and_offline_none(installer, index):
+    first = installer().with_companions(["torchaudio"])
     index.requests.clear()
-    offline = dataclasses.replace(companions.settings, offline=True)
 
-    assert companions.pinned(["torchaudio"]) == first
-    assert dataclasses.replace(companions, settings=offline).pinned(["torchaudio"]) == first
+    assert installer().with_companions(["torchaudio"]) == first
+    assert installer(offline=True).with_companions(["torchaudio"]) == first
     assert index.requests == ["/whl/cpu/torchaudio/"]
 
 
-def test_a_pin_for_another_torch_is_refused(companions):
+def test_a_pin_for_another_torch_is_refused(installer):
     with pytest.raises(BuildError, match=r"has no torchvision==0\.24\.0 for torch 2\.10\.0\+cpu"):
-        companions.pinned(["torchvision==0.24.0"])
+        installer().with_companions(["torchvision==0.24.0"])
 
 
 class _Mirror(BaseHTTPRequestHandler):
@@ -120,7 +123,10 @@ def mirror(tmp_path):
             True,
         )
         server.host = f"127.0.0.1:{server.server_port}"
-        server.offer = Offer(Version("1"), frozenset(), f"http://{server.host}/{wheel.name}")
+        page = f"http://{server.host}/"
+        server.listed = ListedWheel(
+            wheel.name, f"{page}{wheel.name}", {}, page, Version("1"), (), frozenset()
+        )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -130,7 +136,7 @@ def mirror(tmp_path):
 def test_metadata_is_read_from_a_mirror_that_serves_none(mirror, settings, has_ranges):
     mirror.has_ranges = has_ranges
 
-    (requirement,) = requires.requirements_of(mirror.offer, f"http://{mirror.host}/", settings)
+    (requirement,) = files.requirements_of(mirror.listed, settings)
 
     assert str(requirement) == "torch==2"
     assert (mirror.sent < len(mirror.wheel) / 4) == has_ranges
@@ -138,16 +144,18 @@ def test_metadata_is_read_from_a_mirror_that_serves_none(mirror, settings, has_r
 
 def test_a_large_wheel_is_not_downloaded_for_its_metadata(mirror, settings, monkeypatch):
     mirror.has_ranges = False
-    monkeypatch.setattr(requires, "_LARGEST_DOWNLOAD", 1000)
+    monkeypatch.setattr(files, "_LARGEST_DOWNLOAD", 1000)
 
     with pytest.raises(UnreachableError, match="neither"):
-        requires.requirements_of(mirror.offer, f"http://{mirror.host}/", settings)
+        files.requirements_of(mirror.listed, settings)
 
 
 @pytest.mark.parametrize("is_same_host", [True, False])
 def test_a_password_goes_only_to_the_host_that_it_is_for(mirror, index, settings, is_same_host):
     host = mirror.host if is_same_host else index.url.removeprefix("http://")
 
-    requires.requirements_of(mirror.offer, f"http://user:secret@{host}/big/", settings)
+    listed = dataclasses.replace(mirror.listed, page=f"http://user:secret@{host}/big/")
+
+    files.requirements_of(listed, settings)
 
     assert (mirror.logins != {None}) == is_same_host

@@ -4,25 +4,30 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import Kind
+from torchwheel.audit.link import GapKind
 from torchwheel.audit.policy import Policy, policy_of
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import Rule
-from torchwheel.wheel.distribution import is_library_name
-from torchwheel.wheel.elf import X86_64
+from torchwheel.wheel.archive import is_library_name
 
 
 def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
-    contents = wheel.contents
+    contents, platform = wheel.contents, wheel.contents.platform
     platforms = {tag.platform for tag in contents.tags}
     if "any" in platforms and contents.libraries:
-        message = "is for Linux on x86_64, but the wheel is tagged for any platform"
+        message = f"is for Linux on {platform.machine}, but the wheel is tagged for any platform"
         yield Rule.PLATFORM_TAG.finding(contents.libraries[0].member, message)
     for member in contents.members:
-        if member.elf and member.elf.machine != X86_64 and is_library_name(member.name):
-            yield Rule.PLATFORM_TAG.finding(member.name, "is for another processor than x86_64")
-    if policies := [*filter(None, map(policy_of, sorted(platforms)))]:
+        if (
+            member.elf
+            and member.elf.machine != platform.elf_machine
+            and is_library_name(member.name)
+        ):
+            message = f"is for another processor than {platform.machine}"
+            yield Rule.PLATFORM_TAG.finding(member.name, message)
+    policies = [policy for tag in sorted(platforms) if (policy := policy_of(tag, platform))]
+    if policies:
         yield from _too_new(wheel, min(policies, key=lambda policy: policy.glibc))
 
 
@@ -49,7 +54,7 @@ def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
         if suffix and (is_wide or f"cp{suffix[1]}" not in tagged):
             message = f"is a module for cp{suffix[1]} alone, but the wheel is tagged {spelled}"
             yield Rule.PYTHON_TAG.finding(binary.member, message)
-    for member, wants in wheel.wants(Kind.TORCH_PYTHON).items() if is_wide else ():
+    for member, wants in wheel.wants(GapKind.TORCH_PYTHON).items() if is_wide else ():
         message = (
             f"uses libtorch_python, which differs by Python, but the wheel is tagged {spelled}"
         )

@@ -4,24 +4,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import Kind
+from torchwheel.audit.link import GapKind
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import Rule
 from torchwheel.variants.archs import Arch
-from torchwheel.wheel.elf import CUDA
+from torchwheel.variants.cuda import Cuda
+from torchwheel.variants.names import CPU
 from torchwheel.wheel.fatbin import Container
 from torchwheel.wording import counted
 
 
 def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.TORCH_LIBRARY).items():
+    for member, wants in wheel.wants(GapKind.TORCH_LIBRARY).items():
         clashes = {
             (name, other, build)
             for name, builds in wants.items()
             for build in builds
-            if symbols.is_cuda_library(name) and (other := _counterpart(name, wheel.torches[build]))
+            if symbols.is_gpu_runtime(name) and (other := _counterpart(name, wheel.torches[build]))
         }
         if builds := sorted({build for *_, build in clashes}):
             message = f"was built with another CUDA major than torch {spell(builds)}"
@@ -32,24 +33,25 @@ def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
 def _counterpart(library: str, torch: Torch) -> str | None:
     """What this torch has in place of a library such as libcudart.so.12."""
     stem, _, version = library.partition(".so.")
-    if not version or not (cuda := torch.build.variant.cuda):
+    cuda = torch.build.variant.accelerator
+    if not version or not isinstance(cuda, Cuda):
         return None
     if stem == "libcudart":
-        return None if version == str(cuda.major) else f"libcudart.so.{cuda.major}"
+        major = str(cuda.version.major)
+        return None if version == major else f"libcudart.so.{major}"
     return next((name for name in torch.by_name if name.startswith(f"{stem}.so.")), None)
 
 
 def in_cpu_wheel(wheel: AuditedWheel) -> Iterator[Finding]:
-    for binary in wheel.contents.libraries if wheel.claims.is_cpu else ():
+    for binary in wheel.contents.libraries if wheel.claims.variant == CPU else ():
         if names := [n for n in binary.elf.needed if symbols.needs_cuda(symbols.unhashed(n))]:
             message = f"needs {', '.join(names)}, though the wheel is a cpu one"
             yield Rule.CUDA_IN_CPU_WHEEL.finding(binary.member, message)
 
 
 def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
-    parsed = [member.elf for member in wheel.contents.members if member.elf]
-    has_code = any(elf.gpu_code or elf.machine == CUDA for elf in parsed)
-    if wheel.claims.cuda_major and not has_code and not wheel.contents.is_parent:
+    has_code = any(member.elf.has_gpu_code for member in wheel.contents.members if member.elf)
+    if isinstance(wheel.claims.accelerator, Cuda) and not has_code and not wheel.contents.is_parent:
         message = f"the wheel is a {wheel.claims.variant} one, but holds no GPU code"
         yield Rule.NO_DEVICE_CODE.finding(None, message)
 

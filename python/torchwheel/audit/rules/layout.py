@@ -1,20 +1,18 @@
 """Whether the archive is a sound wheel, with a package and a binary in it."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 
+from installer.records import InvalidRecordEntry, parse_record_file
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding, Severity
 from torchwheel.findings.rules import Rule
-from torchwheel.wheel.archive import Member
-from torchwheel.wheel.contents import installed_path
-from torchwheel.wheel.distribution import is_library_name
+from torchwheel.wheel.archive import Member, installed_path, is_library_name
 
 # A linker script, or a link that was packed as its target's name.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
@@ -23,7 +21,10 @@ _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
 def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
     contents, folder = wheel.contents, wheel.contents.dist_info
     named = f"{contents.name} {contents.version}"
-    in_metadata = (str(contents.metadata.get(key, "")).strip() for key in ("Name", "Version"))
+    in_metadata = (
+        contents.metadata.get("name", "").strip(),
+        contents.metadata.get("version", "").strip(),
+    )
     in_folder = folder.removesuffix(".dist-info").rpartition("-")[::2]
     for member, (name, version) in {f"{folder}/METADATA": in_metadata, folder: in_folder}.items():
         same_version = canonicalize_version(version) == canonicalize_version(contents.version)
@@ -58,9 +59,9 @@ def record(wheel: AuditedWheel) -> Iterator[Finding]:
         yield Rule.RECORD.finding(own, "is missing")
         return
     try:
-        rows = [row for row in csv.reader(io.StringIO(contents.record, newline="")) if row]
+        rows = parse_record_file(filter(None, re.split(r"\r?\n", contents.record)))
         listed = {name: (digest, size) for name, digest, size in rows if not name.endswith("/")}
-    except (csv.Error, ValueError):
+    except (csv.Error, InvalidRecordEntry):
         yield Rule.RECORD.finding(own, "is not rows of a path, a hash and a size")
         return
     for member in contents.members:

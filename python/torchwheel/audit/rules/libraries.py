@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import Kind
+from torchwheel.audit.link import GapKind
 from torchwheel.audit.scopes import is_portable, search_folders
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.table import shipped
@@ -16,7 +16,7 @@ from torchwheel.wording import counted
 
 
 def missing(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.OTHER_LIBRARY).items():
+    for member, wants in wheel.wants(GapKind.OTHER_LIBRARY).items():
         for name, builds in wants.items():
             if provider := _provider(wheel, member, name):
                 message = f"needs {name}, which is left to {provider}, and was not checked"
@@ -47,13 +47,13 @@ def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
 
 
 def driver(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.DRIVER).items():
+    for member, wants in wheel.wants(GapKind.DRIVER).items():
         message = "links the NVIDIA driver, so it cannot be loaded on a machine without one"
         yield Rule.DRIVER_LINKED.finding(member, message, list(wants))
 
 
 def undefined(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.OTHER_SYMBOL).items():
+    for member, wants in wheel.wants(GapKind.OTHER_SYMBOL).items():
         owners = {
             name: next((b.member for b in wheel.contents.libraries if name in b.elf.exports), None)
             for name in wants
@@ -69,7 +69,7 @@ def undefined(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.BORROWED).items():
+    for member, wants in wheel.wants(GapKind.BORROWED).items():
         message = (
             f"takes {counted(len(wants), 'symbol')} of libstdc++ from torch, which may drop them, "
             "and the platform tag does not cover them"
@@ -99,6 +99,6 @@ def builder_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.ASTRAY).items():
+    for member, wants in wheel.wants(GapKind.ASTRAY).items():
         message = f"needs {', '.join(wants)} from this wheel, but has no RPATH that leads there"
         yield Rule.SIBLING_RPATH.finding(member, message)

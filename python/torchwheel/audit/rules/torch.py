@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import Kind
+from torchwheel.audit.link import GapKind
 from torchwheel.audit.selection import admitted_minors, uses_torch
 from torchwheel.audit.subject import AuditedWheel, builds_in, spell
 from torchwheel.audit.table import shipped
@@ -19,7 +19,7 @@ _OLD_STRING = re.compile(r"std::(string\b|basic_string<)")
 
 
 def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.TORCH_LIBRARY).items():
+    for member, wants in wheel.wants(GapKind.TORCH_LIBRARY).items():
         for builds in dict.fromkeys(map(tuple, wants.values())):
             names = ", ".join(name for name, its in wants.items() if tuple(its) == builds)
             message = f"needs {names}, which torch {spell(builds)} does not bring"
@@ -27,7 +27,7 @@ def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(Kind.TORCH_SYMBOL).items():
+    for member, wants in wheel.wants(GapKind.TORCH_SYMBOL).items():
         builds = builds_in(wants)
         message = f"misses {counted(len(wants), 'symbol')} on torch {spell(builds)}"
         # Those that rule out the most builds come first, as a long list is cut.
@@ -47,7 +47,7 @@ def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
 
 
 def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
-    for wants in wheel.wants(Kind.NO_FOLDER).values():
+    for wants in wheel.wants(GapKind.NO_FOLDER).values():
         builds = builds_in(wants)
         message = f"the wheel has a folder for each torch release, but none for {spell(builds)}"
         yield Rule.TORCH_FOLDER.finding(None, message, torch=builds)
@@ -55,7 +55,7 @@ def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:
     old = {build for build, torch in wheel.torches.items() if torch.exporters(_OLD_ABI_MARK)}
-    for member, wants in wheel.wants(Kind.TORCH_SYMBOL).items():
+    for member, wants in wheel.wants(GapKind.TORCH_SYMBOL).items():
         with_old = {n: its for n, its in wants.items() if _OLD_STRING.search(symbols.demangle(n))}
         with_new = {n: its for n, its in wants.items() if "__cxx11" in n or "B5cxx11" in n}
         for ours, theirs, builds in (

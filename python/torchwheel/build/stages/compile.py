@@ -5,18 +5,19 @@ import importlib.metadata
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
-from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import DiskFullError, diagnose
 from torchwheel.install.venv import Venv
-from torchwheel.plan.project import is_torch
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.project import without_torch
 from torchwheel.system import environ, storage
-from torchwheel.toolchain import Toolchain
-from torchwheel.wheel.distribution import Wheel
+from torchwheel.toolchain.model import Toolchain
+from torchwheel.wheel.built import Wheel
 
 _Settings = dict[str, str | list[str]]
 _SETUP_CMAKE = Path(__file__).with_name("setup.cmake")
@@ -24,112 +25,108 @@ _SETUP_CMAKE = Path(__file__).with_name("setup.cmake")
 _ADDS = re.compile(r"(cmake|ninja).(minimum.)?version|build.requires", re.IGNORECASE)
 
 
-def compile_wheel(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int) -> Path:
-    """Returns the wheel as the backend made it."""
-    with _backend(job, staged, venv, toolchain, jobs) as (builder, settings, _):
-        wheel = builder.build("wheel", storage.emptied(job.folder / "compiled"), settings)
-    if flag := _native_flag(job.folder / "build", environ.build_flags() | job.variables()):
-        job.note(f"{flag} tunes the wheel to this machine's CPU; it may crash on others")
-    return Path(wheel)
-
-
-def compile_unaided(job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int) -> Path:
-    """The same, without the variables and the CMake helper that only torchwheel provides."""
-    with _backend(job, staged, venv, toolchain, jobs, aided=False) as (builder, settings, _):
-        return Path(builder.build("wheel", storage.emptied(job.folder / "compiled"), settings))
-
-
-def make_sdist(job: Job, staged: Path, venv: Venv, toolchain: Toolchain) -> Path:
-    """Returns the sdist as the backend made it. A `setup.py` looks for compilers even for this."""
-    with _backend(job, staged, venv, toolchain, 1) as (builder, _, _):
-        venv.add(sorted(t for t in builder.get_requires_for_build("sdist") if not is_torch(t)))
-        return Path(builder.build("sdist", storage.emptied(job.folder / "compiled")))
-
-
-def must_ask_backend(job: Job) -> bool:
+def must_ask_backend(cell: Cell) -> bool:
     """Whether it may know of a requirement that the pyproject does not list."""
-    names = [*job.cell.target.config_settings, *environ.inherited(), *job.variables()]
-    return not job.cell.project.is_static or any(map(_ADDS.search, names))
+    names = [*cell.target.config_settings, *environ.inherited(), *cell.variables]
+    return not cell.project.is_static or any(map(_ADDS.search, names))
 
 
-def ask_backend(
-    job: Job, staged: Path, venv: Venv, toolchain: Toolchain
-) -> tuple[list[str], list[str]]:
-    """What the backend adds to the build requirements, and what the wheel will require."""
-    with _backend(job, staged, venv, toolchain, 1) as (builder, settings, added):
-        folder = storage.emptied(job.folder / "compiled")
-        if dist_info := builder.prepare("wheel", folder, settings):
-            return added, importlib.metadata.Distribution.at(dist_info).requires or []
-        return added, [*Wheel.read(Path(builder.build("wheel", folder, settings))).requires]
+@dataclass(frozen=True)
+class Backend:
+    """A project's build backend, ready to work on the `staged` tree and to write in `folder`."""
 
+    cell: Cell
+    folder: Path
+    staged: Path
+    venv: Venv
+    toolchain: Toolchain
 
-@contextlib.contextmanager
-def _backend(  # noqa: PLR0913
-    job: Job, staged: Path, venv: Venv, toolchain: Toolchain, jobs: int, *, aided: bool = True
-) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
-    """The backend, its settings, and the requirements that were installed at its request."""
-    build_folder = job.folder / "build"
-    env = _environment(job, venv, toolchain, build_folder) | _parallelism(jobs)
-    settings = _config_settings(job, toolchain, os.path.relpath(build_folder, staged))
-    if not aided:
-        env = {name: value for name, value in env.items() if not name.startswith("TORCHWHEEL_")}
-        settings.pop("cmake.define.CMAKE_PROJECT_TOP_LEVEL_INCLUDES", None)
+    def preflight(self) -> None:
+        self.toolchain.toolkit.preflight(
+            self.cell, self.toolchain, self.folder, self.venv.uv.runner
+        )
 
-    def run_hook(
-        cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
-    ) -> None:
-        done = job.runner.run(cmd, env=env | dict(extra_environ or {}), cwd=Path(cwd or staged))
-        if not done.ok:
-            raise diagnose("the build failed", done)
+    def build_wheel(self, jobs: int = 1, *, aided: bool = True) -> Path:
+        """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
+        with self._hooks(jobs, aided=aided) as (builder, settings, _):
+            wheel = builder.build("wheel", storage.emptied(self.folder / "compiled"), settings)
+        flag = _native_flag(self.folder / "build", environ.build_flags() | self.cell.variables)
+        if flag and aided:
+            note = f"{flag} tunes the wheel to this machine's CPU; it may crash on others"
+            self.venv.uv.runner.log.note(note)
+        return Path(wheel)
 
-    made_from = storage.digest(
-        job.folder, venv.source.identity, venv.python.resolve(), repr(toolchain),
-        settings, job.variables(), environ.build_flags(),
-    )  # fmt: skip
-    with _kept(build_folder, made_from), _translated_errors():
-        _forget_options_if_edited(build_folder, staged)
-        builder = ProjectBuilder(staged, str(venv.python), run_hook)
-        wanted = builder.get_requires_for_build("wheel", settings) if must_ask_backend(job) else ()
-        venv.replace_additions(added := sorted(text for text in wanted if not is_torch(text)))
-        yield builder, settings, added
+    def build_sdist(self) -> Path:
+        with self._hooks() as (builder, _, _):
+            self.venv.add(sorted(without_torch(builder.get_requires_for_build("sdist"))))
+            return Path(builder.build("sdist", storage.emptied(self.folder / "compiled")))
 
+    def requirements(self) -> tuple[list[str], list[str]]:
+        """What the backend adds to the build requirements, and what the wheel will require."""
+        with self._hooks() as (builder, settings, added):
+            output = storage.emptied(self.folder / "compiled")
+            if dist_info := builder.prepare("wheel", output, settings):
+                return added, importlib.metadata.Distribution.at(dist_info).requires or []
+            return added, [*Wheel.read(Path(builder.build("wheel", output, settings))).requires]
 
-def _environment(job: Job, venv: Venv, toolchain: Toolchain, build_folder: Path) -> dict[str, str]:
-    env = toolchain.applied_to(venv.environ() | job.variables())
-    torch_cmake = venv.site_packages / "torch" / "share" / "cmake"
-    env |= {
-        "PATH": environ.search_path(venv.bin, env["PATH"]),
-        "CMAKE_PREFIX_PATH": environ.search_path(torch_cmake, env.get("CMAKE_PREFIX_PATH")),
-        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
-        "DIST_EXTRA_CONFIG": str(_setuptools_config(job, build_folder)),
-        # A staged tree that has no history must not pass for the repository around it.
-        "GIT_CEILING_DIRECTORIES": str(job.folder),
-    }
-    if archs := job.cell.target.archs:
-        env["CUDAARCHS"] = ";".join(arch.cmake for arch in archs)
-    return env
+    @contextlib.contextmanager
+    def _hooks(
+        self, jobs: int = 1, *, aided: bool = True
+    ) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
+        """The hooks, their settings, and the requirements that were installed at their request."""
+        venv, build_folder, settings = self.venv, self.folder / "build", self._settings()
+        env = self._environ() | {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+        if not aided:
+            env = {name: value for name, value in env.items() if not name.startswith("TORCHWHEEL_")}
+            settings.pop("cmake.define.CMAKE_PROJECT_TOP_LEVEL_INCLUDES", None)
 
+        def run_hook(
+            cmd: Sequence[str],
+            cwd: str | None = None,
+            extra_environ: Mapping[str, str] | None = None,
+        ) -> None:
+            hook_env = env | dict(extra_environ or {})
+            done = venv.uv.runner.run(cmd, env=hook_env, cwd=Path(cwd or self.staged))
+            if not done.ok:
+                raise diagnose("the build failed", done)
 
-def _parallelism(jobs: int) -> dict[str, str]:
-    return {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+        made_from = storage.digest(
+            self.folder, venv.source.identity, venv.python.resolve(), repr(self.toolchain),
+            settings, self.cell.variables, environ.build_flags(),
+        )  # fmt: skip
+        with _kept(build_folder, made_from), _translated_errors():
+            _forget_options_if_edited(build_folder, self.staged)
+            builder, added = ProjectBuilder(self.staged, str(venv.python), run_hook), []
+            if must_ask_backend(self.cell):
+                added = sorted(without_torch(builder.get_requires_for_build("wheel", settings)))
+            venv.replace_additions(added)
+            yield builder, settings, added
 
+    def _environ(self) -> dict[str, str]:
+        # Setuptools' objects go outside the staged tree, which is swept before each build.
+        config, build = self.folder / "setuptools.cfg", str(self.folder / "build")
+        storage.write_atomically(
+            config, f"[build]\nbuild_temp = {build.replace('%', '%%')}/objects\n"
+        )
+        env = self.toolchain.applied_to(self.venv.environ() | self.cell.variables)
+        torch_cmake = self.venv.site_packages / "torch" / "share" / "cmake"
+        return env | {
+            "PATH": environ.search_path(self.venv.bin, env["PATH"]),
+            "CMAKE_PREFIX_PATH": environ.search_path(torch_cmake, env.get("CMAKE_PREFIX_PATH")),
+            "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+            "DIST_EXTRA_CONFIG": str(config),
+            # A staged tree that has no history must not pass for the repository around it.
+            "GIT_CEILING_DIRECTORIES": str(self.folder),
+        }
 
-def _setuptools_config(job: Job, build_folder: Path) -> Path:
-    """Keep setuptools' objects outside the staged tree, which is swept before each build."""
-    config, temp = job.folder / "setuptools.cfg", str(build_folder).replace("%", "%%")
-    storage.write_atomically(config, f"[build]\nbuild_temp = {temp}/objects\n")
-    return config
-
-
-def _config_settings(job: Job, toolchain: Toolchain, build_folder: str) -> _Settings:
-    ours = {}
-    if job.cell.project.uses_scikit_build_core:
-        defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": _SETUP_CMAKE}
-        if toolchain.toolkit:
-            defines["CUDA_TOOLKIT_ROOT_DIR"] = toolchain.toolkit.home  # for find_package(Torch)
-        ours = {f"cmake.define.{name}": str(path) for name, path in defines.items()}
-        ours["build-dir"] = build_folder
-    return {**job.cell.target.config_settings, **ours}
+    def _settings(self) -> _Settings:
+        settings = dict(self.cell.target.config_settings)
+        if self.cell.project.uses_scikit_build_core:
+            defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": _SETUP_CMAKE}
+            defines |= self.toolchain.toolkit.cmake_defines
+            settings |= {f"cmake.define.{name}": str(path) for name, path in defines.items()}
+            settings["build-dir"] = os.path.relpath(self.folder / "build", self.staged)
+        return settings
 
 
 @contextlib.contextmanager

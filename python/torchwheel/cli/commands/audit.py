@@ -91,7 +91,7 @@ def _as_json(audit: Audit) -> dict[str, object]:
 
 def _fetcher(arguments: Namespace) -> "Fetcher":
     from torchwheel.audit.fetch import Fetcher
-    from torchwheel.indexes.settings import IndexSettings
+    from torchwheel.indexes.client import IndexClient
 
-    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
-    return Fetcher(settings, lambda text: print(text, file=sys.stderr))
+    settings = options.index_settings(arguments)
+    return Fetcher(IndexClient(settings), lambda text: print(text, file=sys.stderr))

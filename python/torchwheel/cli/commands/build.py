@@ -1,20 +1,21 @@
 """`torchwheel build`."""
 
+import contextlib
 import json
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from torchwheel.build.dist import Reuse
-from torchwheel.build.matrix import Built, Matrix, Outcome
+from torchwheel.build.matrix import Built, Matrix
 from torchwheel.cli.commands import options
 from torchwheel.cli.report import build as report
 from torchwheel.cli.report.progress import show_progress
 from torchwheel.errors import ExitStatus
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.plan.cells import Cell, Plan, load_plan, require_projects
-from torchwheel.system.storage import Workspace
+from torchwheel.plan.cells import Plan, load_plan, require_projects
+from torchwheel.system import locks
+from torchwheel.system.storage import Workspace, cache_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,28 +36,27 @@ def add_build_options(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> ExitStatus:
     plan = load_plan(Path.cwd())
-    reuse = Reuse.NOBODYS if arguments.force else Reuse.THIS_MACHINES
-    outcomes = build_cells(plan, plan.select(arguments.cells), reuse, arguments)
+    cells = plan.select(arguments.cells)
+    require_projects(cells)
+    with open_matrix(plan, arguments) as matrix:
+        results = matrix.build(cells, Reuse.NOBODYS if arguments.force else Reuse.THIS_MACHINES)
     if arguments.json:
-        print(json.dumps(report.as_json(outcomes), indent=2))
+        print(json.dumps(report.as_json(results), indent=2))
     else:
-        report.print_summary(outcomes)
-    all_built = all(isinstance(outcome, Built) for outcome in outcomes)
+        report.print_summary(results)
+    all_built = all(isinstance(result, Built) for result in results)
     return ExitStatus.OK if all_built else ExitStatus.FAILED
 
 
-def build_cells(
-    plan: Plan, cells: Sequence[Cell], reuse: Reuse, arguments: Namespace
-) -> list[Outcome]:
-    """Build with the options that `add_build_options` declares."""
-    require_projects(cells)
-    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
-    with show_progress(verbose=arguments.verbose) as progress:
-        jobs = compile_jobs(arguments)
-        workspace = Workspace(plan.config.root)
-        return Matrix(workspace, settings, progress, jobs, reuse, arguments.locked).build(cells)
-
-
-def compile_jobs(arguments: Namespace) -> int | None:
-    value = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
-    return int(value) if value.isdecimal() else None
+@contextlib.contextmanager
+def open_matrix(plan: Plan, arguments: Namespace) -> Iterator[Matrix]:
+    """A run with the options that `add_build_options` declares."""
+    settings, workspace = options.index_settings(arguments), Workspace(plan.config.root)
+    jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
+    workspace.create()
+    with (
+        locks.in_use(workspace.folder, cache_folder()),
+        show_progress(verbose=arguments.verbose) as progress,
+    ):
+        limit = int(jobs) if jobs.isdecimal() else None
+        yield Matrix(workspace, settings, progress, limit, arguments.locked)

@@ -8,6 +8,7 @@ from packaging.version import Version
 from torchwheel.cli.report.bump import print_bump
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import Finding
+from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import edits
 from torchwheel.pins.availability import Indexes
@@ -35,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     inventory = read_inventory(Path.cwd())
     move = plan_move(inventory, arguments.version, arguments.target, arguments.old)
-    bump = plan_bump(inventory, move, Indexes(IndexSettings.from_environment()))
+    bump = plan_bump(inventory, move, Indexes(IndexClient(IndexSettings.from_environment())))
     problems: list[Finding] = []
     if not arguments.dry_run:
         edits.write(bump.changes)

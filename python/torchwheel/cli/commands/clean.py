@@ -6,10 +6,9 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from torchwheel.clean.stores import Section, cache_store, project_store
-from torchwheel.clean.usage import Scales, Usage
+from torchwheel.clean.usage import Usage, UsageCounter
 from torchwheel.cli.report.terminal import aligned, console
 from torchwheel.errors import ExitStatus, TorchwheelError
-from torchwheel.system.locks import OccupiedError
 from torchwheel.system.storage import Workspace
 
 _WORTH_A_HINT = 10**6
@@ -26,18 +25,18 @@ def run(arguments: Namespace) -> ExitStatus:
     stores = [project_store(Workspace(Path.cwd()))]
     if not arguments.keep_cache:
         stores.append(cache_store())
-    scales, occupied = Scales(), []
-    # All is weighed first, since removing one hard link changes the count that the others show.
-    weights = {s: scales.weigh(s.entries) for store in stores for s in store.sections}
+    counter, occupied = UsageCounter(), []
+    # All is measured first, since removing one hard link changes the count that the others show.
+    usages = {s: counter.measure(s.entries) for store in stores for s in store.sections}
     for store in stores:
         try:
             if store.sections and not arguments.dry_run:
                 store.free()
-        except OccupiedError:
+        except TimeoutError:
             occupied.append(str(store.folder))
-            weights = {s: usage for s, usage in weights.items() if s not in store.sections}
-    if weights:
-        _print_table(weights, "Would free" if arguments.dry_run else "Freed")
+            usages = {s: usage for s, usage in usages.items() if s not in store.sections}
+    if usages:
+        _print_table(usages, "Would free" if arguments.dry_run else "Freed")
     elif not occupied:
         print("Nothing to clean.")
     if occupied:
@@ -49,13 +48,13 @@ def run(arguments: Namespace) -> ExitStatus:
     return ExitStatus.OK
 
 
-def _print_table(weights: dict[Section, Usage], verb: str) -> None:
+def _print_table(usages: dict[Section, Usage], verb: str) -> None:
     rows = [
         [decimal(usage.size), decimal(usage.frees), section.holds, str(section.folder)]
-        for section, usage in weights.items()
+        for section, usage in usages.items()
     ]
     console().print(*aligned(["size", "frees", "what", "where"], rows), sep="\n")
-    freed = sum(usage.frees for usage in weights.values())
+    freed = sum(usage.frees for usage in usages.values())
     print(f"\n{verb} {decimal(freed)}.")
-    if sum(usage.size for usage in weights.values()) - freed > _WORTH_A_HINT:
+    if sum(usage.size for usage in usages.values()) - freed > _WORTH_A_HINT:
         print("The rest is hard links, mostly into uv's cache, which `uv cache clean` frees.")

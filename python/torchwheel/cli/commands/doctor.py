@@ -6,14 +6,17 @@ from argparse import ArgumentParser, Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rich.text import Text
+
 from torchwheel.cli.commands import options
-from torchwheel.cli.report import doctor as report
-from torchwheel.errors import ExitStatus
-from torchwheel.indexes.settings import IndexSettings
+from torchwheel.cli.report.terminal import console
+from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.install.uv import Uv
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan.cells import Cell, load_plan
 from torchwheel.system.process import Runner
-from torchwheel.toolchain.doctor import survey
+from torchwheel.toolchain.doctor import OPTIONAL, Answers, needs_of
+
+_STYLES = {"ok": "green", "limited": "yellow", "missing": "bold red"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,15 +27,46 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> ExitStatus:
     cells = load_plan(Path.cwd()).select(arguments.cells)
-    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
-    uv = Uv(Runner(), settings)
+    uv = Uv(Runner(), options.index_settings(arguments))
     with ThreadPoolExecutor() as pool:
         try:
-            surveys = list(pool.map(functools.partial(survey, uv=uv), cells))
+            answers = list(pool.map(functools.partial(needs_of, uv=uv), cells))
         finally:
             uv.runner.cancelled.set()  # after Ctrl-C, the pool would wait for the network
+    entries = list(map(_as_json, cells, answers))
     if arguments.json:
-        print(json.dumps(report.as_json(surveys), indent=2))
+        print(json.dumps({"cells": entries}, indent=2))
     else:
-        report.print_surveys(surveys)
-    return ExitStatus.OK if all(each.ok for each in surveys) else ExitStatus.FAILED
+        console().print(Text("\n\n").join(map(_as_text, cells, answers)))
+    return ExitStatus.OK if all(map(_can_be_built, answers)) else ExitStatus.FAILED
+
+
+def _status(name: str, answer: str | TorchwheelError) -> str:
+    if isinstance(answer, str):
+        return "ok"
+    return "limited" if name in OPTIONAL else "missing"
+
+
+def _can_be_built(answers: Answers) -> bool:
+    return all(_status(name, answer) != "missing" for name, answer in answers.items())
+
+
+def _as_json(cell: Cell, answers: Answers) -> dict[str, object]:
+    needs = []
+    for name, answer in answers.items():
+        source, error = (answer, None) if isinstance(answer, str) else (None, answer.as_json())
+        needs.append(
+            {"name": name, "status": _status(name, answer), "source": source, "error": error}
+        )
+    return {"id": cell.id, "target": cell.target.name, "ok": _can_be_built(answers), "needs": needs}
+
+
+def _as_text(cell: Cell, answers: Answers) -> Text:
+    verdict = ("can be built", "green") if _can_be_built(answers) else ("cannot be built", "red")
+    lines = [Text.assemble((cell.id, "bold"), ": ", verdict)]
+    for name, answer in answers.items():
+        status = _status(name, answer)
+        text = answer if isinstance(answer, str) else answer.describe().removeprefix("error: ")
+        under_it = text.replace("\n  ", "\n" + " " * 23)
+        lines.append(Text.assemble(f"  {name:12}", (f"{status:9}", _STYLES[status]), under_it))
+    return Text("\n").join(lines)

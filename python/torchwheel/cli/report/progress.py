@@ -8,9 +8,8 @@ import rich.progress
 from rich.console import Console
 from rich.table import Column
 
-from torchwheel.build.job import Progress
 from torchwheel.cli.report.terminal import console
-from torchwheel.plan.cells import Cell
+from torchwheel.system.log import Progress
 
 _NINJA_STEP = re.compile(r"\[\d+/\d+\] \S+( \S+){0,3}")
 
@@ -32,49 +31,46 @@ def show_progress(*, verbose: bool) -> Iterator[Progress]:
         yield _Live(display)
 
 
-class _Lines:
+class _Lines(Progress):
     def __init__(self, output: Console, *, verbose: bool) -> None:
         self._console, self._verbose = output, verbose
         self._stages: dict[str, str] = {}
 
-    def stage(self, cell: Cell, name: str) -> None:
-        if self._stages.get(cell.id) != name:
-            self._stages[cell.id] = name
-            self.say(cell, name)
+    def stage(self, label: str, name: str) -> None:
+        if self._stages.get(label) != name:
+            self._stages[label] = name
+            self.say(label, name)
 
-    def output(self, cell: Cell, line: str) -> None:
+    def output(self, label: str, line: str) -> None:
         if self._verbose:
-            self.say(cell, f"  {line}")
+            self.say(label, f"  {line}")
         elif step := _NINJA_STEP.match(line):
-            self.say(cell, f"  {step[0]}")
+            self.say(label, f"  {step[0]}")
 
-    def say(self, cell: Cell, text: str) -> None:
-        self._console.print(f"[{cell.id}] {text}")
+    def say(self, label: str, text: str) -> None:
+        self._console.print(f"[{label}] {text}")
 
-    def finish(self, cell: Cell) -> None:
-        self._stages.pop(cell.id, None)
+    def finish(self, label: str) -> None:
+        self._stages.pop(label, None)
 
 
-class _Live:
+class _Live(_Lines):
     def __init__(self, display: rich.progress.Progress) -> None:
+        super().__init__(display.console, verbose=False)
         self._display = display
         self._tasks: dict[str, rich.progress.TaskID] = {}
-        self._stages: dict[str, str] = {}
 
-    def stage(self, cell: Cell, name: str) -> None:
-        if cell.id not in self._tasks:
-            self._tasks[cell.id] = self._display.add_task(cell.id, total=None, doing="")
-        self._stages[cell.id] = name
-        self._display.update(self._tasks[cell.id], doing=name)
+    def stage(self, label: str, name: str) -> None:
+        if label not in self._tasks:
+            self._tasks[label] = self._display.add_task(label, total=None, doing="")
+        self._stages[label] = name
+        self._display.update(self._tasks[label], doing=name)
 
-    def output(self, cell: Cell, line: str) -> None:
-        if cell.id in self._tasks and line.strip():
-            doing = f"{self._stages[cell.id]}: {''.join(filter(str.isprintable, line.strip()))}"
-            self._display.update(self._tasks[cell.id], doing=doing)
+    def output(self, label: str, line: str) -> None:
+        if label in self._tasks and line.strip():
+            doing = f"{self._stages[label]}: {''.join(filter(str.isprintable, line.strip()))}"
+            self._display.update(self._tasks[label], doing=doing)
 
-    def say(self, cell: Cell, text: str) -> None:
-        self._display.console.print(f"[{cell.id}] {text}")
-
-    def finish(self, cell: Cell) -> None:
-        if cell.id in self._tasks:
-            self._display.remove_task(self._tasks.pop(cell.id))
+    def finish(self, label: str) -> None:
+        if label in self._tasks:
+            self._display.remove_task(self._tasks.pop(label))

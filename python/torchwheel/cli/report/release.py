@@ -1,7 +1,6 @@
 """What a release holds, what stands against it, and what an upload did."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from rich.filesize import decimal
 from rich.text import Text
@@ -43,7 +42,7 @@ def print_findings(findings: Sequence[Finding]) -> None:
 def as_json(review: Review) -> dict[str, object]:
     return {
         "ok": review.status is ExitStatus.OK,
-        "files": list(map(asdict, review.records)),
+        "files": [record.as_json() for record in review.records],
         "findings": [render.as_json(finding) for finding in review.findings],
     }
 

@@ -12,6 +12,7 @@ from torchwheel.findings.rules import Rule
 from torchwheel.plan.config import values
 from torchwheel.variants.archs import Arch
 from torchwheel.variants.names import Variant
+from torchwheel.variants.platforms import RUNNING_PYTHON
 
 FORMAT = 1
 
@@ -27,7 +28,7 @@ class Target:
 
     variant: Variant
     torch: tuple[Version, ...] = _key(values.torch_releases, ())
-    python: tuple[str, ...] = _key(values.pythons, (values.RUNNING_PYTHON,))
+    python: tuple[str, ...] = _key(values.pythons, (RUNNING_PYTHON,))
     source: Path = _key(values.folder, path=True)
     pyproject: Path | None = _key(values.file, path=True)
     suffix: str | None = _key(values.suffix, target_only=True)
@@ -51,6 +52,10 @@ class Target:
     @property
     def name(self) -> str:
         return self.variant.name
+
+    @property
+    def is_managed(self) -> bool:
+        return self.toolchain == "managed"
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from torchwheel.findings import Finding
 from torchwheel.plan.config import values
 from torchwheel.plan.config.model import Config, Target, keys_of
 from torchwheel.system.toml import read_toml
-from torchwheel.variants.archs import default_archs
-from torchwheel.variants.names import Variant
+from torchwheel.variants.names import Variant, variant_advice
 from torchwheel.wording import counted, suggest
 
 FILE_NAME = "torchwheel.toml"
@@ -46,14 +45,14 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
     shared: dict[str, Any] = {"source": root} | reader.parse(table, "", _INHERITED_KEYS)
     targets = []
     for name, variant, own in reader.target_tables(table.get("targets")):
-        where = f"targets.{name}."
+        where, accelerator = f"targets.{name}.", variant.accelerator
         reader.refuse_unknown(own, where, _TARGET_KEYS)
         target = Target(variant, **shared | reader.parse(own, where, _TARGET_KEYS))
         if "torch" not in own and "torch" not in table:
             reader.complain("torch", 'is missing; name an exact release, such as torch = "2.13.0"')
-        if "archs" in own and not variant.cuda:
+        if "archs" in own and not accelerator.has_gpu:
             reader.complain(f"{where}archs", "a cpu target has no GPU archs; remove the key")
-        archs = target.archs or default_archs(variant.cuda) if variant.cuda else ()
+        archs = (target.archs or accelerator.default_archs) if accelerator.has_gpu else ()
         if variant.is_supported:
             targets.append(dataclasses.replace(target, archs=archs))
     return Config(file, prefix, tuple(targets), **reader.parse(table, "", _PROJECT_KEYS))
@@ -139,7 +138,4 @@ class _Reader:
 def _variant_advice(name: str, table: object) -> str:
     # TOML reads [targets.cu13.0] as a table "0" inside the target "cu13".
     inner = "".join(key for key in table if key.isdigit()) if isinstance(table, dict) else ""
-    guess = Variant("cu" + "".join(filter(str.isdigit, name + inner)))
-    if guess.is_supported and name.lower().startswith("cu"):
-        return f"did you mean {guess.name!r}?"
-    return "write cpu, or cu and the digits of the CUDA version, such as cu130"
+    return variant_advice(name + inner)

@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import sys
-import sysconfig
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,9 +13,6 @@ from torchwheel.findings.rules import Rule, parse_rules
 from torchwheel.variants.archs import Arch, parse_archs
 from torchwheel.wording import suggest
 
-RUNNING_PYTHON = f"3.{sys.version_info.minor}" + "t" * bool(
-    sysconfig.get_config_var("Py_GIL_DISABLED")
-)
 _FIRST_STABLE_ABI = Version("2.9")
 _SET_BY_THE_TOOL = {
     "TORCH_CUDA_ARCH_LIST": "archs",

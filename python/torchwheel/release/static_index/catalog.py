@@ -3,22 +3,20 @@
 import functools
 import hashlib
 import json
-import zipfile
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.audit.gpus import Extent, coverage
-from torchwheel.build.provenance import IN_DIST_INFO
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
 from torchwheel.system import storage
 from torchwheel.variants.names import Variant
+from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.contents import read_contents
 
 FORMAT = 1
@@ -43,9 +41,9 @@ class Entry:
     @classmethod
     def of(cls, wheel: Path, target: str) -> Self:
         try:
-            metadata = metadata_of(wheel)
-            stated, _ = parse_email(metadata)
-            provenance = json.loads(_in_dist_info(wheel, IN_DIST_INFO) or "{}")
+            with open_archive(wheel) as archive:
+                metadata, stated = archive.info_file("METADATA"), archive.metadata()
+                torch = archive.build_info().get("torch")
             is_compiled = not wheel.name.endswith("-any.whl")
             return cls(
                 target=target,
@@ -56,10 +54,10 @@ class Entry:
                 summary=stated.get("summary", ""),
                 requires_python=stated.get("requires_python", ""),
                 requires=[str(Requirement(text)) for text in stated.get("requires_dist", [])],
-                torch=provenance.get("torch") if is_compiled else None,
-                gpus=_gpus(wheel) if Variant(target).cuda else {},
+                torch=torch if is_compiled else None,
+                gpus=_gpus(wheel) if Variant(target).accelerator.has_gpu else {},
             )
-        except (zipfile.BadZipFile, ValueError, TorchwheelError) as error:
+        except (ValueError, TorchwheelError) as error:
             problem = f"{wheel} cannot be read as a wheel"
             raise UsageError(problem, cause=str(error), fix="move it elsewhere") from None
 
@@ -79,12 +77,6 @@ class Entry:
 def place_of(target: str, file: str) -> PurePosixPath:
     """Where a wheel lies in the index."""
     return PurePosixPath(target, parse_wheel_filename(file)[0], file)
-
-
-def metadata_of(wheel: Path) -> bytes:
-    if not (metadata := _in_dist_info(wheel, "METADATA")):
-        raise ValueError("it has no METADATA")
-    return metadata
 
 
 def read_catalog(folder: Path) -> dict[PurePosixPath, Entry]:
@@ -113,16 +105,10 @@ def catalog_text(entries: Iterable[Entry]) -> str:
     return json.dumps({"format": FORMAT, "files": files}, indent=1) + "\n"
 
 
-def _in_dist_info(wheel: Path, name: str) -> bytes | None:
-    with zipfile.ZipFile(wheel) as archive:
-        members = (m for m in archive.namelist() if m.partition(".dist-info/")[2] == name)
-        return next((archive.read(member) for member in members if member.count("/") == 1), None)
-
-
 def _gpus(wheel: Path) -> dict[str, str] | None:
     """From the code that the wheel holds, not from the archs that its build was asked for."""
     try:
-        rows = coverage(read_contents(wheel).libraries)
+        rows = coverage(read_contents(wheel))
     except UncheckedError:  # a platform that the audit does not know
         return None
     return {str(gpu.arch): gpu.extent for gpu in rows if gpu.extent is not Extent.NONE}

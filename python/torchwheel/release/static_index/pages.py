@@ -9,9 +9,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from torchwheel.release.static_index.catalog import Entry
-from torchwheel.release.static_index.offers import INDEX_URL, Offer, offers_of
-from torchwheel.variants import facts
-from torchwheel.variants.archs import parse_archs
+from torchwheel.release.static_index.front_page import INDEX_URL, Row, rows_of
+from torchwheel.variants.archs import arch_names
 from torchwheel.variants.names import Variant
 
 PAGE = "index.html"
@@ -30,7 +29,7 @@ def render(
         targets[entry.target][entry.project].append(entry)
     for entry in withdrawn:
         targets[entry.target].setdefault(entry.project, [])
-    offers = {}
+    rows = {}
     for target, projects in sorted(targets.items()):
         for project, wheels in projects.items():
             links = "\n".join(map(_file_link, wheels))
@@ -40,8 +39,8 @@ def render(
         )
         yield PurePosixPath(target, PAGE), _page(f"Packages for {target}", links)
         if wheels := list(itertools.chain(*projects.values())):
-            offers[target] = offers_of(wheels)
-    yield PurePosixPath(PAGE), _front_page(offers)
+            rows[target] = rows_of(wheels)
+    yield PurePosixPath(PAGE), _front_page(rows)
 
 
 def _page(title: str, body: str) -> str:
@@ -69,34 +68,33 @@ def _file_link(wheel: Entry) -> str:
     return f"<a {spelled}>{escape(wheel.file)}</a><br>"
 
 
-def _front_page(offers: dict[str, list[Offer]]) -> str:
-    names = sorted({offer.first.project for each in offers.values() for offer in each})
+def _front_page(rows: dict[str, list[Row]]) -> str:
+    names = sorted({row.first.project for each in rows.values() for row in each})
     title = f"Wheels of {', '.join(names)}" if 0 < len(names) <= 4 else "Wheels"
     template = string.Template(Path(__file__).with_name("front.html").read_text(encoding="utf-8"))
-    sections = "\n".join(itertools.starmap(_section, offers.items()))
+    sections = "\n".join(itertools.starmap(_section, rows.items()))
     body = template.substitute(title=escape(title), sections=sections, placeholder=INDEX_URL)
     return _page(title, body.rstrip())
 
 
-def _section(target: str, offers: Sequence[Offer]) -> str:
-    cuda = Variant(target).cuda
-    title = f"CUDA {cuda} ({target})" if cuda else "CPU"
+def _section(target: str, rows: Sequence[Row]) -> str:
+    title = Variant(target).accelerator.title
     heading = f'<h2 id="{target}">{title} <a href="{target}/">all files</a></h2>'
     header = "".join(f"<th>{column}</th>" for column in _COLUMNS)
-    table = ["<table>", f"<thead><tr>{header}</tr></thead>", *map(_rows, offers), "</table>"]
-    return "\n".join([heading, *table]) if offers else heading
+    table = ["<table>", f"<thead><tr>{header}</tr></thead>", *map(_row, rows), "</table>"]
+    return "\n".join([heading, *table]) if rows else heading
 
 
-def _rows(offer: Offer) -> str:
-    wheel = offer.first
+def _row(row: Row) -> str:
+    wheel = row.first
     link = f'<a href="{wheel.target}/{wheel.project}/">{wheel.project}</a>'
     cells = [
         f"{link} {wheel.version.public}<br><small>{escape(wheel.summary)}</small>",
-        escape(offer.torch_range),
-        escape(", ".join(offer.pythons)),
-        "<br>".join(map(escape, _gpus_by_family(offer.gpus))),
+        escape(row.torch_range),
+        escape(", ".join(row.pythons)),
+        "<br>".join(map(escape, _gpus_by_family(row.gpus))),
     ]
-    command = escape(" \\\n    ".join(offer.command))
+    command = escape(" \\\n    ".join(row.command))
     return (
         f"<tbody>\n<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>\n"
         f'<tr><td colspan="{len(cells)}"><pre>{command}</pre></td></tr>\n</tbody>'
@@ -107,11 +105,7 @@ def _gpus_by_family(gpus: dict[str, str] | None) -> list[str]:
     """Lines such as `Ampere 8.0, 8.6`."""
     if not gpus:
         return ["not known" if gpus is None else "none"]
-    names = {
-        str(arch): name
-        for name, numbers in facts.table("arch-names").items()
-        for arch in parse_archs(numbers)
-    }
+    names = {str(arch): name for arch, name in arch_names().items()}
     families = defaultdict(list)
     for arch, how in gpus.items():
         families[names.get(arch, "compute capability"), _CAVEATS.get(how, "")].append(arch)

@@ -5,7 +5,6 @@ in one rename, so a run that is cut short leaves no link without its file, and t
 """
 
 import contextlib
-import os
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,10 +16,9 @@ from torchwheel.build.records import Record
 from torchwheel.errors import TorchwheelError, UsageError
 from torchwheel.release.static_index import catalog, pages
 from torchwheel.release.static_index.catalog import Entry
-from torchwheel.system import storage
+from torchwheel.system import locks, storage
 from torchwheel.variants.names import Variant
-
-_PARTIAL = ".torchwheel-partial"  # one name will do, since writers take turns
+from torchwheel.wheel.archive import open_archive
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Update:
 
 
 def update_index(folder: Path, wheels: Mapping[Path, Record]) -> Update:
-    with storage.locked(folder / ".torchwheel-index.lock"):
+    with locks.locked(folder / ".torchwheel-index.lock"):
         known = catalog.read_catalog(folder)
         present = set(_wheels_in(folder))
         found = {p: Entry.of(folder / p, p.parts[0]) for p in sorted(present - known.keys())}
@@ -55,7 +53,8 @@ def update_index(folder: Path, wheels: Mapping[Path, Record]) -> Update:
             _copy(folder, sources[place], place, wheels[sources[place]].sha256)
         for entry in listed:
             if not (folder / (sidecar := PurePosixPath(f"{entry.place}.metadata"))).exists():
-                _write(folder, sidecar, catalog.metadata_of(folder / entry.place))
+                with open_archive(folder / entry.place) as archive:
+                    _write(folder, sidecar, archive.info_file("METADATA"))
         _write(folder, PurePosixPath(catalog.FILE_NAME), catalog.catalog_text(known.values()))
         for place, text in texts.items():
             _write(folder, place, text)
@@ -115,7 +114,7 @@ def _check_pages_are_ours(folder: Path, texts: Mapping[PurePosixPath, str]) -> N
 
 
 def _copy(folder: Path, source: Path, place: PurePosixPath, sha256: str) -> None:
-    with _replacing(folder, place) as partial:
+    with storage.replacing(folder / place, published=True) as partial:
         shutil.copyfile(source, partial)
         if storage.sha256_of(partial) != sha256:
             fix = "run this again when no build is running"
@@ -128,19 +127,5 @@ def _write(folder: Path, place: PurePosixPath, content: str | bytes) -> None:
     """A file that would not change keeps its time, so that a sync does not upload it again."""
     data = content.encode() if isinstance(content, str) else content
     if not (folder / place).exists() or (folder / place).read_bytes() != data:
-        with _replacing(folder, place) as partial:
+        with storage.replacing(folder / place, published=True) as partial:
             partial.write_bytes(data)
-
-
-@contextlib.contextmanager
-def _replacing(folder: Path, place: PurePosixPath) -> Iterator[Path]:
-    destination = folder / place
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(_PARTIAL)
-    try:
-        yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        partial.replace(destination)
-    finally:
-        partial.unlink(missing_ok=True)

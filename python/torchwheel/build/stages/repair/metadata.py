@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from torchwheel.plan.cells import Cell
 from torchwheel.plan.project import is_torch, with_torch
-from torchwheel.wheel.distribution import with_identity
+from torchwheel.wheel.built import with_identity
 
 
 def rewrite_metadata(

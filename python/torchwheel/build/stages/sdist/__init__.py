@@ -10,16 +10,16 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.build.job import Job
-from torchwheel.build.provenance import IN_PACKAGE
 from torchwheel.build.stages.sdist.archive import pack, unpack
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.checks import Check, CheckId
 from torchwheel.system import storage
-from torchwheel.wheel.distribution import Wheel
-
-__all__ = ["blame", "compare", "finish", "lay_out"]
+from torchwheel.system.log import Log
+from torchwheel.wheel.archive import BUILD_INFO_IN_PACKAGE
+from torchwheel.wheel.built import Wheel
 
 _LENT_HELPER = re.compile(r"could not find requested file:\s+TorchWheel\b")
 _INCLUDE_IT = {
@@ -29,28 +29,28 @@ _INCLUDE_IT = {
 }
 
 
-def finish(job: Job, made: Path, staged: Path, wheel: Wheel, time: int) -> Path:
+def finish(made: Path, staged: Path, cell: Cell, wheel: Wheel, time: int) -> Path:
     """Give the backend's sdist the wheel's name, public version and requirements."""
-    folder, identity = storage.emptied(job.folder / "final"), Identity.of(wheel)
+    folder, identity = storage.emptied(made.parent.with_name("final")), Identity.of(wheel)
     tree = unpack(made, folder / "tree")
     # Git ignores the staged pyproject, and a backend that follows git's rules leaves it out.
     if (staged / "pyproject.toml").is_file() and not (tree / "pyproject.toml").exists():
         shutil.copyfile(staged / "pyproject.toml", tree / "pyproject.toml")
-    rewrite(tree, job.cell, identity)
+    rewrite(tree, cell, identity)
     return pack(tree, folder / f"{identity.stem}.tar.gz", time)
 
 
-def lay_out(job: Job, sdist: Path, staged: Path) -> None:
+def lay_out(sdist: Path, work_folder: Path, staged: Path) -> None:
     """Put the sdist, and nothing else, where the sources were: the compiler's cache knows it."""
     for leftover in ("tree", "build"):
-        storage.remove(job.folder / leftover)
+        storage.remove(work_folder / leftover)
     unpack(sdist, staged)
 
 
-def blame(job: Job, error: BuildError) -> BuildError:
+def blame(cell: Cell, error: BuildError) -> BuildError:
     """Explain a failed build from the sdist, given that the same sources built in the checkout."""
     cause = "most likely it lacks a file, or the build relies on a TORCHWHEEL_ variable"
-    fix = _include_it(job)
+    fix = _include_it(cell)
     if _LENT_HELPER.search(error.evidence):
         cause = "`include(TorchWheel)` finds the helper only when torchwheel runs the build"
         fix = "run `torchwheel init --helpers`, and include the copy that it makes"
@@ -59,7 +59,7 @@ def blame(job: Job, error: BuildError) -> BuildError:
     return BuildError("the sdist cannot build", evidence=error.evidence, cause=cause, fix=fix)
 
 
-def compare(job: Job, rebuilt: Wheel, wheel: Wheel) -> None:
+def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
     """A build can succeed and still yield less, as when its sources are found by a pattern."""
     wanted = Identity.of(wheel)
     same_name = canonicalize_name(rebuilt.name) == canonicalize_name(wanted.name)
@@ -73,18 +73,17 @@ def compare(job: Job, rebuilt: Wheel, wheel: Wheel) -> None:
         raise BuildError(
             f"what the sdist builds lacks {len(missing)} of the files of {wheel.path.name}",
             evidence="\n".join(missing[:10]),
-            fix=f"{_include_it(job)}; if the backend finds the package by name, list the package",
+            fix=f"{_include_it(cell)}; if the backend finds the package by name, list the package",
         )
-    job.checks.passed.append("builds without torchwheel")
-    target = job.cell.target
-    if settings := [*target.env, *target.config_settings]:
-        job.note(f"it was built with {', '.join(settings)}, which its users must give pip too")
+    if settings := [*cell.target.env, *cell.target.config_settings]:
+        log.note(f"it was built with {', '.join(settings)}, which its users must give pip too")
+    return CheckId.SDIST.passed("builds without torchwheel")
 
 
 def _from_repair(file: PurePosixPath) -> bool:
-    return file.name == IN_PACKAGE or file.parts[0].endswith(".libs")
+    return file.name == BUILD_INFO_IN_PACKAGE or file.parts[0].endswith(".libs")
 
 
-def _include_it(job: Job) -> str:
-    backend = job.cell.project.backend.partition(":")[0]
+def _include_it(cell: Cell) -> str:
+    backend = cell.project.backend.partition(":")[0]
     return f"add what is missing to {_INCLUDE_IT.get(backend, 'the files of the sdist')}"

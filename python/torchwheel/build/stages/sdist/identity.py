@@ -19,7 +19,7 @@ from torchwheel.plan.project import is_torch, with_torch
 from torchwheel.system import storage
 from torchwheel.system.tomledit import Edit, edited
 from torchwheel.variants.names import plain_name
-from torchwheel.wheel.distribution import Wheel, with_identity
+from torchwheel.wheel.built import Wheel, with_identity
 
 # Once there is a [project], setuptools takes from setup.py only what is declared dynamic there.
 _FROM_SETUP_PY = ("entry-points", "gui-scripts", "optional-dependencies", "scripts", "urls")

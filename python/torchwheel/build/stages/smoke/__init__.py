@@ -1,111 +1,147 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from torchwheel.build.background import meanwhile
-from torchwheel.build.job import Job
-from torchwheel.build.stages.smoke import old_system, suite
-from torchwheel.build.stages.smoke.layout import import_roots, submodules
-from torchwheel.build.stages.smoke.probes import start_imports, start_libraries
-from torchwheel.build.stages.smoke.standby import Standby, Waiting
-from torchwheel.build.stages.smoke.trial import Trial
+from torchwheel.build.stages.smoke import glibc, imports
+from torchwheel.build.stages.smoke.installed import Installed, Probe
+from torchwheel.build.stages.smoke.layout import import_roots, is_inside, submodules
+from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
-from torchwheel.install.source import Source
+from torchwheel.indexes.sources import UnavailableError
+from torchwheel.install.installer import Installer
+from torchwheel.install.locate import find_floor
 from torchwheel.install.venv import Venv
-from torchwheel.toolchain import python
-from torchwheel.wheel.distribution import Wheel
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.checks import Check, CheckId, Outcome
+from torchwheel.plan.project import without_torch
+from torchwheel.system import storage
+from torchwheel.variants.archs import Arch
+from torchwheel.variants.names import TorchBuild
+from torchwheel.wheel.built import Wheel
 
-__all__ = ["Standby", "smoke_test", "smoke_test_on_floor"]
-
-
-def smoke_test(job: Job, wheels: Sequence[Wheel], source: Source, standby: Standby) -> None:
-    """Import the wheel, load its libraries, then run the project's script and tests."""
-    target, waiting = job.cell.target, standby.take(job, wheels)
-    venv = python.venv(job, "smoke-env", source)
-    if not waiting:
-        _install_requirements(job, wheels, venv)
-    trial = _install(job, wheels, venv)
-    with meanwhile(job, lambda aside: suite.look_up_requirements(aside, venv)) as wait_for_index:
-        is_managed = target.toolchain == "managed"
-        imported, has_gpu = _exercise(trial, waiting or Waiting(), on_old_system=is_managed)
-        if target.test_command and imported:
-            with job.stage("test"):
-                requirements, looked_up = wait_for_index()
-                venv.add(requirements, looked_up=looked_up)
-                suite.run(trial)
-        elif target.test_command:
-            job.checks.skipped.append("test-command (the package needs the GPU driver)")
-    if target.variant.cuda and not has_gpu:
-        job.checks.skipped.append("GPU execution (no GPU here)")
-    elif target.variant.cuda and not (target.smoke or target.test_command):
-        job.checks.skipped.append("GPU execution (there is no `smoke` or `test-command`)")
+_NO_DRIVER = "the package needs the GPU driver"
 
 
-def smoke_test_on_floor(job: Job, wheel: Wheel, source: Source) -> None:
-    """The same on the oldest torch that the wheel admits, without the project's test suite."""
-    venv = python.venv(job, "floor-env", source)
-    _install_requirements(job, [wheel], venv)
-    _exercise(_install(job, [wheel], venv), Waiting(), on_old_system=False)
+@dataclass(frozen=True)
+class Seen:
+    """The probes of one wheel. That of its libraries also ran the smoke script."""
+
+    packages: Mapping[str, Probe]
+    libraries: Probe
+    old_glibc: Probe | BuildError | None
+
+    def is_importable(self, cell: Cell) -> bool:
+        firsts = (probe.answer["imports"][0] for probe in self.packages.values())
+        return not any(imports.needs_driver(cell, attempt) for attempt in firsts)
 
 
-def _install_requirements(job: Job, wheels: Sequence[Wheel], venv: Venv) -> None:
+def install(wheels: Sequence[Wheel], installer: Installer, venv: Venv) -> Installed:
     # The requirement on torch is among these, so uv also proves that it admits this torch.
     declared = [text for wheel in wheels for text in wheel.requires]
-    venv.sync(job.runtime_requirements(declared, venv.source, wheels[0].name))
-
-
-def _install(job: Job, wheels: Sequence[Wheel], venv: Venv) -> Trial:
+    venv.sync(installer.at_run_time(declared, wheels[0].name))
     for wheel in wheels:
         venv.add_wheel(wheel.path)
-    extension, *parent = wheels
-    return Trial(job, extension, venv, [root for each in parent for root in import_roots(each)])
+    with CheckId.IMPORT.judging():
+        _, *of_parent = map(import_roots, wheels)
+    return Installed(installer.cell, wheels[0], venv, of_parent[0] if of_parent else ())
 
 
-def _exercise(trial: Trial, waiting: Waiting, *, on_old_system: bool) -> tuple[bool, bool]:
-    """Returns whether the package could be imported here, and whether there is a GPU.
-
-    Most of each probe's time goes into importing torch, so they run side by side. They are judged
-    in a fixed order, so that one fault always gives one message.
-    """
-    job, wheel, script = trial.job, trial.wheel, trial.job.cell.target.smoke
+def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
+    """Most of each probe's time goes into importing torch, so they run side by side."""
+    wheel, skipped = installed.wheel, installed.cell.target.skip_imports
     with ThreadPoolExecutor() as pool:
-        imports, spare = {}, waiting.imports
+        packages = {}
         for root in import_roots(wheel):
-            modules = _to_import(job, wheel, root)
-            imports[root], spare = pool.submit(trial.probe, start_imports, modules, spare), None
-        loads = pool.submit(trial.probe, start_libraries, [], waiting.libraries)
-        old = pool.submit(old_system.probe, trial, waiting.old_system) if on_old_system else None
+            modules = [name for name in submodules(wheel, root) if not is_inside(name, skipped)]
+            packages[root] = pool.submit(installed.probe, "imports", [root, *modules])
+        libraries = pool.submit(installed.probe, "libraries", [])
+        old = glibc.probe(installed) if on_old_glibc else None
+    return Seen({root: probe.result() for root, probe in packages.items()}, libraries.result(), old)
 
-    imported = [trial.judge_imports(root, probe.result().answer) for root, probe in imports.items()]
-    loaded = loads.result()
-    trial.judge_libraries(loaded.answer)
-    for root in trial.parent_roots:
-        _import_parent(trial, root, importable=all(imported))
-    if script and all(imported):
-        if not loaded.done.ok:
-            raise diagnose(f"the smoke script {script.name} failed", loaded.script)
-        job.checks.passed.append("smoke script")
+
+def judge(installed: Installed, seen: Seen) -> Iterator[Check]:
+    """In a fixed order, so that one fault always gives one message."""
+    cell, script = installed.cell, installed.cell.target.smoke
+    modules = [name for root in seen.packages for name in submodules(installed.wheel, root)]
+    for skipped in cell.target.skip_imports:
+        if any(is_inside(name, [skipped]) for name in modules):
+            yield CheckId.IMPORT.not_run(f"import {skipped}", "skip-imports")
+    with CheckId.IMPORT.judging():
+        for root, probe in seen.packages.items():
+            yield from imports.judge_package(installed, root, probe.answer)
+        yield from imports.judge_libraries(installed, seen.libraries.answer["loads"])
+        for root in installed.parent_roots:
+            yield imports.import_parent(installed, root, importable=seen.is_importable(cell))
+    if script and not seen.is_importable(cell):
+        yield CheckId.SMOKE.not_run("smoke script", _NO_DRIVER)
     elif script:
-        job.checks.skipped.append("smoke script (the package needs the GPU driver)")
-    if old:
-        old_system.judge(trial, old.result(), has_gpu=loaded.answer["gpu"])
-    return all(imported), loaded.answer["gpu"]
+        with CheckId.SMOKE.judging():
+            if not seen.libraries.done.ok:
+                raise diagnose(f"the smoke script {script.name} failed", seen.libraries.script)
+        yield CheckId.SMOKE.passed("smoke script")
+    if seen.old_glibc:
+        with CheckId.GLIBC.judging():
+            has_gpu = bool(seen.libraries.answer["gpu"])
+            yield from glibc.judge(installed, seen.old_glibc, has_gpu=has_gpu)
 
 
-def _to_import(job: Job, wheel: Wheel, root: str) -> list[str]:
-    names = submodules(wheel, root)
-    for skipped in job.cell.target.skip_imports:
-        kept = [name for name in names if not f"{name}.".startswith(f"{skipped}.")]
-        job.checks.skipped += [f"import {skipped} (skip-imports)"] * (kept != names)
-        names = kept
-    return [root, *names]
+def run_tests(installed: Installed, seen: Seen, installer: Installer, root: Path) -> Check:
+    """Their requirements come only now: they could stand in for what the wheel fails to require."""
+    target, venv = installed.cell.target, installed.venv
+    if not seen.is_importable(installed.cell):
+        return CheckId.TESTS.not_run("test-command", _NO_DRIVER)
+    venv.add(installer.with_companions(without_torch(target.test_requires)))
+    command = [word.replace("{project}", str(root)) for word in target.test_command]
+    prefixes = venv.path / "prefixes"  # each Python that the command starts notes its own here
+    storage.remove(prefixes)
+    with CheckId.TESTS.judging():
+        done = installed.run(command, TORCHWHEEL_PREFIXES=str(prefixes))
+        pythons = (storage.read_stamp(prefixes) or "").splitlines()
+        if pythons and not any(map(venv.path.samefile, pythons)):
+            raise BuildError(
+                f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
+                fix=f"add the package that provides {command[0]} to `test-requires`",
+            )
+        if not done.ok:
+            fix = "see the log; it runs outside the checkout, so start its paths with {project}"
+            raise diagnose("test-command failed", done, fix=fix)
+    return CheckId.TESTS.passed("test-command")
 
 
-def _import_parent(trial: Trial, root: str, *, importable: bool) -> None:
-    if not importable:
-        trial.job.checks.skipped.append(f"import {root} (the extension needs the GPU driver)")
-    elif (done := trial.run([trial.venv.python, "-c", f"import {root}"])).ok:
-        trial.job.checks.passed.append(f"import {root}")
-    else:
-        raise diagnose(f"`import {root}` fails", done)
+def judge_gpu(cell: Cell, seen: Seen) -> Check:
+    """For a wheel whose smoke script and tests have passed."""
+    if not (capability := seen.libraries.answer["gpu"]):
+        return CheckId.GPU.not_run("GPU execution", "no GPU here")
+    gpu, check = Arch(*capability), CheckId.GPU.passed("GPU execution")
+    if not (cell.target.smoke or cell.target.test_command):
+        check = CheckId.GPU.not_run("GPU execution", "there is no `smoke` or `test-command`")
+    elif not seen.is_importable(cell):
+        check = CheckId.GPU.not_run("GPU execution", _NO_DRIVER)
+    elif not any(cell.accelerator.runs(arch, gpu) for arch in cell.target.archs):
+        check = CheckId.GPU.not_run("GPU execution", f"`archs` has no code for this GPU, {gpu}")
+    return replace(check, gpu=str(gpu))
+
+
+def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> list[Check]:
+    """The imports and the smoke script again, on the oldest torch that the wheel admits."""
+    cell, runner = own.cell, own.uv.runner
+    try:
+        source = runner.unless_cancelled(lambda: find_floor(cell, floor, own.source, own.uv))
+    except BuildError as error:  # no fault of the wheel's
+        runner.log.write(error.describe())
+        is_certain = isinstance(error, UnavailableError) and error.certain
+        subject = f"the floor, torch {floor}"
+        return [CheckId.FLOOR.not_run(subject, "it cannot be had here", transient=not is_certain)]
+    if cell.parent:  # it may not admit the floor, and the smoke script may import it
+        cell = replace(cell, target=replace(cell.target, smoke=None))
+    installer, torch = replace(own, cell=cell, source=source, lock=None), str(source.torch)
+    installed = install([wheel], installer, installer.venv(folder / "floor-env", "floor"))
+    with CheckId.FLOOR.judging(torch):
+        parts = list(judge(installed, observe(installed)))
+    undone = [part for part in parts if part.outcome == Outcome.NOT_RUN]
+    checks = [CheckId.FLOOR.not_run(f"on torch {torch}: {it.subject}", it.reason) for it in undone]
+    passed = CheckId.FLOOR.passed(f"the floor, torch {torch}")
+    return [replace(check, torch=torch) for check in checks or [passed]]

@@ -1,12 +1,11 @@
 """Which modules a wheel offers for import."""
 
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from packaging.utils import canonicalize_name
-
 from torchwheel.errors import BuildError
-from torchwheel.variants.names import plain_name
-from torchwheel.wheel.distribution import Wheel
+from torchwheel.variants.names import same_project
+from torchwheel.wheel.built import Wheel
 
 # Where CMake and auditwheel put libraries that are never imported.
 _LIBRARY_FOLDERS = (PurePosixPath("lib"), PurePosixPath("lib64"))
@@ -34,20 +33,22 @@ def submodules(wheel: Wheel, root: str) -> list[str]:
     return sorted(name for name in inside if not name.endswith((".__main__", ".setup")))
 
 
+def is_inside(module: str, packages: Iterable[str]) -> bool:
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+
 def needs_an_extra(wheel: Wheel, root: str, missing: str | None) -> bool:
     """Like a submodule, a plain package beside the extension's may import what is optional."""
     tops = {name.partition(".")[0] for name in import_roots(wheel)}
     compiled = tops & {library.parts[0] for library in wheel.libraries}
     top = root.partition(".")[0]
-    is_main = top in compiled or canonicalize_name(top) == plain_name(canonicalize_name(wheel.name))
+    is_main = top in compiled or same_project(top, wheel.name)
     return bool(compiled) and not is_main and is_third_party(wheel, missing)
 
 
 def is_third_party(wheel: Wheel, missing: str | None) -> bool:
     """Whether a module or distribution that was not found is neither torch nor the wheel's own."""
-    if not missing or plain_name(canonicalize_name(missing)) == plain_name(
-        canonicalize_name(wheel.name)
-    ):
+    if not missing or same_project(missing, wheel.name):
         return False
     own = {"torch", *(file.parts[0].partition(".")[0] for file in wheel.files)}
     return missing.partition(".")[0] not in own

@@ -1,8 +1,7 @@
 """Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
 
-Usage: probe.py TASK REQUEST ANSWER [SCRIPT], where the first two files hold JSON. The request is
-read when standard input ends, so a probe can start, and even import torch, before the wheel
-exists. The script runs once the answer is written, which saves it an import of its own.
+Usage: probe.py TASK REQUEST ANSWER, where both files hold JSON. The request's smoke script, if it
+has one, runs once the answer is written, which saves it an import of torch.
 """
 
 from __future__ import annotations
@@ -24,7 +23,7 @@ from typing import Any
 
 SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
 
-Request = dict[str, list[str]]
+Request = dict[str, Any]
 
 
 def announce(step: str) -> None:
@@ -107,26 +106,14 @@ class LastResort:
         self.names.append(name)
 
 
-def receive(path: Path) -> Request:
-    """Wait for the request. Until then the wheel may not have been there, nor its names known."""
-    sys.stdin.read()
-    request: Request = json.loads(path.read_text(encoding="utf-8"))
-    path.unlink()  # tells the tool that a crash from here on is the wheel's
-    os.environ["TORCHWHEEL_PACKAGES"] = " ".join(request["packages"])
-    sys.modules["sitecustomize"].PACKAGES[:] = request["packages"]
-    importlib.invalidate_caches()
-    return request
-
-
-def imports(request: Path) -> dict[str, Any]:
-    modules = receive(request)["modules"]
+def imports(request: Request) -> dict[str, Any]:
     loads: list[dict[str, Any]] = []
     watch(ctypes.CDLL, "__init__", lambda _self, name, *_, **__: name, loads)
     for method in ("create_module", "exec_module"):
         watch(ExtensionFileLoader, method, lambda loader, _: loader.path, loads)
     sys.meta_path.append(not_found := LastResort())
     results = []
-    for module in modules:
+    for module in request["modules"]:
         announce(f"import {module}")
         results.append(attempt(module, importlib.import_module))
         if results[0]["error"]:
@@ -153,35 +140,37 @@ def load_in_child(library: str) -> dict[str, Any]:
         return outcome(library, text=f"{last_words}error: the process ended with status {status}")
 
 
-def has_gpu() -> bool:
+def gpu_capability() -> object:
     """Asked in a fork, so that the script finds the driver untouched."""
     torch = sys.modules["torch"]
-    if not torch.version.cuda:
-        return False
+    reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
-            os._exit(0 if torch.cuda.is_available() else 1)
+            if torch.cuda.is_available():
+                os.write(writer, json.dumps(torch.cuda.get_device_capability()).encode())
         finally:
-            os._exit(1)
-    return os.waitpid(child, 0)[1] == 0
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(child, 0)
+    return json.loads(os.read(reader, 100) or "null")
 
 
-def libraries(request: Path) -> dict[str, Any]:
+def libraries(request: Request) -> dict[str, Any]:
     announce("import torch")
     importlib.import_module("torch")
     gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
-    loads = [load_in_child(library) for library in receive(request)["libraries"]]
-    return {"loads": loads, "gpu": has_gpu()}
+    loads = [load_in_child(library) for library in request["libraries"]]
+    return {"loads": loads, "gpu": gpu_capability()}
 
 
-def everything(request: Path) -> dict[str, Any]:
+def everything(request: Request) -> dict[str, Any]:
     """The short form of both other tasks, for a wheel that goes through those as well."""
-    wanted, attempts = receive(request), []
-    for module in [*wanted["modules"], "torch"]:
+    attempts = []
+    for module in [*request["modules"], "torch"]:
         announce(f"import {module}")
         attempts.append(attempt(module, importlib.import_module))
     if not any(each["error"] for each in attempts):
-        attempts += [load_in_child(library) for library in wanted["libraries"]]
+        attempts += [load_in_child(library) for library in request["libraries"]]
     return {
         "attempts": attempts,
         "mapped": mapped_files(),
@@ -193,16 +182,17 @@ TASKS = {"imports": imports, "libraries": libraries, "everything": everything}
 
 
 def main() -> None:
-    task, request, answer, *script = sys.argv[1:]
+    task, asked, answer = sys.argv[1:]
     del sys.argv[1:], sys.path[0]
     gc.disable()  # it takes a sixth of `import torch`. On exit, Python collects regardless.
-    result = TASKS[task](Path(request))
+    request = json.loads(Path(asked).read_text(encoding="utf-8"))
+    result = TASKS[task](request)
     Path(answer).write_text(json.dumps(result), encoding="utf-8")
-    if script:
+    if script := request["script"]:
         announce("smoke script")
         gc.enable()
-        sys.path.insert(0, str(Path(script[0]).resolve().parent))
-        runpy.run_path(script[0], run_name="__main__")
+        sys.path.insert(0, str(Path(script).resolve().parent))
+        runpy.run_path(script, run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,6 @@ class InstalledFirst:
 sys.meta_path.insert(0, InstalledFirst)
 if os.environ.get("TORCHWHEEL_GLIBC"):  # that run's Python is not the venv's
     site.addsitedir(SITE)
-if roll_call := os.environ.get("TORCHWHEEL_ROLL_CALL"):  # shows a pytest that is not the venv's
-    with open(roll_call, "ab") as file:  # noqa: PTH123 - pathlib is slow to import
+if prefixes := os.environ.get("TORCHWHEEL_PREFIXES"):  # shows a pytest that is not the venv's
+    with open(prefixes, "ab") as file:  # noqa: PTH123 - pathlib is slow to import
         file.write(os.fsencode(sys.prefix) + b"\n")

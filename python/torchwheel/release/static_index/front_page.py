@@ -1,4 +1,4 @@
-"""What the front page offers: for each project and torch release, its newest version."""
+"""The rows of the front page: for each project and torch release, its newest version."""
 
 import re
 from collections import defaultdict
@@ -12,13 +12,13 @@ from packaging.version import Version
 from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
 from torchwheel.plan.project import is_torch
 from torchwheel.release.static_index.catalog import Entry
+from torchwheel.variants import facts
 
 INDEX_URL = "INDEX_URL"  # the page's script puts the page's own address in its place
-_BUILT_PER_VARIANT = ("torchvision", "torchaudio", "torchcodec")
 
 
 @dataclass(frozen=True)
-class Offer:
+class Row:
     """The wheels of one version. `compiled` are the same, or for a parent its extension's."""
 
     wheels: Sequence[Entry]
@@ -69,12 +69,12 @@ class Offer:
         torch_index = DEFAULT_TORCH_INDEX.format(variant=target)
         pages = [f"{INDEX_URL}/{target}/{wheel.project}/" for wheel in own]
         pages += [f"{torch_index}/torch/"]
-        pages += [f"{torch_index}/{name}/" for name in _BUILT_PER_VARIANT if name in required]
+        pages += [f"{torch_index}/{name}/" for name in sorted(facts.companions() & required)]
         pins = f"{self.first.project}=={self.first.version} torch=={self.torch}+{target}"
         return [f"pip install {pins}", *(f"--find-links {page}" for page in dict.fromkeys(pages))]
 
 
-def offers_of(entries: Sequence[Entry]) -> list[Offer]:
+def rows_of(entries: Sequence[Entry]) -> list[Row]:
     """For one target's wheels. A pre-release is offered only until there is a final one."""
     versions: dict[tuple[str, Version], list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda e: (not e.version.is_prerelease, e.version, e.file)):
@@ -83,10 +83,10 @@ def offers_of(entries: Sequence[Entry]) -> list[Offer]:
     for (project, _), wheels in versions.items():
         needed = (versions.get(pin, []) for pin in _exact_pins(wheels[0]))
         if compiled := next((each for each in (wheels, *needed) if each and each[0].torch), None):
-            offer = Offer(wheels, compiled)
-            newest[project, offer.torch] = offer
-    by_torch = sorted(newest.values(), key=lambda offer: offer.torch, reverse=True)
-    return sorted(by_torch, key=lambda offer: offer.first.project)
+            row = Row(wheels, compiled)
+            newest[project, row.torch] = row
+    by_torch = sorted(newest.values(), key=lambda row: row.torch, reverse=True)
+    return sorted(by_torch, key=lambda row: row.first.project)
 
 
 def _requirements(wheel: Entry) -> Iterator[Requirement]:

@@ -9,14 +9,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.build.job import Job
 from torchwheel.errors import BuildError
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
-from torchwheel.plan.config.values import RUNNING_PYTHON
-from torchwheel.system import storage
-from torchwheel.toolchain.conda import Packages, toolchains_folder
-from torchwheel.toolchain.model import Toolkit
+from torchwheel.system import locks, storage
+from torchwheel.toolchain.conda import Packages, availability, toolchains_folder
+from torchwheel.variants.platforms import RUNNING_PYTHON, host
 
 _FIRST_NVCC_ON_PYPI = 13
 _PROFILE = """\
@@ -29,51 +27,51 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib/stubs" "-L$(TOP)/lib"
 """
 
 
-def conda_packages(cuda: Version) -> Packages | None:
-    """None if the package index has this nvcc."""
-    return Packages.pinned("nvcc", cuda=cuda) if cuda.major < _FIRST_NVCC_ON_PYPI else None
-
-
 def requirements(cuda: Version) -> list[str]:
-    if packages := conda_packages(cuda):
-        return list(packages.specs)
+    if cuda.major < _FIRST_NVCC_ON_PYPI:
+        return list(_conda_packages(cuda).specs)
     # Only this package keeps the parts in step: nvidia-cuda-nvcc alone takes the newest nvvm.
     return [f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={cuda}.*"]
 
 
-def install_toolkit(job: Job, build_env: Venv) -> Toolkit:
-    cuda = job.cell.torch.variant.cuda
-    assert cuda
-    libraries, packages = _nvidia_pins(build_env), conda_packages(cuda)
-    key = storage.digest(requirements(cuda), libraries, _PROFILE)
-    folder = toolchains_folder() / f"cuda-{cuda}-{key}"
-    home = folder / "nvidia" / f"cu{cuda.major}"
-
-    def fill(_: Path) -> None:
-        install = ["pip", "install", "--python", str(build_env.python), "--target", str(folder)]
-        problem = f"the CUDA {cuda} toolkit could not be installed"
-        if packages:
-            _rearrange(packages.install(job), home)
-        else:
-            check_on_index(cuda, job.uv)
-            job.say(f"installing nvcc {cuda} into {folder}")
-            job.uv.check(problem, [*install, *requirements(cuda)])
-        if libraries:
-            job.uv.check(problem, [*install, "--no-deps", *libraries])
-        _complete(home, folder / "nvidia")
-
-    storage.fill_once(folder, fill, job.stop_if_cancelled)
-    return Toolkit.at(home, home / "bin" / "nvcc")
-
-
-def check_on_index(cuda: Version, uv: Uv) -> None:
-    """Raise if the package index has no such nvcc, without downloading one."""
+def source_of(cuda: Version, uv: Uv) -> str:
+    """Raises if there is no such nvcc, without downloading one."""
+    if cuda.major < _FIRST_NVCC_ON_PYPI:
+        return availability(uv, _conda_packages(cuda))
     if uv.resolve(requirements(cuda), RUNNING_PYTHON) is None:
         raise BuildError(
             f"the package index has no toolkit for CUDA {cuda}",
             cause=f"nothing satisfies {requirements(cuda)[0]}",
             fix='check the name of the target, or set toolchain = "host" and name a CUDA_HOME',
         )
+    return "from the default index"
+
+
+def install(cuda: Version, build_env: Venv) -> Path:
+    """Returns the toolkit's home."""
+    libraries, uv = _nvidia_pins(build_env), build_env.uv
+    key = storage.digest(requirements(cuda), libraries, _PROFILE)
+    folder = toolchains_folder() / f"cuda-{cuda}-{key}"
+    home = folder / "nvidia" / f"cu{cuda.major}"
+
+    def fill(_: Path) -> None:
+        pip = ["pip", "install", "--python", str(build_env.python), "--target", str(folder)]
+        problem = f"the CUDA {cuda} toolkit could not be installed"
+        if cuda.major < _FIRST_NVCC_ON_PYPI:
+            _rearrange(_conda_packages(cuda).install(uv), home)
+        else:
+            uv.runner.log.say(f"installing nvcc {cuda} {source_of(cuda, uv)} into {folder}")
+            uv.check(problem, [*pip, *requirements(cuda)])
+        if libraries:
+            uv.check(problem, [*pip, "--no-deps", *libraries])
+        _complete(home, folder / "nvidia")
+
+    locks.fill_once(folder, fill, uv.runner.stop_if_cancelled)
+    return home
+
+
+def _conda_packages(cuda: Version) -> Packages:
+    return Packages.pinned("nvcc", host(), version=cuda)
 
 
 def _rearrange(prefix: Path, home: Path) -> None:

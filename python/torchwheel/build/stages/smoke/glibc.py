@@ -1,0 +1,110 @@
+"""The `glibc` check: run the wheel on the libraries of the oldest system that its tag admits."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from torchwheel.build.stages.smoke.installed import Installed, Probe
+from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
+from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose, explain
+from torchwheel.install.venv import Venv
+from torchwheel.plan.checks import Check, CheckId
+from torchwheel.system import environ
+from torchwheel.toolchain import conda, gcc
+from torchwheel.variants.facts import Provider
+
+_TOO_NEW = r"version `[^']+' not found \(required by (.+?\.so[.\d]*)\)"
+
+
+def probe(installed: Installed) -> Probe | BuildError:
+    """Returns the error if there is no old system to be had, which is no fault of a wheel."""
+    cell, uv = installed.cell, installed.venv.uv
+    try:
+        compiler, python = gcc.install(cell.platform, uv), conda.install_python(cell.python, uv)
+        runtimes = conda.Packages.pinned("old-system", cell.platform).install(uv)
+    except BuildError as error:
+        return error
+    _keep_bytecode(installed.venv, python.resolve().parents[1])
+    folders = (compiler.sysroot / "lib64", runtimes / "lib", python.parents[1] / "lib")
+    # The interpreter's own RPATH leads to new runtimes. To the loader, its name is empty.
+    loader: list[str | Path] = [compiler.loader, "--inhibit-cache", "--inhibit-rpath", ""]
+    command = [*loader, "--library-path", environ.search_path(*folders), python]
+    env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
+    return installed.probe("everything", import_roots(installed.wheel), command, **env)
+
+
+def _keep_bytecode(venv: Venv, python_home: Path) -> None:
+    """The venv's bytecode folder starts empty, and knows only its own Python's standard library."""
+    kept = python_home / "bytecode"
+    link = Path(venv.environ()["PYTHONPYCACHEPREFIX"], python_home.relative_to("/"), "lib")
+    if not link.exists():
+        kept.mkdir(exist_ok=True)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(kept)
+
+
+def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) -> Iterator[Check]:
+    """For a wheel that has passed on this machine's own libraries."""
+    cell, script = installed.cell, installed.cell.target.smoke
+    glibc = f"glibc {cell.platform.glibc}"
+    subject = f"{glibc} on Python {cell.python}"
+    if isinstance(result, BuildError):
+        yield CheckId.GLIBC.not_run(subject, f"{result.problem}: {result.cause}", transient=True)
+        return
+    try:
+        seen = result.answer
+    except BuildError as error:
+        error.problem = f"on {glibc}, {error.problem}"
+        raise
+    if obstacle := _newer_library(installed, seen, glibc) or _obstacle(installed, seen, glibc):
+        yield CheckId.GLIBC.not_run(subject, obstacle)
+        return
+    if not result.done.ok and script:
+        # It may use a dependency that is too new, or what torch.compile makes with the host's gcc.
+        obstacle = _too_new_elsewhere(installed, result.script.output)
+        if not (obstacle or has_gpu):
+            fix = "see the log; a step that cannot run there can look for TORCHWHEEL_GLIBC"
+            raise diagnose(
+                f"the smoke script {script.name} failed on {glibc}", result.script, fix=fix
+            )
+        yield CheckId.GLIBC.not_run(f"smoke script on {glibc}", obstacle or "it has no GPU there")
+    yield CheckId.GLIBC.passed(glibc)
+
+
+def _newer_library(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:
+    """A run that a new library slipped into would prove nothing."""
+    if seen["libc"] != glibc:
+        return f"the run had {seen['libc']}"
+    old = conda.Packages.pinned("old-system", installed.cell.platform).folder.resolve()
+    for path in map(Path, seen["mapped"]):
+        if path.name.startswith(("libstdc++.so", "libgcc_s.so")) and not path.is_relative_to(old):
+            return f"another {path.name} was loaded in place of the old one"
+    return None
+
+
+def _too_new_elsewhere(installed: Installed, error: str) -> str | None:
+    own = {(installed.venv.site_packages / path).resolve() for path in installed.wheel.libraries}
+    if (found := re.search(_TOO_NEW, error)) and Path(found[1]).resolve() not in own:
+        return f"{Path(found[1]).name}, which is not the wheel's, is built for a newer system"
+    return None
+
+
+def _obstacle(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:
+    """Raises if the wheel is at fault. Otherwise says what else kept it from loading."""
+    obstacle = None
+    for failed in (attempt for attempt in seen["attempts"] if attempt["error"]):
+        if needs_an_extra(installed.wheel, failed["name"], failed["missing"]):
+            continue
+        if absent := failed["absent_libraries"]:
+            needed = "the GPU driver" if Provider.DRIVER.provides(absent[0]) else absent[0]
+            obstacle = f"it needs {needed}, which that run lacks"
+        elif not (obstacle := _too_new_elsewhere(installed, failed["error"])):
+            raise explain(
+                f"{failed['name']} fails to load on {glibc}, which its tag promises",
+                failed["error"],
+                cause="a part of it was built for a newer system",
+                fix='build every library in the wheel from source, or set toolchain = "host"',
+            )
+    return obstacle

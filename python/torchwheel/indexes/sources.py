@@ -1,0 +1,115 @@
+"""Where torch comes from: a wheelhouse, else its variant's index, else the default index."""
+
+import enum
+import shlex
+from dataclasses import dataclass
+
+from torchwheel.errors import BuildError
+from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
+from torchwheel.indexes.settings import UnreachableError, split_credentials
+from torchwheel.variants.names import TorchBuild
+from torchwheel.variants.platforms import Platform
+from torchwheel.wheel.identify import build_of_wheel
+from torchwheel.wording import redact
+
+_OTHER_SOURCES = (
+    "set TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a folder that "
+    "holds its wheel, or change `torch`"
+)
+
+
+class SourceKind(enum.StrEnum):
+    """The kinds of source, in the order in which they are tried."""
+
+    WHEELHOUSE = "wheelhouse"
+    INDEX = "index"
+    DEFAULT_INDEX = "default index"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place that has a build of torch, under the version that the place gives it."""
+
+    kind: SourceKind
+    torch: TorchBuild
+    version: str
+    location: str = ""
+    wheel: ListedWheel | None = None  # uv chooses the default index's
+    has_triton: bool = False
+    detour: str = ""  # why the variant's index was passed over
+
+    @property
+    def requirement(self) -> str:
+        return exactly("torch", self.version)
+
+    @property
+    def identity(self) -> str:
+        """Changes when what was installed or compiled from it no longer holds."""
+        stat = self.wheel.path.stat() if self.wheel and self.wheel.path else None
+        return f"{self.torch} {self.requirement} {self} {stat and (stat.st_size, stat.st_mtime_ns)}"
+
+    @property
+    def pip_arguments(self) -> str:
+        """What makes pip take this torch, rather than the default index's."""
+        option = "--extra-index-url" if self.kind is SourceKind.INDEX else "--find-links"
+        place = [option, split_credentials(self.location)[0]] if self.location else []
+        return shlex.join([self.requirement, *place])
+
+    @property
+    def with_detour(self) -> str:
+        return f"{self} ({self.detour})" if self.detour else str(self)
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {redact(self.location)}".rstrip()
+
+
+class UnavailableError(BuildError):
+    """No source has that build. It is `certain` if every source that was meant to answer did."""
+
+    def __init__(self, torch: TorchBuild, cause: str, *, certain: bool = True) -> None:
+        super().__init__(f"torch {torch} cannot be had", cause=cause, fix=_OTHER_SOURCES)
+        self.certain = certain
+
+
+def exactly(name: str, version: str) -> str:
+    """A requirement on one build. `==2.13.0` would admit every local version, and so variant."""
+    return f"{name}=={version}" if "+" in version else f"{name}==={version}"
+
+
+def find_listed(
+    torch: TorchBuild, platform: Platform, python: str | None, client: IndexClient
+) -> Source:
+    """Find a build in a wheelhouse, or else on its variant's index.
+
+    Raises UnavailableError if that index lacks it. If there is no index to believe, it raises
+    UnreachableError, and the default index is the place to look.
+    """
+    for house in client.settings.wheelhouses:
+        wheel = _match(client.reachable(house, "torch"), torch, platform, python)
+        # A wheel without a label is PyPI's, and only its contents tell its variant.
+        if wheel and (wheel.version.local or (wheel.path and build_of_wheel(wheel.path) == torch)):
+            return Source(SourceKind.WHEELHOUSE, torch, str(wheel.version), house, wheel)
+    if not (index := client.settings.index_for(torch.variant)):
+        raise UnreachableError("TORCHWHEEL_TORCH_INDEX is pypi")
+    try:
+        wheels = client.wheels(f"{index}/torch/", "torch")
+    except UnreachableError as error:
+        raise UnreachableError(f"{redact(index)} cannot be reached: {error.problem}") from None
+    if wheel := _match(wheels, torch, platform, python):
+        return Source(SourceKind.INDEX, torch, str(wheel.version), index, wheel)
+
+    namesakes = [wheel for wheel in wheels if wheel.release == torch.release]
+    others = sorted({str(w.version) for w in namesakes if platform.installs(w.tags, python)})
+    newest = sorted({wheel.version for wheel in wheels})[-3:]
+    holds = f"lacks that release; its newest are: {', '.join(map(str, newest)) or 'none'}"
+    if others:
+        holds = f"has that release only as {', '.join(others)}"
+    elif namesakes:
+        holds = f"has that release, but not for Python {python} on this platform"
+    raise UnavailableError(torch, f"the index {redact(index)} {holds}")
+
+
+def _match(
+    wheels: list[ListedWheel], torch: TorchBuild, platform: Platform, python: str | None
+) -> ListedWheel | None:
+    return by_release(wheels, torch.variant, platform, python).get(torch.release)

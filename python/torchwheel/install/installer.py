@@ -1,0 +1,92 @@
+"""A cell's venvs, which all hold one torch and the same releases of its companions."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from torchwheel.indexes.client import IndexClient
+from torchwheel.indexes.sources import Source, exactly
+from torchwheel.install.companions import bound_on, choose_companion
+from torchwheel.install.pylock import Lock
+from torchwheel.install.pythons import find_python
+from torchwheel.install.request import write_request
+from torchwheel.install.uv import Uv
+from torchwheel.install.venv import Venv
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.project import Project, without_torch
+from torchwheel.system import storage
+from torchwheel.system.toml import read_toml
+from torchwheel.variants import facts
+
+
+@dataclass(frozen=True)
+class Installer:
+    """`spare_python` provides an interpreter if the machine's will not do."""
+
+    cell: Cell
+    source: Source
+    uv: Uv
+    lock: Lock | None = None
+    spare_python: Callable[[], Path] | None = None
+
+    def venv(self, path: Path, lock_group: str) -> Venv:
+        """Nothing is installed until its `sync`."""
+        python, overrides = self.cell.python, self.cell.target.overrides
+        pins = self.lock.of(lock_group) if self.lock else ()
+        return Venv(path, python, self.source, self.uv, overrides, pins, self.spare_python)
+
+    def with_companions(self, requirements: Sequence[str]) -> list[str]:
+        """The requirements, and after them an exact pin on each companion among them."""
+        if self.lock:
+            return list(requirements)
+        required = [Requirement(text) for text in requirements if self.cell.applies(text)]
+        settled = [*map(Requirement, self.cell.target.overrides), *(r for r in required if r.url)]
+        names = facts.companions() & {canonicalize_name(r.name) for r in required}
+        names -= {canonicalize_name(r.name) for r in settled}
+        return [*requirements, *(self._pin(name, required) for name in sorted(names))]
+
+    def at_run_time(self, declared: Sequence[str], extension: str | None = None) -> list[str]:
+        """What to install beside the cell's wheels. The extension itself is on no index yet."""
+        wanted = filter(self.cell.applies, declared)
+        return self.with_companions([t for t in wanted if not self.cell.is_extension(t, extension)])
+
+    def to_build(self, project: Project) -> list[str]:
+        """Left to themselves, backends take whichever CMake and ninja the machine has."""
+        tools = ["cmake", "ninja"] if project.uses_cmake else ["ninja"]
+        declared = without_torch(project.build_requires)
+        return self.with_companions([*declared, *tools, *self.cell.target.companions])
+
+    def resolve(self, requirements: Sequence[str], folder: Path) -> list[dict[str, Any]]:
+        """The packages that a venv with those requirements would hold, as a lock lists them."""
+        python, overrides = self.cell.python, self.cell.target.overrides
+        storage.emptied(folder)  # or uv would prefer the versions that it chose the last time
+        options, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
+        # uv wants an interpreter, and only a free-threaded one can stand for such a Python.
+        interpreter = find_python(python) if python.endswith("t") else sys.executable
+        options += ["--python", interpreter, "--python-version", python.removesuffix("t")]
+        arguments = ["pip", "compile", "pyproject.toml", "--quiet", "--output-file", "pylock.toml"]
+        self.uv.check("the requirements could not be resolved", [*arguments, *options], env)
+        return list(read_toml(folder / "pylock.toml")["packages"])
+
+    def _pin(self, name: str, required: list[Requirement]) -> str:
+        cell, torch = self.cell, self.source.torch
+        client = IndexClient(self.uv.settings, recall="unreachable")
+        # What any of the cell's venvs asks narrows the choice for all. A floor is on its own.
+        declared = [*cell.target.companions, *cell.project.build_requires]
+        declared += [text for project in cell.projects for text in project.dependencies]
+        limits = [*required, *map(Requirement, declared if torch == cell.torch else [])]
+        wanted = bound_on(name, limits, cell.platform, cell.python)
+        version, is_guess = self.uv.runner.unless_cancelled(
+            lambda: choose_companion(name, wanted, cell, self.source, client)
+        )
+        if is_guess:
+            self.uv.runner.log.note(
+                f"no {name} says that it suits torch {torch.release}, so the newest that does not "
+                f"object was taken, {version.public}; pin another in `companions` if it fails"
+            )
+        return exactly(name, str(version))

@@ -1,0 +1,73 @@
+"""What is asked of a file before it is let out, and what came of asking."""
+
+import contextlib
+import enum
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+
+from torchwheel.errors import BuildError
+from torchwheel.plan.cells import Cell
+
+
+class Outcome(enum.StrEnum):
+    """A check that could not run never counts as passed."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not-run"
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of a check, or of the part of it that `subject` names, in one environment."""
+
+    id: str
+    outcome: str
+    subject: str = ""
+    reason: str = ""
+    python: str = ""
+    torch: str = ""
+    gpu: str = ""
+    transient: bool = False  # what kept it from running may pass, like an outage
+
+    def on(self, cell: Cell) -> "Check":
+        """With the cell's environment, where it names none of its own."""
+        return replace(self, python=cell.python, torch=self.torch or str(cell.torch))
+
+    def as_json(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+
+class CheckFailedError(BuildError):
+    """The error of a check that ran and found a fault."""
+
+    check: Check
+
+
+class CheckId(enum.StrEnum):
+    """The values are promised: records hold them, and scripts read them."""
+
+    AUDIT = "audit"
+    IMPORT = "import"
+    SMOKE = "smoke"
+    GLIBC = "glibc"
+    TESTS = "tests"
+    GPU = "gpu"
+    FLOOR = "floor"
+    SDIST = "sdist"
+
+    def passed(self, subject: str) -> Check:
+        return Check(self, Outcome.PASSED, subject)
+
+    def not_run(self, subject: str, reason: str, *, transient: bool = False) -> Check:
+        return Check(self, Outcome.NOT_RUN, subject, reason, transient=transient)
+
+    @contextlib.contextmanager
+    def judging(self, torch: str = "") -> Iterator[None]:
+        """A BuildError in the block is this check's failure."""
+        try:
+            yield
+        except BuildError as error:
+            failure = CheckFailedError(**error.as_json())
+            failure.check = Check(self, Outcome.FAILED, reason=failure.problem, torch=torch)
+            raise failure from error

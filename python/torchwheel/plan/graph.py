@@ -1,0 +1,71 @@
+"""The work that some cells stand for. Compilations go into an artifact, which is then checked."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from torchwheel.plan.cells import Cell
+from torchwheel.plan.checks import Check, CheckId
+
+Part = Literal["extension", "parent"]
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """One run of a backend: the project of `cell`, with its toolchain, torch and Python."""
+
+    cell: Cell
+    part: Part = "extension"
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A wheel for `dist/`, with any parent's beside it, and the cells that it is meant to serve.
+
+    Only a wheel's tags tell which Pythons it serves, so an artifact is narrowed once it is built.
+    """
+
+    cells: tuple[Cell, ...]
+
+    @property
+    def compilations(self) -> list[Compilation]:
+        """One for each torch, on its oldest Python."""
+        by_torch = itertools.groupby(self.cells, key=lambda cell: cell.torch)
+        return [Compilation(next(cells)) for _, cells in by_torch]
+
+    @property
+    def parent(self) -> Compilation | None:
+        """It takes none of the extension's build settings."""
+        cell = self.cells[0]
+        if not cell.parent:
+            return None
+        target = replace(cell.target, config_settings={})
+        return Compilation(replace(cell, target=target, project=cell.parent, parent=None), "parent")
+
+    def narrowed_to(self, wheel_name: str) -> "Artifact":
+        return Artifact(tuple(cell for cell in self.cells if cell.installs(wheel_name)))
+
+    def pending_checks(self, done: Sequence[Check]) -> list[tuple[Cell, list[CheckId]]]:
+        """Each cell that the wheel has yet to be checked on, and the checks to make there."""
+        pending = []
+        for cell in self.cells:
+            is_first = not done and cell is self.cells[0]
+            applies = {
+                CheckId.AUDIT: is_first,
+                CheckId.IMPORT: True,
+                CheckId.SMOKE: cell.target.smoke,
+                CheckId.GLIBC: cell.target.is_managed,
+                CheckId.TESTS: cell.target.test_command,
+                CheckId.GPU: cell.accelerator.has_gpu,
+                CheckId.FLOOR: is_first and cell.floor,
+            }
+            if all(check.python != cell.python for check in done):
+                pending.append((cell, [check for check in CheckId if applies.get(check)]))
+        return pending
+
+
+def artifacts_of(cells: Sequence[Cell]) -> list[Artifact]:
+    """As few as could serve them: one for all the Pythons of a target and torch."""
+    groups = itertools.groupby(cells, key=lambda cell: cell.group)
+    return [Artifact(tuple(group)) for _, group in groups]

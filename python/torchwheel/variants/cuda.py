@@ -1,0 +1,74 @@
+"""NVIDIA's GPUs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from packaging.version import Version
+
+from torchwheel.helpers._loader import select_arch
+from torchwheel.variants import facts
+from torchwheel.variants.accelerator import GIB, Accelerator
+from torchwheel.variants.archs import Arch, parse_archs
+
+
+@dataclass(frozen=True)
+class Cuda(Accelerator):
+    """`version` is a major and a minor. Others' wheels may name the major alone, as in `cu12`."""
+
+    version: Version
+
+    family = "cuda"
+    pattern = r"cu[1-9]\d{2,3}"
+    label = r"cu(?:da)?(?:\d\d\.\d|\d{2,4}x?)"
+    has_gpu = is_on_pypi = True
+    source_suffixes = (".cu",)
+    compile_memory = 7 * GIB // 2  # nvcc was seen to take 3.1 GB
+
+    @classmethod
+    def from_label(cls, label: str) -> Self:
+        digits = re.sub(r"\D", "", label)
+        return cls(Version(f"{digits[:2]}.{digits[2:]}".rstrip(".")))
+
+    @classmethod
+    def from_version_file(cls, values: Mapping[str, str]) -> Self | None:
+        return cls._of_release(values.get("cuda"))
+
+    @classmethod
+    def from_requirements(cls, versions: Mapping[str, str]) -> Self | None:
+        runtimes = re.compile(r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?")
+        name = min(filter(runtimes.fullmatch, versions), default="")
+        return cls._of_release(versions.get(name))
+
+    @classmethod
+    def _of_release(cls, release: str | None) -> Self | None:
+        return cls.from_label("".join(release.split(".")[:2])) if release else None
+
+    @property
+    def variant_name(self) -> str:
+        return f"cu{self.version}".replace(".", "")
+
+    @property
+    def title(self) -> str:
+        return f"CUDA {self.version} ({self.variant_name})"
+
+    @property
+    def default_archs(self) -> tuple[Arch, ...]:
+        return parse_archs(facts.for_version("default-archs", self.version))
+
+    def build_variables(self, archs: Sequence[Arch]) -> dict[str, str]:
+        for_cmake = (arch.sm if arch.ptx else f"{arch.sm}-real" for arch in archs)
+        return {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, archs)), "CUDAARCHS": ";".join(for_cmake)}
+
+    def is_served_by(self, torchs: Accelerator) -> bool:
+        return isinstance(torchs, Cuda) and torchs.version.major == self.version.major
+
+    def is_present(self) -> bool:
+        return Path("/dev/nvidiactl").exists()
+
+    def runs(self, code: Arch, gpu: Arch) -> bool:
+        """The loader's rule, since that is the one that users meet."""
+        cuda = self.version.major, self.version.minor
+        return select_arch((gpu.major, gpu.minor), [str(code)], cuda=cuda) is not None

@@ -1,0 +1,53 @@
+"""What a wheel that was just built installs, and how its identity is rewritten."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from torchwheel.wheel.archive import installed_path, is_library_name, open_archive
+from torchwheel.wheel.elf import ELF_MAGIC
+
+
+def with_identity(metadata: str, name: str, version: str, requires: Sequence[str]) -> str:
+    """A METADATA or PKG-INFO with those fields replaced. The email package would refold others."""
+    head, _, description = metadata.partition("\n\n")
+    fields = re.split(r"\n(?![ \t])", head.rstrip("\n"))  # an indented line continues a field
+    kept = [f for f in fields if not re.match(r"(?i)(name|version|requires-dist):", f)]
+    kept.sort(key=lambda field: not field.lower().startswith("metadata-version:"))
+    lines = [kept[0], f"Name: {name}", f"Version: {version}", *kept[1:]]
+    lines += [f"Requires-Dist: {text}" for text in requires]
+    return "\n".join(lines) + f"\n\n{description}"
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """A wheel on disk. `files` and `libraries` are paths as installed in site-packages."""
+
+    path: Path
+    name: str
+    version: str
+    requires: tuple[str, ...]
+    files: tuple[PurePosixPath, ...]
+    libraries: tuple[PurePosixPath, ...]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        files, libraries = [], []
+        with open_archive(path) as archive:
+            metadata = archive.metadata()
+            for name in (entry.filename for entry in archive.entries):
+                place = installed_path(name)
+                if not place.parts[0].endswith((".data", ".dist-info")):
+                    files.append(place)
+                    if is_library_name(name) and archive.head(name, len(ELF_MAGIC)) == ELF_MAGIC:
+                        libraries.append(place)
+        requires = tuple(metadata.get("requires_dist", ()))
+        return cls(path, metadata["name"], metadata["version"], requires, (*files,), (*libraries,))
+
+    @property
+    def packages(self) -> list[PurePosixPath]:
+        """The outermost folders that have an `__init__.py`."""
+        folders = {file.parent for file in self.files if file.name == "__init__.py"}
+        return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
