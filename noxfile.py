@@ -65,7 +65,7 @@ def audit_cases(session: nox.Session) -> None:
 def export_tables(session: nox.Session) -> None:
     """Read every torch release into the audit's export table. Downloads about 25 GB."""
     install(session)
-    session.run("python", "-m", "torchwheel.audit.regenerate")
+    session.run("python", "scripts/export_tables.py")
 
 
 @nox.session(default=False)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from measure import NOX, REPOSITORY, TORCHWHEEL, check_out, print_table, run
 
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 from torchwheel.system import storage
 
 BASELINES = Path(__file__).with_name("baselines")
@@ -65,9 +65,10 @@ class Race:
         pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels"]
         run([*pip, *self.torch_arguments, *PIP_PACKAGES], self.folder)
         self.script("tuned", self.clone("tuned"))
+        self.tool("ours", SAME_NOX, self.folder / "ours/clone", storage.cache_folder())
         if self.beside:
             check_out(self.beside, self.folder / "earlier")
-            self.tool("beside", COLD, self.clone("beside"), storage.cache_folder())
+            self.tool("beside", SAME_NOX, self.clone("beside"), storage.cache_folder())
         self.times.clear()
         self.stages.clear()
 

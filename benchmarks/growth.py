@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measure import NOX, REPOSITORY, TORCHWHEEL, print_table, run
 
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 from torchwheel.system import storage
 
 

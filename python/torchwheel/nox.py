@@ -11,7 +11,7 @@ from pathlib import Path
 import nox
 
 from torchwheel.errors import TorchwheelError
-from torchwheel.plan.cells import Plan, load_plan
+from torchwheel.plan import Plan, load_plan
 
 __all__ = ["register_sessions"]
 

@@ -8,7 +8,7 @@ from uv import find_uv_bin
 from support.stubs import stub_torch
 from torchwheel.install.pythons import find_python
 from torchwheel.system.process import query
-from torchwheel.variants.platforms import RUNNING_PYTHON
+from torchwheel.variants import RUNNING_PYTHON
 
 NOXFILE = "from torchwheel.nox import register_sessions\nregister_sessions()\n"
 

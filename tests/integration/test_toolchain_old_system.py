@@ -13,12 +13,9 @@ from support.stubs import make_wheel, shared_library
 from torchwheel.build.stages import smoke
 from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.installer import Installer
-from torchwheel.install.locate import find_torch
-from torchwheel.install.uv import Uv
-from torchwheel.plan.cells import load_plan
-from torchwheel.system import storage
-from torchwheel.system.process import Runner
+from torchwheel.install import Installer, Uv, find_torch
+from torchwheel.plan import load_plan
+from torchwheel.system import Runner, storage
 from torchwheel.toolchain.conda import python_packages
 from torchwheel.wheel.built import Wheel
 

@@ -6,7 +6,7 @@ import shutil
 from support.projects import REPOSITORY
 from support.stubs import script, stub_torch
 from torchwheel.build.fingerprint import Snapshot
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 
 
 def is_built(project, *arguments, **env):

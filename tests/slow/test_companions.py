@@ -11,7 +11,7 @@ from torchwheel.indexes.files import requirements_of
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.companions import bound_on
 from torchwheel.pins import compatibility
-from torchwheel.variants.platforms import REFERENCE
+from torchwheel.variants import REFERENCE
 
 pytestmark = pytest.mark.real_torch
 

@@ -8,7 +8,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
 from support.projects import REPOSITORY, Project
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 from torchwheel.system import storage
 
 pytestmark = pytest.mark.real_torch

@@ -43,10 +43,8 @@ def made_up(folder, name="demo", version="1.0", fields=DESCRIBED, members=None, 
 
 
 def pass_release(root, files):
-    entries = [
-        verdict.Entry(f.name, storage.sha256_of(f.path), f.part, f.destination) for f in files
-    ]
-    verdict.grant(storage.Workspace(root), entries)
+    files = list(files)
+    verdict.grant(storage.Workspace(root), files, [storage.sha256_of(f.path) for f in files])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from support.stubs import write_files
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 from torchwheel.plan.config.reader import ConfigError
 
 PYPROJECT = '[project]\nname = "demo"\nversion = "1"\n'

@@ -1,7 +1,7 @@
 """Bytecode that venvs share."""
 
 from support.stubs import write_files
-from torchwheel.install.bytecode import share_bytecode
+from torchwheel.install.bytecode import share_standard_library
 
 
 def test_the_standard_library_starts_with_the_bytecode_that_it_came_with(tmp_path, monkeypatch):
@@ -12,9 +12,8 @@ def test_the_standard_library_starts_with_the_bytecode_that_it_came_with(tmp_pat
         "site-packages/__pycache__/a.pyc",
     ]
     library = write_files(tmp_path / "python/lib/python3.11", dict.fromkeys(compiled, "code"))
-    site_packages = tmp_path / "venv/lib/python3.11/site-packages"
 
-    share_bytecode(tmp_path / "prefix", tmp_path / "python/bin/python", site_packages)
+    share_standard_library(tmp_path / "prefix", tmp_path / "python/bin/python", "3.11")
 
     seen = tmp_path / "prefix" / library.relative_to("/")
     found = {str(path.relative_to(seen)): path.read_text() for path in seen.rglob("*.pyc")}

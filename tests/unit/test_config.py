@@ -5,7 +5,8 @@ from packaging.version import Version
 
 from support.projects import REPOSITORY
 from torchwheel.errors import UsageError
-from torchwheel.plan.config.model import Config, Target, keys_of
+from torchwheel.plan import Config, Target
+from torchwheel.plan.config.model import keys_of
 
 MINIMAL = 'torch = "2.13.0"\n[targets.cpu]\n'
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.stubs import write_files
 from torchwheel import cli, helpers
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 
 
 def pyproject(name="demo", torch="torch", more=""):

@@ -7,7 +7,7 @@ from packaging.metadata import Metadata
 
 from support.stubs import write_files
 from torchwheel.build.stages.repair.metadata import rewrite_metadata
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 
 HEAD = "Metadata-Version: 2.4\nName: My.Ops\nVersion: {version}\n"
 

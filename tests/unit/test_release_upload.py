@@ -15,7 +15,7 @@ from torchwheel.errors import UsageError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.release import verdict
 from torchwheel.release.remote import Endpoint, Index
-from torchwheel.system.process import Completed, Runner
+from torchwheel.system import Completed, Runner
 from torchwheel.system.storage import Workspace
 
 OWN = "https://packages.invalid/"

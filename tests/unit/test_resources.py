@@ -2,8 +2,8 @@ import pytest
 
 from support.stubs import write_files
 from torchwheel.system.resources import Resources
+from torchwheel.variants import Variant
 from torchwheel.variants.accelerator import GIB
-from torchwheel.variants.names import Variant
 
 
 @pytest.mark.parametrize(

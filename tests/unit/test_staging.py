@@ -10,9 +10,9 @@ import pytest
 from support.projects import Project
 from torchwheel.build.stages.sources import stage_sources
 from torchwheel.errors import BuildError
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
+from torchwheel.system import Log
 from torchwheel.system.git import Checkout
-from torchwheel.system.log import Log
 
 SYSTEM = """\
 [build-system]

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from torchwheel import toolchain
 from torchwheel.errors import BuildError
-from torchwheel.plan.cells import load_plan
+from torchwheel.plan import load_plan
 from torchwheel.toolchain import managed
 from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit
 from torchwheel.toolchain.scripts import launch

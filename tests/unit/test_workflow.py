@@ -11,8 +11,7 @@ import yaml
 
 from support.projects import REPOSITORY
 from torchwheel.errors import UsageError
-from torchwheel.init.origin import source_for_runners
-from torchwheel.init.workflow import PLACE, workflow_text
+from torchwheel.init.workflow import PLACE, source_for_runners, workflow_text
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123", "requested_revision": "main"}}
 

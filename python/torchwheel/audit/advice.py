@@ -10,7 +10,6 @@ from torchwheel.audit.link import Verdict, link, verdict_of
 from torchwheel.audit.selection import admits_older_than_shipped, for_variant, uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
-from torchwheel.findings.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def _is_true_already(
     claims: Claims, links: Mapping[Version, bool], findings: Sequence[Finding]
 ) -> bool:
     admitted = {does for release, does in links.items() if claims.admits(str(release))}
-    about_range = {Rule.STABLE_ABI_FLOOR, Rule.CLASSIC_ABI_RANGE}
+    about_range = {"stable-abi-floor", "classic-abi-range"}
     return (
         admitted == {True}
         and len(claims.specifiers) == 1

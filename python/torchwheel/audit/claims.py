@@ -10,9 +10,7 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchwheel.variants.accelerator import Accelerator
-from torchwheel.variants.archs import Arch, parse_archs
-from torchwheel.variants.names import Variant
+from torchwheel.variants import Accelerator, Arch, Variant, parse_archs
 from torchwheel.wheel.archive import BUILD_INFO, UnreadableError
 from torchwheel.wheel.contents import Contents
 

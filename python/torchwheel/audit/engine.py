@@ -18,8 +18,8 @@ from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
-from torchwheel.findings.rules import Rule
-from torchwheel.variants.archs import Arch
+from torchwheel.findings.rules import finding
+from torchwheel.variants import Arch
 from torchwheel.wheel.contents import read_contents
 
 
@@ -29,8 +29,8 @@ class Criteria:
 
     torches: Sequence[Torch | Unknown] = ()
     archs: tuple[Arch, ...] = ()
-    waive: Collection[Rule] = ()
-    strict: Collection[Rule] = ()  # whose warnings count as errors
+    waive: Collection[str] = ()
+    strict: Collection[str] = ()  # whose warnings count as errors
     not_vendored: Collection[str] = ()
     with_advice: bool = True
 
@@ -53,8 +53,8 @@ class Audit:
         """Of a file that could not be audited."""
         rule = "unreadable" if error.status is ExitStatus.USAGE else "unsupported"
         member = getattr(error, "member", None)
-        finding = Finding(rule, None, error.problem, error.fix, member=member)
-        return cls(file, error.status, [finding])
+        found = Finding(rule, None, error.problem, error.fix, member=member)
+        return cls(file, error.status, [found])
 
 
 def audit_wheel(path: Path, criteria: Criteria) -> Audit:
@@ -72,12 +72,12 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     gaps = gaps or {NO_TORCH.build: link_alone(scopes, claims, uses_torch=is_torchs)}
     wheel = AuditedWheel(contents, claims, scopes, torches, gaps, criteria.not_vendored)
 
-    findings = [finding for check in CHECKS for finding in check(wheel)]
+    findings = [found for check in CHECKS for found in check(wheel)]
     for unknown in (torch for torch in held_to if isinstance(torch, Unknown)):
         verdicts[unknown.name] = Verdict.UNKNOWN
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
-        findings.append(Rule.TORCH_UNKNOWN.finding(None, message, torch=[unknown.name]))
-    weighed = in_order(_weigh(finding, criteria) for finding in findings)
+        findings.append(finding("torch-unknown", None, message, torch=[unknown.name]))
+    weighed = in_order(_weigh(found, criteria) for found in findings)
     return Audit(
         path.name,
         _status(weighed),
@@ -91,8 +91,8 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
 
 
 def _status(findings: Sequence[Finding]) -> ExitStatus:
-    standing = {finding.rule for finding in findings if finding.severity is not Severity.WAIVED}
-    is_unknown = Rule.TORCH_UNKNOWN in standing
+    standing = {found.rule for found in findings if found.severity is not Severity.WAIVED}
+    is_unknown = "torch-unknown" in standing
     return status_of(findings) or (ExitStatus.UNCHECKED if is_unknown else ExitStatus.OK)
 
 
@@ -114,7 +114,7 @@ def _not_checked(claims: Claims) -> list[str]:
     return [text] if selection.admits_older_than_shipped(claims) else []
 
 
-def _weigh(finding: Finding, criteria: Criteria) -> Finding:
-    if finding.rule in criteria.waive:
-        return replace(finding, severity=Severity.WAIVED)
-    return replace(finding, severity=Severity.ERROR) if finding.rule in criteria.strict else finding
+def _weigh(found: Finding, criteria: Criteria) -> Finding:
+    if found.rule in criteria.waive:
+        return replace(found, severity=Severity.WAIVED)
+    return replace(found, severity=Severity.ERROR) if found.rule in criteria.strict else found

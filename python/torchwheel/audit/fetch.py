@@ -1,8 +1,9 @@
 """Download a torch and its GPU packages, one file at a time, and delete each once it is read."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.version import Version
 
@@ -10,23 +11,22 @@ from torchwheel.audit.torches import Library, Torch, read_package, runtime_requi
 from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
 from torchwheel.indexes.files import downloaded
-from torchwheel.indexes.settings import UnreachableError
+from torchwheel.indexes.settings import IndexSettings, UnreachableError
 from torchwheel.indexes.sources import UnavailableError, find_listed
-from torchwheel.install.uv import Uv
-from torchwheel.system.process import Runner
-from torchwheel.variants import facts
-from torchwheel.variants.names import TorchBuild
-from torchwheel.variants.platforms import REFERENCE, RUNNING_PYTHON
+from torchwheel.install import Uv
+from torchwheel.system import Runner
+from torchwheel.variants import REFERENCE, RUNNING_PYTHON, TorchBuild, facts
 from torchwheel.wheel.identify import build_of_wheel
 
+_T = TypeVar("_T")
 
-@dataclass(frozen=True)
+
 class Fetcher:
     """Its methods raise UncheckedError for what cannot be had."""
 
-    client: IndexClient
-    say: Callable[[str], None]
-    _packages: dict[tuple[str, str], list[Library]] = field(default_factory=dict)
+    def __init__(self, settings: IndexSettings) -> None:
+        self.client = IndexClient(settings)
+        self._packages: dict[tuple[str, str], list[Library]] = {}
 
     def labelled(self, build: TorchBuild) -> Torch | None:
         """From a wheelhouse or the variant's index, or None if neither has it."""
@@ -34,11 +34,11 @@ class Fetcher:
             wheel = find_listed(build, REFERENCE, None, self.client).wheel
         except (UnavailableError, UnreachableError):
             return None
-        return self._torch(wheel) if wheel else None
+        return self._read(wheel, self.from_wheel) if wheel else None
 
     def default(self, release: Version) -> Torch:
         """The default index's build of a release, whichever variant that is."""
-        return self._torch(self._on_default_index("torch", release))
+        return self._read(self._on_default_index("torch", release), self.from_wheel)
 
     def from_wheel(self, wheel: Path) -> Torch:
         libraries, requires = read_package(wheel, "torch")
@@ -52,18 +52,16 @@ class Fetcher:
                 libraries += self._libraries_of(name, versions[name])
         return Torch(build, tuple(libraries))
 
-    def _torch(self, wheel: ListedWheel) -> Torch:
-        self.say(f"reading {wheel.file}")
-        with downloaded(wheel, self.client.settings) as path:
-            return self.from_wheel(path)
-
     def _libraries_of(self, name: str, version: str) -> list[Library]:
         if (name, version) not in self._packages:
             wheel = self._on_default_index(name, Version(version))
-            self.say(f"reading {wheel.file}")
-            with downloaded(wheel, self.client.settings) as path:
-                self._packages[name, version] = read_package(path, name)[0]
+            self._packages[name, version] = self._read(wheel, lambda p: read_package(p, name)[0])
         return self._packages[name, version]
+
+    def _read(self, wheel: ListedWheel, read: Callable[[Path], _T]) -> _T:
+        sys.stderr.write(f"reading {wheel.file}\n")
+        with downloaded(wheel, self.client.settings) as path:
+            return read(path)
 
     def _on_default_index(self, project: str, release: Version) -> ListedWheel:
         try:

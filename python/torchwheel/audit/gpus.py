@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from torchwheel.variants.archs import Arch, arch_names
-from torchwheel.variants.cuda import Cuda
+from torchwheel.variants import Arch, Cuda, arch_names
 from torchwheel.wheel.contents import Contents
 from torchwheel.wheel.fatbin import Container
 

@@ -11,8 +11,7 @@ from torchwheel.audit.claims import Claims
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.variants.facts import Provider
-from torchwheel.variants.names import TorchBuild
+from torchwheel.variants import Provider, TorchBuild
 from torchwheel.wheel.elf import Needed
 
 NO_TORCH = Torch(TorchBuild.parse("0+none"), ())

@@ -1,6 +1,7 @@
 """From what `--torch` names to that build's exports: shipped, cached, installed or fetched."""
 
 import contextlib
+import functools
 import lzma
 import re
 import sys
@@ -16,8 +17,9 @@ from torchwheel.audit import table
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.system import storage
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.variants import TorchBuild, Variant
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.identify import build_in
 
@@ -27,9 +29,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Lookup:
-    """`fetcher` is called only when it is needed, because it is slow to import."""
+    """`settings` is called only for a build that has to be fetched."""
 
-    fetcher: Callable[[], "Fetcher"]
+    settings: Callable[[], IndexSettings]
+
+    @functools.cached_property
+    def _fetcher(self) -> "Fetcher":
+        from torchwheel.audit.fetch import Fetcher  # slow to import
+
+        return Fetcher(self.settings())
 
     def find(self, text: str) -> Torch | Unknown:
         """Raises UsageError if the text is neither a build's name nor the path of one."""
@@ -45,7 +53,7 @@ class Lookup:
         return torch
 
     def _fetch(self, version: Version) -> Torch:
-        release, fetcher = Version(version.public), self.fetcher()
+        release, fetcher = Version(version.public), self._fetcher
         if not version.local:
             return fetcher.default(release)
         build = TorchBuild(release, Variant(version.local))
@@ -72,7 +80,7 @@ class Lookup:
         try:
             name = _fingerprint(path)
             if not (torch := _load(name)):
-                _save(name, torch := self.fetcher().from_wheel(path))
+                _save(name, torch := self._fetcher.from_wheel(path))
         except UnreadableError as error:
             raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
         except UncheckedError as error:

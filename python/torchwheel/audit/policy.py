@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from torchwheel.variants.platforms import PLATFORMS, Platform
+from torchwheel.variants import PLATFORMS, Platform
 from torchwheel.wheel.elf import Needed
 
 

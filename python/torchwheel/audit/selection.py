@@ -12,8 +12,7 @@ from torchwheel.audit.claims import Claims
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.variants.facts import Provider
-from torchwheel.variants.names import CPU, TorchBuild
+from torchwheel.variants import CPU, Provider, TorchBuild
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,10 @@ def uses_torch(scopes: Iterable[Scope]) -> bool:
 def for_variant(claims: Claims) -> list[Torch]:
     """The shipped builds that suit the wheel's variant and Pythons, whatever it requires."""
     table, pythons = shipped(), {python for python, _ in claims.pins}
-    offered = {build.release: its for build, its in table.pypi.items()}
     return [
         torch
         for build, torch in table.torches.items()
-        if _suits(build, claims) and pythons.intersection(offered.get(build.release, pythons))
+        if _suits(build, claims) and pythons.intersection(table.pythons.get(build.release, pythons))
     ]
 
 
@@ -52,14 +50,13 @@ def _suits(build: TorchBuild, claims: Claims) -> bool:
 def admitted(claims: Claims) -> list[Torch]:
     """A pin such as `==2.13.0+cpu` names its build, whatever the wheel's variant."""
     table = shipped()
-    offered = {build.release: its for build, its in table.pypi.items()}
     candidates = {torch.build for torch in for_variant(claims)}
     spelled_out = set(map(str, claims.named_versions()))
     return [
         torch
         for build, torch in table.torches.items()
         if build in candidates or str(build) in spelled_out
-        if claims.admits(str(build), offered.get(build.release))
+        if claims.admits(str(build), table.pythons.get(build.release))
     ]
 
 

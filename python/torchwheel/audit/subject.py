@@ -11,7 +11,7 @@ from torchwheel.audit.link import Gap, GapKind
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.variants.names import TorchBuild
+from torchwheel.variants import TorchBuild
 from torchwheel.wheel.contents import Contents
 
 # For each name that a member wants, the builds on which it does not get it.

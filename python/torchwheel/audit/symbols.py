@@ -4,7 +4,7 @@ import re
 
 import pycxxfilt
 
-from torchwheel.variants.facts import Provider
+from torchwheel.variants import Provider
 
 # A function, variable, vtable or type whose outermost namespace is one of torch's.
 CLASSIC = re.compile(r"_Z(T[VISHWT]|GV|Z|T[hv][n\d_]+)?N[KVRO]*(2at|3c10|4c10d|5torch|6caffe2)")

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import cast
 
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.variants.names import TorchBuild
+from torchwheel.variants import TorchBuild
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "data" / "exports.zip"
@@ -50,6 +50,7 @@ class Table:
         }
         self._build_masks = {b: sum(1 << bit for bit in set(bits)) for b, bits in builds.items()}
         self.pypi = {TorchBuild.parse(name): pythons for name, pythons in index["pypi"].items()}
+        self.pythons = {build.release: pythons for build, pythons in self.pypi.items()}
 
     def mask(self, symbol: str) -> int:
         """One bit for each library that exports the symbol."""

@@ -9,10 +9,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel.errors import UsageError
-from torchwheel.variants import facts
-from torchwheel.variants.names import TorchBuild
-from torchwheel.variants.platforms import REFERENCE, RUNNING_PYTHON
-from torchwheel.wheel.archive import UnreadableError, is_library_name, open_archive
+from torchwheel.variants import REFERENCE, RUNNING_PYTHON, TorchBuild, facts
+from torchwheel.wheel.archive import UnreadableError, open_archive
+from torchwheel.wheel.built import is_library_name
 from torchwheel.wheel.elf import ELF_MAGIC, Elf, read_elf
 from torchwheel.wheel.identify import build_in
 from torchwheel.wheel.image import DamagedError

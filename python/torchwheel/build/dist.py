@@ -13,7 +13,7 @@ from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.records import Record, Role, record_of
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.pylock import Lock
-from torchwheel.plan.cells import Cell
+from torchwheel.plan import Cell
 from torchwheel.system import storage
 
 
@@ -23,14 +23,6 @@ class Reuse(enum.Enum):
     NOBODYS = enum.auto()
     THIS_MACHINES = enum.auto()
     ANY_MACHINES = enum.auto()
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """An artifact's wheels: the extension, then any parent. `pip_arguments` fetch their torch."""
-
-    records: tuple[Record, ...]
-    pip_arguments: str
 
 
 @dataclass(frozen=True)
@@ -52,21 +44,24 @@ class Dist:
             if record and is_alike and record.describes(path):
                 yield record
 
-    def up_to_date(self, reuse: Reuse) -> Delivery | None:
-        """The cell's wheels, if they need not be made again."""
+    def up_to_date(self, reuse: Reuse) -> dict[Path, Record]:
+        """The cell's extension and then any parent, or nothing if they have to be made."""
         if reuse is Reuse.NOBODYS:
-            return None
+            return {}
         wheels = (record for record in self.current() if record.role != "sdist")
         found = {record.role: record for record in wheels if self.cell.installs(record.file)}
         roles: list[Role] = ["extension", "parent"] if self.cell.parent else ["extension"]
         if not found.keys() >= set(roles):
-            return None
-        extension = found["extension"]
-        machine, pip_arguments = json.loads(storage.read_stamp(self._memo(extension)) or '["", ""]')
-        is_worth_retrying = any(check.transient for check in extension.checks)
-        if reuse is Reuse.THIS_MACHINES and (machine != self._machine or is_worth_retrying):
-            return None
-        return Delivery(tuple(found[role] for role in roles), pip_arguments)
+            return {}
+        is_from_here = self.made_here(found["extension"]).get("machine") == self._machine
+        is_worth_retrying = any(check.transient for check in found["extension"].checks)
+        if reuse is Reuse.THIS_MACHINES and (is_worth_retrying or not is_from_here):
+            return {}
+        return {self.workspace.dist / found[role].file: found[role] for role in roles}
+
+    def made_here(self, record: Record) -> dict[str, str]:
+        """What is this machine's own, and so stays out of the record, which travels."""
+        return dict(json.loads(storage.read_stamp(self._memo(record)) or "{}"))
 
     def new_record(self, path: Path, role: Role, distribution: str, version: str) -> Record:
         return Record(
@@ -84,13 +79,14 @@ class Dist:
             inputs=self.snapshot.fingerprint(self.cell),
         )
 
-    def deliver(self, files: Mapping[Path, Record], pip_arguments: str = "") -> Delivery:
+    def deliver(self, files: Mapping[Path, Record], pip_arguments: str = "") -> list[Record]:
         """Save the records of files that passed, and move those into `dist/`."""
         records = [replace(record, locked=self.lock is not None) for record in files.values()]
         if Snapshot.take(self.workspace.root, self.cell) != self.snapshot:
             note = "files changed during the build, so the next one will not skip it"
             records = [replace(record, inputs=None).adding((), (), [note]) for record in records]
-        storage.write_atomically(self._memo(records[0]), json.dumps([self._machine, pip_arguments]))
+        own = {"machine": self._machine, "pip_arguments": pip_arguments}
+        storage.write_atomically(self._memo(records[0]), json.dumps(own))
         for path, record in zip(files, records, strict=True):
             # The record goes first: without its file it is harmless, since it names the bytes.
             record.save(self.workspace.record(record.file))
@@ -98,7 +94,7 @@ class Dist:
                 with storage.replacing(self.workspace.dist / path.name, published=True) as partial:
                     shutil.move(path, partial)
             self._remove_superseded(record)
-        return Delivery(tuple(records), pip_arguments)
+        return records
 
     def doubt(self, cell_ids: list[str]) -> None:
         """After a failure, an earlier wheel from the same inputs no longer counts as up to date."""
@@ -121,5 +117,4 @@ class Dist:
         return storage.digest(machine, self.lock)
 
     def _memo(self, record: Record) -> Path:
-        """What is this machine's own stays out of the record, which travels."""
         return self.workspace.work("made-here") / storage.digest(record.sha256, record.inputs)

@@ -9,7 +9,7 @@ from typing import Self
 
 from torchwheel import __version__, toolchain
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.plan.cells import Cell
+from torchwheel.plan import Cell
 from torchwheel.system import environ, storage
 from torchwheel.system.git import Checkout, Revision, git
 from torchwheel.wording import redact

@@ -12,61 +12,36 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchwheel.build.dist import Delivery, Dist, Reuse
+from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.pipeline import Pipeline
-from torchwheel.build.records import Record, Role, record_of
+from torchwheel.build.records import Record, record_of
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.findings.diagnosis import explain
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.installer import Installer
-from torchwheel.install.locate import find_torch
+from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.install.pylock import Lock, lock_path, write_lock
-from torchwheel.install.uv import Uv
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.checks import Check, CheckFailedError
-from torchwheel.plan.graph import Artifact, artifacts_of
-from torchwheel.system import locks, storage
-from torchwheel.system.log import Log, Progress
-from torchwheel.system.process import CancelledError, Runner
+from torchwheel.plan import Artifact, Cell, Check, CheckFailedError, artifacts_of
+from torchwheel.system import Log, Progress, Runner, locks, storage
+from torchwheel.system.process import CancelledError
 from torchwheel.system.resources import Resources
 from torchwheel.toolchain import conda, managed
 from torchwheel.wheel.built import Wheel
 
 
-@dataclass(frozen=True)
-class Built:
-    """Cells whose wheels are in `dist/`."""
-
-    cells: tuple[Cell, ...]
-    seconds: float
-    delivery: Delivery
-    up_to_date: bool = False
-
-
-@dataclass(frozen=True)
-class Failed:
-    """Cells that have no wheel, because of an error in the cell whose log this is."""
-
-    cells: tuple[Cell, ...]
-    seconds: float
-    error: TorchwheelError
-    log: Path
-    checks: Sequence[Check]
-
-
-Result = Built | Failed
-_ROLES: tuple[Role, ...] = ("extension", "parent")
-
-
 @dataclass
-class _Attempt:
-    """How far the work on one wheel has come, which is what a failure reports."""
+class Result:
+    """What became of the cells that share a wheel. It is filled in as the work goes on."""
 
-    artifact: Artifact
-    cell: Cell
-    dist: Dist | None = None
+    cells: tuple[Cell, ...]
+    current: Cell  # the last that was worked on, and so the one that any error is in
+    records: Sequence[Record] = ()  # of the files in `dist/`: the extension, then any parent
     checks: list[Check] = field(default_factory=list)
+    pip_arguments: str = ""  # those that fetch the wheel's torch
+    up_to_date: bool = False
+    error: TorchwheelError | None = None
+    log: Path | None = None
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -118,7 +93,7 @@ class Matrix:
             self.progress.finish(cell.id)
         record = dist.new_record(file, "sdist", model.name, Version(model.version).public)
         record = record.adding([cell.id], [check.on(cell)], pipeline.log.notes)
-        return dist.deliver({file: record}).records[0]
+        return dist.deliver({file: record})[0]
 
     def _serve(self, artifact: Artifact, reuse: Reuse) -> list[Result]:
         """Build for the oldest Python that has no wheel yet, until every Python has one."""
@@ -132,61 +107,61 @@ class Matrix:
         return results
 
     def _build(self, candidates: Artifact, reuse: Reuse) -> Result:
-        started, first = time.monotonic(), candidates.cells[0]
-        attempt = _Attempt(Artifact((first,)), first)
+        started, first, dist = time.monotonic(), candidates.cells[0], None
+        result = Result((first,), first)
         try:
-            delivery, up_to_date = self._deliver(candidates, reuse, attempt)
-            return Built(attempt.artifact.cells, time.monotonic() - started, delivery, up_to_date)
+            managed.check_platform(first)
+            dist = self._dist(first)
+            self._deliver(candidates, dist, reuse, result)
         except CancelledError:
             raise
         except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
-            return self._failure(attempt, error, time.monotonic() - started)
-        finally:
-            for cell in attempt.artifact.cells:
-                self.progress.finish(cell.id)
+            if dist:
+                dist.doubt([cell.id for cell in result.cells])
+            self._record_failure(error, result)
+        for cell in result.cells:
+            self.progress.finish(cell.id)
+        result.seconds = time.monotonic() - started
+        return result
 
-    def _deliver(self, candidates: Artifact, reuse: Reuse, now: _Attempt) -> tuple[Delivery, bool]:
+    def _deliver(self, candidates: Artifact, dist: Dist, reuse: Reuse, result: Result) -> None:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
-        first, pipelines = now.cell, {}
-        managed.check_platform(first)
-        now.dist = dist = self._dist(first)
-        if kept := dist.up_to_date(reuse):
-            files = {self.workspace.dist / record.file: record for record in kept.records}
-            now.checks += kept.records[0].checks
-        else:
+        first, pipelines = dist.cell, {}
+        files = dist.up_to_date(reuse)
+        if not files:
             pipelines[first.id] = self._pipeline(first, dist.snapshot, first.id)
-            wheels = pipelines[first.id].make(now.artifact, lambda: self._share(first))
-            roles = zip(wheels, _ROLES, strict=False)
-            files = {w.path: dist.new_record(w.path, role, w.name, w.version) for w, role in roles}
-        now.artifact = candidates.narrowed_to(next(iter(files)).name)
-        pending = now.artifact.pending_checks(now.checks)
-        if kept and not pending:
-            return kept, True
+            wheels = pipelines[first.id].make(Artifact((first,)), lambda: self._share(first))
+            for part, wheel in wheels.items():
+                files[wheel.path] = dist.new_record(wheel.path, part, wheel.name, wheel.version)
+        extension = next(iter(files.values()))
+        artifact = candidates.narrowed_to(extension.file)
+        result.cells, result.checks = artifact.cells, [*extension.checks]
+        pending = artifact.pending_checks(extension.checks)
+        if not pending:
+            result.records, result.up_to_date = [*files.values()], True
+            result.pip_arguments = dist.made_here(extension).get("pip_arguments", "")
+            return
 
-        wheels = [Wheel.read(path) for path in files]
         for cell, wanted in pending:
-            now.cell = cell
+            result.current = cell
             if cell.id not in pipelines:
                 pipelines[cell.id] = self._pipeline(cell, dist.snapshot, cell.id)
-            for check in pipelines[cell.id].check(wheels, wanted):
-                now.checks.append(check.on(cell))
+            for check in pipelines[cell.id].check([*map(Wheel.read, files)], wanted):
+                result.checks.append(check.on(cell))
         notes = [note for pipeline in pipelines.values() for note in pipeline.log.notes]
-        files = {
-            path: record.adding(pipelines, now.checks, notes) for path, record in files.items()
-        }
-        return dist.deliver(files, pipelines[now.cell.id].installer.source.pip_arguments), False
+        files = {path: r.adding(pipelines, result.checks, notes) for path, r in files.items()}
+        result.pip_arguments = pipelines[result.current.id].installer.source.pip_arguments
+        result.records = dist.deliver(files, result.pip_arguments)
 
-    def _failure(self, attempt: _Attempt, error: Exception, seconds: float) -> Failed:
-        checks, log = attempt.checks, self.workspace.log(attempt.cell.id)
-        if attempt.dist:
-            attempt.dist.doubt([cell.id for cell in attempt.artifact.cells])
+    def _record_failure(self, error: Exception, result: Result) -> None:
+        result.log = self.workspace.log(result.current.id)
+        result.error = _explained(error, result.log)
         if isinstance(error, CheckFailedError):
-            checks.append(error.check.on(attempt.cell))
-        for cell, wanted in attempt.artifact.pending_checks(done=()):
-            reached = {check.id for check in checks if check.python == cell.python}
-            reason = "an earlier step failed"
-            checks += [each.not_run("", reason).on(cell) for each in wanted if each not in reached]
-        return Failed(attempt.artifact.cells, seconds, _explained(error, log), log, checks)
+            result.checks.append(error.check.on(result.current))
+        for cell, wanted in Artifact(result.cells).pending_checks(done=()):
+            reached = {check.id for check in result.checks if check.python == cell.python}
+            left = (each for each in wanted if each not in reached)
+            result.checks += [each.not_run("", "an earlier step failed").on(cell) for each in left]
 
     def _dist(self, cell: Cell) -> Dist:
         snapshot = Snapshot.take(self.workspace.root, cell)
@@ -204,7 +179,7 @@ class Matrix:
         runner.log.say(f"torch {source.torch} comes from {source.with_detour}")
         python = functools.partial(conda.install_python, cell.python, uv)
         installer = Installer(cell, source, uv, lock, python if cell.target.is_managed else None)
-        return Pipeline(installer, snapshot, self.workspace.work(name))
+        return Pipeline(installer, snapshot, self.workspace.work(name), runner.log)
 
     def _slots(self, cell: Cell) -> int:
         return self.jobs or Resources.detect().compile_jobs(cell.accelerator.compile_memory)
@@ -212,7 +187,7 @@ class Matrix:
     def _share(self, cell: Cell) -> int:
         return max(1, self._slots(cell) // len(self._unfinished))
 
-    def _turn(self, cell: Cell) -> contextlib.AbstractContextManager[None]:
+    def _turn(self, cell: Cell) -> contextlib.AbstractContextManager[object]:
         """Have the work folders of the cell's group to oneself."""
 
         def while_waiting() -> None:

@@ -9,10 +9,8 @@ from packaging.specifiers import SpecifierSet
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import ConflictError
-from torchwheel.install.installer import Installer
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.project import is_torch, without_torch
+from torchwheel.install import Installer, Venv
+from torchwheel.plan import Cell, is_torch, without_torch
 from torchwheel.wheel.built import Wheel
 
 

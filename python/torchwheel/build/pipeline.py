@@ -14,13 +14,9 @@ from torchwheel.build.stages.compile import Backend, must_ask_backend
 from torchwheel.build.stages.repair import Repair
 from torchwheel.build.stages.sources import stage_sources
 from torchwheel.errors import BuildError
-from torchwheel.install.installer import Installer
-from torchwheel.install.venv import Venv
-from torchwheel.plan.checks import Check, CheckId
-from torchwheel.plan.graph import Artifact, Compilation
-from torchwheel.plan.project import without_torch
-from torchwheel.system.log import Log
-from torchwheel.system.process import Runner
+from torchwheel.install import Installer, Venv
+from torchwheel.plan import Artifact, Check, CheckId, Compilation, Part, without_torch
+from torchwheel.system import Log
 from torchwheel.wheel.built import Wheel
 
 _GROUPS = {"extension": "build", "parent": "parent"}  # of each part's build venv, in a lock
@@ -33,27 +29,31 @@ class Pipeline:
     installer: Installer
     snapshot: Snapshot
     folder: Path
+    log: Log
 
-    def make(self, artifact: Artifact, jobs: Callable[[], int]) -> list[Wheel]:
+    def make(self, artifact: Artifact, jobs: Callable[[], int]) -> dict[Part, Wheel]:
         """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
         (compilation,) = artifact.compilations
+        cell, root, runner = compilation.cell, self.snapshot.root, self.installer.uv.runner
         backend = self._set_up(compilation)
         with self.log.stage("preflight"):
             backend.preflight()
         if artifact.parent:  # it is quick, and can show that the compile would be in vain
             with self.log.stage("parent"):
                 pure = Wheel.read(self._set_up(artifact.parent).build_wheel())
-                parent.check_agreement(
-                    pure, self.installer, self._venv("smoke"), self.snapshot.root
-                )
-        with self.log.stage(f"compile with {backend.toolchain}"):
+                parent.check_agreement(pure, self.installer, self._venv("smoke"), root)
+        with (
+            self.log.stage(f"compile with {backend.toolchain}"),
+            smoke.preparing(self.installer, self.folder / "smoke-env") as wait_for_smoke_venv,
+        ):
             compiled = backend.build_wheel(jobs())
+            wait_for_smoke_venv()
         with self.log.stage("repair"):
-            repair = Repair(
-                backend.cell, self.folder, backend.toolchain, self.snapshot, self.runner
-            )
+            repair = Repair(cell, self.folder, backend.toolchain, self.snapshot, runner)
             wheel = repair.extension(compiled)
-            return [wheel, repair.parent(pure, wheel)] if artifact.parent else [wheel]
+            if artifact.parent:
+                return {"extension": wheel, "parent": repair.parent(pure, wheel)}
+            return {"extension": wheel}
 
     def check(self, wheels: Sequence[Wheel], wanted: Collection[CheckId]) -> Iterator[Check]:
         """Check the final bytes. The first check that fails raises CheckFailedError."""
@@ -120,11 +120,3 @@ class Pipeline:
 
     def _venv(self, group: str) -> Venv:
         return self.installer.venv(self.folder / f"{group}-env", group)
-
-    @property
-    def runner(self) -> Runner:
-        return self.installer.uv.runner
-
-    @property
-    def log(self) -> Log:
-        return self.runner.log

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
-from torchwheel.plan.checks import Check, Outcome
+from torchwheel.plan import Check, Outcome
 from torchwheel.system import storage
 
 FORMAT = 1

@@ -22,14 +22,14 @@ CACHE_SECTIONS = {
     "bytecode": ("Python bytecode", rf"[\w.]+-{_DIGEST}"),
     "exports/v1": ("symbols of torch builds", rf"({_DIGEST}|2\.\d+\.\d+[\w.+]*)\.zip"),
     "tool": ("torchwheel's own venvs", _DIGEST),
-    "sources": ("where torch was found", _DIGEST),
-    "offers": ("index pages", _DIGEST),
+    "sources": ("what indexes answered", _DIGEST),
+    "offers": ("index pages of an earlier torchwheel", _DIGEST),
     "requires": ("requirements of wheels", _DIGEST),
     "test-wheels": ("wheels for torchwheel's tests", _DIGEST),
 }
 _WORK_SECTIONS = {"work": "venvs and build folders", "logs": "build logs"}
 _OF_A_CELL = rf"({PATTERN})-torch\d.*"
-_DOOMED = ".removing"
+_BEING_REMOVED = ".removing"
 
 
 @dataclass(frozen=True)
@@ -41,45 +41,35 @@ class Section:
     entries: tuple[Path, ...]
 
 
-@dataclass(frozen=True)
-class Store:
-    """A project's `.torchwheel`, or the cache. A build holds it as a whole."""
-
-    folder: Path
-    sections: tuple[Section, ...]
-
-    def free(self) -> None:
-        """Raises TimeoutError, having removed nothing, if a build is using the store."""
-        entries = [entry for section in self.sections for entry in section.entries]
-        held = [entry for entry in entries if entry.suffix == ".lock" and entry.is_file()]
-        with locks.vacant(self.folder, held):
-            # What an interrupted run left goes first, to clear its name. Locks go last.
-            for entry in sorted(entries, key=lambda e: (e in held, e.suffix != _DOOMED)):
-                _remove(entry)
-
-
-def project_store(workspace: storage.Workspace) -> Store:
-    """Neither `records` nor `dist/` is in it: they are a build's results."""
+def project_sections(workspace: storage.Workspace) -> list[Section]:
+    """Neither `records` nor `dist/` is among them: they are a build's results."""
     sections = []
     for name, holds in _WORK_SECTIONS.items():
         folder = workspace.folder / name
         # A link may lead to a scratch disk that is shared with other things.
         is_elsewhere = folder.is_symlink() or workspace.folder.is_symlink()
         sections.append(_section(folder, holds, _OF_A_CELL if is_elsewhere else ".+"))
-    return _store(workspace.folder, sections)
+    return [section for section in sections if section.entries]
 
 
-def cache_store() -> Store:
+def cache_sections() -> list[Section]:
     cache = storage.cache_folder()
-    return _store(cache, [_section(cache / name, *kind) for name, kind in CACHE_SECTIONS.items()])
+    sections = (_section(cache / name, *kind) for name, kind in CACHE_SECTIONS.items())
+    return [section for section in sections if section.entries]
 
 
-def _store(folder: Path, sections: list[Section]) -> Store:
-    return Store(folder, tuple(section for section in sections if section.entries))
+def free(store: Path, sections: list[Section]) -> None:
+    """Raises TimeoutError, having removed nothing, if a build is using the folder `store`."""
+    entries = [entry for section in sections for entry in section.entries]
+    held = [entry for entry in entries if entry.suffix == ".lock" and entry.is_file()]
+    with locks.vacant(store, held):
+        # What an interrupted run left goes first, to clear its name. Locks go last.
+        for entry in sorted(entries, key=lambda e: (e in held, e.suffix != _BEING_REMOVED)):
+            _remove(entry)
 
 
 def _section(folder: Path, holds: str, names: str) -> Section:
-    ours = re.compile(rf"({names})(\.lock|{re.escape(_DOOMED)})?")
+    ours = re.compile(rf"({names})(\.lock|{re.escape(_BEING_REMOVED)})?")
     running = Path(sys.prefix).resolve()
     entries = sorted(folder.iterdir()) if folder.is_dir() else []
     found = [e for e in entries if ours.fullmatch(e.name) and e.resolve() != running]
@@ -87,9 +77,9 @@ def _section(folder: Path, holds: str, names: str) -> Section:
 
 
 def _remove(entry: Path) -> None:
-    if entry.is_dir() and not entry.is_symlink() and entry.suffix != _DOOMED:
+    if entry.is_dir() and not entry.is_symlink() and entry.suffix != _BEING_REMOVED:
         # Stamps inside say that it is complete, so half of it must never be found by its name.
-        entry = entry.rename(entry.with_name(entry.name + _DOOMED))
+        entry = entry.rename(entry.with_name(entry.name + _BEING_REMOVED))
     try:
         storage.remove(entry)
     except PermissionError:

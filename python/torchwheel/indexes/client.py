@@ -16,8 +16,7 @@ from packaging.version import Version
 from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings, UnreachableError, local_path
 from torchwheel.system import storage
-from torchwheel.variants.names import Variant
-from torchwheel.variants.platforms import REFERENCE, Platform
+from torchwheel.variants import REFERENCE, Platform, Variant
 from torchwheel.wording import redact
 
 _Link = tuple[str, str, dict[str, str]]  # a file's name, URL and hashes

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
-from pypi_simple import PyPISimple, UnsupportedRepoVersionError
+from pypi_simple import ACCEPT_JSON_PREFERRED, PyPISimple, UnsupportedRepoVersionError
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
@@ -29,7 +29,7 @@ def connect(
     if stays_on_host:
         session.hooks["response"].append(_end_at_another_host)
     try:
-        with PyPISimple(bare, session=session) as index:
+        with PyPISimple(bare, session=session, accept=ACCEPT_JSON_PREFERRED) as index:
             yield index
     except requests.HTTPError as error:
         status = error.response.status_code

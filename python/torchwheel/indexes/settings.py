@@ -9,12 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
 from torchwheel.errors import UncheckedError, UsageError
-from torchwheel.system import environ
-from torchwheel.system.toml import read_toml
-from torchwheel.variants.names import Variant
+from torchwheel.system import environ, read_toml
+from torchwheel.variants import Variant
 from torchwheel.wording import redact
 
 DEFAULT_TORCH_INDEX = "https://download.pytorch.org/whl/{variant}"
@@ -116,7 +114,7 @@ def as_url(place: str) -> str:
 
 
 def local_path(url: str) -> Path | None:
-    return Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
+    return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
 
 
 def _torch_index(value: str) -> str | None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from torchwheel.errors import BuildError
 from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
 from torchwheel.indexes.settings import UnreachableError, split_credentials
-from torchwheel.variants.names import TorchBuild
-from torchwheel.variants.platforms import Platform
+from torchwheel.variants import Platform, TorchBuild
 from torchwheel.wheel.identify import build_of_wheel
 from torchwheel.wording import redact
 
@@ -35,7 +34,6 @@ class Source:
     version: str
     location: str = ""
     wheel: ListedWheel | None = None  # uv chooses the default index's
-    has_triton: bool = False
     detour: str = ""  # why the variant's index was passed over
 
     @property

@@ -1,4 +1,1 @@
-"""What `torchwheel init` writes: `survey` reads a project, and `files` words and creates them.
-
-Nothing of the project's is run or imported. Its `setup.py` is only parsed.
-"""
+"""What `torchwheel init` writes. It runs nothing of the project's: `setup.py` is only parsed."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from torchwheel import helpers
 from torchwheel.errors import UsageError
-from torchwheel.plan.packages import only_package, package_named
-from torchwheel.plan.project import Project
+from torchwheel.plan import Project, package_named
+from torchwheel.plan.project import only_package
 
 _HELPERS = Path(helpers.__file__).parent
 _SESSIONS = """\
@@ -82,9 +82,6 @@ def _package_of(project: Project) -> Path:
 
 
 def _wheel_packages(project: Project) -> list[Path]:
-    """scikit-build-core's `wheel.packages`: a list of folders, or a table of them by name."""
-    value: object = project.tool
-    for key in ("scikit-build", "wheel", "packages"):
-        value = value.get(key) if isinstance(value, dict) else None
+    value = project.wheel_packages  # a list of folders, or a table of them by name
     names = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return [Path(n) for n in names if isinstance(n, str) and (project.folder / n).is_dir()]

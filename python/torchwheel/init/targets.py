@@ -5,11 +5,11 @@ from pathlib import Path
 
 from torchwheel.errors import UsageError
 from torchwheel.init.torch_choice import Choice, choose_torch
-from torchwheel.plan.config import read_config
-from torchwheel.plan.config.reader import ConfigError
-from torchwheel.plan.project import Project, default_pyproject, read_project
+from torchwheel.plan import Project
+from torchwheel.plan.project import default_pyproject, read_project
 from torchwheel.system.git import Checkout
-from torchwheel.variants.names import ACCELERATORS, CPU, Variant, plain_name
+from torchwheel.variants import CPU, Variant, plain_name
+from torchwheel.variants.names import ACCELERATORS
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,6 @@ class Proposal:
     def names_its_variant(self) -> bool:
         """Whether the distribution already ends in `-cpu` or `-cuNNN`."""
         return _variant_in(self.project.name) is not None
-
-
-def is_configured(folder: Path) -> bool:
-    """Whether there is a configuration, valid or not. A new file would shadow a pyproject's."""
-    try:
-        read_config(folder, [])
-    except ConfigError:  # not even TOML, so there is no telling
-        raise
-    except UsageError:
-        return False
-    return True
 
 
 def propose_targets(folder: Path) -> list[Proposal]:

@@ -14,12 +14,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from torchwheel.errors import UsageError
+from torchwheel.plan import Project, is_torch
 from torchwheel.plan.config.values import torch_release
-from torchwheel.plan.project import Project, is_torch
-from torchwheel.system.toml import read_text
-from torchwheel.variants import facts
-from torchwheel.variants.names import PATTERN, Variant
-from torchwheel.variants.platforms import RUNNING_PYTHON, host
+from torchwheel.system import read_text
+from torchwheel.variants import RUNNING_PYTHON, Variant, facts, host
+from torchwheel.variants.names import PATTERN
 
 # For a project that admits it: the release that torchwheel's own tests build against.
 DEFAULT_RELEASE = Version("2.13.0")

@@ -2,13 +2,15 @@
 
 import json
 import re
+from importlib import metadata
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from torchwheel.errors import UsageError
-from torchwheel.init import origin
 from torchwheel.init.files import NewFile
 from torchwheel.system.git import top_of
-from torchwheel.variants.platforms import RUNNING_PYTHON
+from torchwheel.variants import RUNNING_PYTHON
 
 PLACE = Path(".github/workflows/wheels.yml")
 
@@ -16,7 +18,7 @@ PLACE = Path(".github/workflows/wheels.yml")
 def workflow_file(root: Path, *, to_pypi: bool) -> NewFile:
     """For the project in `root`. GitHub reads workflows only at the top of a repository."""
     top = top_of(root) or root
-    source = origin.source_for_runners(origin.direct_url(), top)
+    source = source_for_runners(_direct_url(), top)
     folder = str(root.resolve().relative_to(top.resolve()))
     text = workflow_text(source or "", folder, RUNNING_PYTHON, to_pypi=to_pypi)
     advice = []
@@ -45,3 +47,30 @@ def _quoted(text: str) -> str:
             fix="use a name without `${{` and without control characters",
         )
     return json.dumps(text, ensure_ascii=False)
+
+
+def _direct_url() -> dict[str, Any]:
+    """What the installer noted of this install's source (PEP 610), if it noted anything."""
+    try:
+        noted = json.loads(metadata.distribution("torchwheel").read_text("direct_url.json") or "")
+    except (metadata.PackageNotFoundError, ValueError):
+        return {}
+    return noted if isinstance(noted, dict) else {}
+
+
+def source_for_runners(noted: dict[str, Any], repository: Path) -> str | None:
+    """What a runner gives `pip install` to get this torchwheel. None if only we can reach it."""
+    url = urlsplit(noted.get("url", ""))
+    subdirectory, vcs = noted.get("subdirectory", ""), noted.get("vcs_info")
+    if url.scheme == "file":
+        path, top = Path(unquote(url.path), subdirectory).resolve(), repository.resolve()
+        if not path.is_relative_to(top):
+            return None
+        return "." if path == top else f"./{path.relative_to(top)}"  # never a bare name
+    if not url.netloc or url.query:  # a query can be a token, and the URL is no good without it
+        return None
+    user, _, host = url.netloc.rpartition("@")
+    address = f"{url.scheme}://{'git@' * (user == 'git')}{host}{url.path}"
+    # At one commit, because a wheel counts as stale if another torchwheel built it.
+    pinned = f"{vcs['vcs']}+{address}@{vcs['commit_id']}" if vcs else address
+    return f"{pinned}#subdirectory={subdirectory}" if subdirectory else pinned

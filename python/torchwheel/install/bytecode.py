@@ -14,24 +14,13 @@ from torchwheel.system import storage
 _NOT_THE_LIBRARY = {"site-packages", "dist-packages", "test", "idlelib"}
 
 
-def share_bytecode(prefix: Path, python: Path, site_packages: Path) -> None:
+def share_standard_library(prefix: Path, python: Path, version: str) -> None:
+    """Under a prefix, Python ignores the bytecode that its library came with, so that is linked."""
     interpreter = python.resolve()
-    library = interpreter.parents[1] / "lib" / site_packages.parent.name
-    if not any((shared := _link(prefix, library, interpreter)).iterdir()):
-        _seed(shared, library)
-    for dist_info in site_packages.glob("*.dist-info"):
-        if (dist_info / "direct_url.json").exists():
-            continue
-        record = (dist_info / "RECORD").read_text(encoding="utf-8")
-        modules = [line for line in record.splitlines() if ".py," in line]
-        for package in re.findall(r"^(\w+)/__init__\.py,", "\n".join(modules), re.MULTILINE):
-            # Keyed on the hashes of its files, since Python itself compares only size and mtime.
-            files = [line for line in modules if line.startswith(f"{package}/")]
-            _link(prefix, site_packages / package, files)
-
-
-def _seed(shared: Path, library: Path) -> None:
-    """Under a prefix, Python ignores the bytecode that its standard library came with."""
+    library = interpreter.parents[1] / "lib" / f"python{version}"
+    shared = _link(prefix, library, interpreter)
+    if any(shared.iterdir()):
+        return
     for folder, inner, files in os.walk(library):
         inner[:] = set(inner) - _NOT_THE_LIBRARY
         if (cache := Path(folder)).name != "__pycache__":
@@ -43,11 +32,24 @@ def _seed(shared: Path, library: Path) -> None:
                 (target / name).symlink_to(cache / name)
 
 
+def share_packages(prefix: Path, site_packages: Path) -> None:
+    for dist_info in site_packages.glob("*.dist-info"):
+        if (dist_info / "direct_url.json").exists():
+            continue
+        record = (dist_info / "RECORD").read_text(encoding="utf-8")
+        modules = [line for line in record.splitlines() if ".py," in line]
+        for package in re.findall(r"^(\w+)/__init__\.py,", "\n".join(modules), re.MULTILINE):
+            # Keyed on the hashes of its files, since Python itself compares only size and mtime.
+            files = [line for line in modules if line.startswith(f"{package}/")]
+            _link(prefix, site_packages / package, files)
+
+
 def _link(prefix: Path, folder: Path, identity: object) -> Path:
     shared = storage.cache_folder() / "bytecode" / f"{folder.name}-{storage.digest(identity)}"
     shared.mkdir(parents=True, exist_ok=True)
     link = prefix / folder.relative_to("/")
     link.parent.mkdir(parents=True, exist_ok=True)
-    storage.remove(link)
-    link.symlink_to(shared)
+    if not link.is_symlink() or link.readlink() != shared:  # a process may be reading through it
+        storage.remove(link)
+        link.symlink_to(shared)
     return shared

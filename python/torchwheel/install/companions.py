@@ -18,8 +18,8 @@ from torchwheel.indexes.client import IndexClient, by_release
 from torchwheel.indexes.files import requirements_of
 from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import Source, SourceKind
-from torchwheel.plan.cells import Cell
-from torchwheel.variants.platforms import Platform
+from torchwheel.plan import Cell
+from torchwheel.variants import Platform
 
 
 class Fit(enum.IntEnum):

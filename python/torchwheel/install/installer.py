@@ -17,10 +17,8 @@ from torchwheel.install.pythons import find_python
 from torchwheel.install.request import write_request
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.project import Project, without_torch
-from torchwheel.system import storage
-from torchwheel.system.toml import read_toml
+from torchwheel.plan import Cell, Project, without_torch
+from torchwheel.system import read_toml, storage
 from torchwheel.variants import facts
 
 

@@ -6,21 +6,19 @@ from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import Source, SourceKind, UnavailableError, find_listed
 from torchwheel.install.uv import Uv
-from torchwheel.plan.cells import Cell
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.plan import Cell
+from torchwheel.system import storage
+from torchwheel.variants import TorchBuild, Variant, host
+from torchwheel.wording import redact
 
 
 def find_torch(cell: Cell, uv: Uv) -> Source:
     """Raises UnavailableError."""
-    client = IndexClient(uv.settings, recall="offline")
     try:
-        source = find_listed(cell.torch, cell.platform, cell.python, client)
+        client = IndexClient(uv.settings, recall="offline")
+        return find_listed(cell.torch, cell.platform, cell.python, client)
     except UnreachableError as detour:
         return _from_default_index(cell, uv, detour.problem)
-    if source.kind is SourceKind.INDEX and cell.accelerator.has_gpu:
-        tritons = client.reachable(f"{source.location}/triton/", "triton")
-        return replace(source, has_triton=bool(tritons))
-    return source
 
 
 def find_floor(cell: Cell, floor: TorchBuild, own: Source, uv: Uv) -> Source:
@@ -41,11 +39,16 @@ def find_floor(cell: Cell, floor: TorchBuild, own: Source, uv: Uv) -> Source:
 def _default_build(torch: TorchBuild, python: str, uv: Uv) -> Source | None:
     """The default index's build of that release, in whatever variant it is."""
     source = Source(SourceKind.DEFAULT_INDEX, torch, str(torch.release))
-    if (versions := uv.resolve([source.requirement], python)) is None:
-        return None
-    # Where the requirements do not tell, the check after installing does.
-    variant = Variant.of_requirements(versions) or torch.variant
-    return replace(source, torch=replace(torch, variant=variant))
+    # A published release keeps its variant, so the index is asked once.
+    question = storage.digest(redact(uv.settings.mirror or ""), torch, python, host())
+    memo = storage.cache_folder() / "sources" / question
+    if not (variant := storage.read_stamp(memo)):
+        if (versions := uv.resolve([source.requirement], python)) is None:
+            return None
+        # Where the requirements do not tell, the check after installing does.
+        variant = str(Variant.of_requirements(versions) or torch.variant)
+        storage.write_atomically(memo, variant)
+    return replace(source, torch=replace(torch, variant=Variant(variant)))
 
 
 def _from_default_index(cell: Cell, uv: Uv, detour: str) -> Source:

@@ -12,9 +12,8 @@ import tomlkit
 from packaging.pylock import Pylock, PylockValidationError
 
 from torchwheel.errors import BuildError
-from torchwheel.plan.cells import Cell
-from torchwheel.system import storage
-from torchwheel.system.toml import read_toml
+from torchwheel.plan import Cell
+from torchwheel.system import read_toml, storage
 
 _RELOCK = "run `torchwheel lock`, and commit the result"
 

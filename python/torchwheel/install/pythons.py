@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from torchwheel.variants.platforms import RUNNING_PYTHON
+from torchwheel.variants import RUNNING_PYTHON
 
 
 def find_python(version: str) -> str:

@@ -27,19 +27,21 @@ def write_request(
     overrides: Sequence[str],
 ) -> tuple[list[str], dict[str, str]]:
     """Write `folder/pyproject.toml`. Returns the options and environment that go with it."""
-    indexes, env = [], {"UV_FIND_LINKS": ",".join(map(as_url, settings.wheelhouses))}
-    for name, (place, form) in _indexes(source).items():
-        url, login = split_credentials(as_url(place))
-        indexes.append({"name": name, "url": url, "format": form, "explicit": name == "torch"})
+    client, links, env = IndexClient(settings, recall="unreachable"), [*settings.wheelhouses], {}
+    indexes, tied = [], []
+    if source.kind is not SourceKind.DEFAULT_INDEX:
+        url, login = split_credentials(as_url(source.location))
+        form = "simple" if source.kind is SourceKind.INDEX else "flat"
+        indexes = [{"name": "torch", "url": url, "format": form, "explicit": True}]
         if login:
-            env[f"UV_INDEX_{name.upper()}_USERNAME"] = login[0]
-            env[f"UV_INDEX_{name.upper()}_PASSWORD"] = login[1]
-    names = {canonicalize_name(Requirement(text).name) for text in requirements}
-    client = IndexClient(settings, recall="unreachable")
-    companions = [
-        n for n in sorted(names & facts.companions()) if comes_with_torch(n, source, client)
-    ]
-    tied = ["torch", *companions] if indexes else []
+            env["UV_INDEX_TORCH_USERNAME"], env["UV_INDEX_TORCH_PASSWORD"] = login
+        names = facts.companions() & {canonicalize_name(Requirement(t).name) for t in requirements}
+        tied = ["torch", *(n for n in sorted(names) if comes_with_torch(n, source, client))]
+    if source.kind is SourceKind.INDEX and source.torch.release.is_prerelease:
+        # A nightly's triton is not on PyPI. A release's is, and with other hashes than here.
+        page = f"{source.location}/triton/"
+        links += [page] if client.reachable(page, "triton") else []
+    env["UV_FIND_LINKS"] = ",".join(map(as_url, links))
     dependencies = [source.requirement, *requirements]
     document = {
         "project": {"name": "torchwheel-request", "version": "0", "dependencies": dependencies},
@@ -52,14 +54,3 @@ def write_request(
         storage.write_atomically(folder / "overrides.txt", "\n".join(overrides))
         arguments += ["--overrides", "overrides.txt"]
     return arguments, {name: value for name, value in env.items() if value}
-
-
-def _indexes(source: Source) -> dict[str, tuple[str, str]]:
-    """Each index by name: where it is, and its format."""
-    if source.kind is SourceKind.DEFAULT_INDEX:
-        return {}
-    indexes = {"torch": (source.location, "simple" if source.kind is SourceKind.INDEX else "flat")}
-    if source.has_triton:
-        # Only direct requirements can be tied to an index, but one project's page is a flat index.
-        indexes["triton"] = (f"{source.location}/triton/", "flat")
-    return indexes

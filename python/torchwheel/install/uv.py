@@ -12,7 +12,7 @@ from uv import find_uv_bin
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import ConflictError, diagnose
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system.process import Command, Completed, Runner
+from torchwheel.system import Command, Completed, Runner
 
 
 @dataclass(frozen=True)

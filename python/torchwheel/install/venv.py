@@ -12,13 +12,15 @@ from packaging.utils import canonicalize_name
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.indexes.sources import Source
-from torchwheel.install.bytecode import share_bytecode
+from torchwheel.install.bytecode import share_packages, share_standard_library
 from torchwheel.install.pythons import find_python, lacks_headers
 from torchwheel.install.request import write_request
 from torchwheel.install.uv import Uv
-from torchwheel.system import environ, storage
+from torchwheel.system import Command, Runner, environ, storage
 from torchwheel.variants import facts
 from torchwheel.wheel.identify import build_in
+
+_SLOW_TO_IMPORT = ("_dynamo", "_functorch", "_inductor")
 
 
 @dataclass(frozen=True)
@@ -59,21 +61,23 @@ class Venv:
         """The environment for a command that runs in this venv."""
         env = environ.inherited()
         path = environ.search_path(self.bin, env.get("PATH"))
-        own = {"VIRTUAL_ENV": str(self.path), "PYTHONPYCACHEPREFIX": str(self._bytecode)}
+        own = {"VIRTUAL_ENV": str(self.path), "PYTHONPYCACHEPREFIX": str(self.bytecode)}
         return env | own | {"PATH": path, "PYTHONUTF8": "1"}
 
     def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
         """Make the venv hold torch, these requirements, and nothing else."""
         interpreter = find_python(self.python_version)
         source = (self.source.identity, self.overrides, self.pins)
-        wanted = _State(storage.digest(self.path, interpreter, source), [*requirements])
+        normalised = sorted({str(Requirement(text)) for text in requirements})
+        wanted = _State(storage.digest(self.path, interpreter, source), normalised)
         state = self._state()
         if state.identity != wanted.identity or not self.python.exists() or self._mismatch():
             self._create(interpreter)
             state = _State()
-        storage.remove(self._bytecode)
+        storage.remove(self.bytecode)
+        share_standard_library(self.bytecode, self.python, self.python_version)
         if wanted == (replace(state, added=[]) if keep_additions else state):
-            share_bytecode(self._bytecode, self.python, self.site_packages)
+            share_packages(self.bytecode, self.site_packages)
         else:
             self._install(wanted, "--exact")
 
@@ -84,7 +88,7 @@ class Venv:
     def replace_additions(self, requirements: Sequence[str]) -> None:
         """What an earlier addition held back, such as `cmake<4`, may move again."""
         state = self._state()
-        added = [text for text in requirements if text not in state.base]
+        added = [text for text in requirements if str(Requirement(text)) not in state.base]
         if added != state.added:
             freed = {Requirement(text).name for text in state.added if text not in added}
             upgrades = [f"--upgrade-package={name}" for name in sorted(freed)]
@@ -100,13 +104,19 @@ class Venv:
         self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, url])
         self._save(replace(state, wheels=[*state.wheels, wheel.name]))
 
+    def compile_torch(self, runner: Runner) -> None:
+        """Make the bytecode that `opcheck` imports, which is seconds of work the first time."""
+        folders = [self.site_packages / "torch" / name for name in _SLOW_TO_IMPORT]
+        command: Command = [self.python, "-m", "compileall", "-qq", *folders]
+        runner.run(command, env=self.environ(), cwd=self.path)
+
     @property
     def _stamp(self) -> Path:
         """Absent while the venv is being changed, so an interrupted install is never trusted."""
         return self.path / "torchwheel-state.json"
 
     @property
-    def _bytecode(self) -> Path:
+    def bytecode(self) -> Path:
         return self.path / "bytecode"
 
     def _state(self) -> _State:
@@ -150,7 +160,7 @@ class Venv:
             raise failure
         if error := self._mismatch():
             raise error
-        share_bytecode(self._bytecode, self.python, self.site_packages)
+        share_packages(self.bytecode, self.site_packages)
         self._save(state)
 
     def _locked(self, override: str) -> str:

@@ -14,9 +14,9 @@ from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import find_listed
 from torchwheel.install.companions import Choice, Fit, bound_on, choose_release, fit_of
 from torchwheel.pins.compatibility import bounds
-from torchwheel.plan.config import Target
-from torchwheel.variants.names import CPU, TorchBuild, Variant
-from torchwheel.variants.platforms import ANY_LINUX, REFERENCE
+from torchwheel.plan import Target
+from torchwheel.variants import CPU, REFERENCE, TorchBuild, Variant
+from torchwheel.variants.platforms import ANY_LINUX
 
 # By release, a function that tells what a companion requires of torch, or torch of triton.
 Bounds = dict[Version, Callable[[], SpecifierSet]]

@@ -13,12 +13,11 @@ from torchwheel.pins import reminders
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.check import is_overridden, matrix_in_words
 from torchwheel.pins.companion_moves import CompanionMover, Decision
-from torchwheel.pins.document import Place
 from torchwheel.pins.edits import Change, Edit, changes_from
 from torchwheel.pins.inventory import Inventory, OwnedPin
 from torchwheel.pins.move import Move
 from torchwheel.pins.spellings import Form
-from torchwheel.plan.config import Target
+from torchwheel.plan import Target
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Bump:
     move: Move
     changes: list[Change]
     left: list[Finding]
-    review: list[Finding]
+    reminders: list[Finding]
     unchecked: dict[str, str]
 
 
@@ -46,14 +45,14 @@ def plan_bump(inventory: Inventory, move: Move, indexes: Indexes) -> Bump:
         if pin.package == "torch":
             decision = _follow_torch(inventory, move, found)
         else:
-            beside = torch_pins.get(_statement_of(found), [])
+            beside = torch_pins.get((found.pin.document, found.statement), [])
             decision = _follow_companion(inventory, companions, found, beside)
         if decision.release and pin.spell(decision.release) != pin.release and _is_hashed(found):
             decision = Decision(remark="its hashes would go stale; compile the file again")
         if decision.release:
-            edits.append(Edit(found.layout.document, pin.span, pin.spell(decision.release)))
+            edits.append(Edit(pin.document, pin.span, pin.spell(decision.release)))
         if decision.remark:
-            remark = pin.place.finding(f"{pin.quote}: {decision.remark}")
+            remark = pin.finding(f"{pin.quote}: {decision.remark}")
             (again if decision.release else left).append(remark)
     for pin_file in inventory.pin_files.values():
         left += reminders.mentions(pin_file, move)
@@ -133,18 +132,14 @@ def _follow_companion(
     return mover.decision(pin, owners)
 
 
-def _torch_pins_by_line(inventory: Inventory) -> dict[Place, list[OwnedPin]]:
-    pins: dict[Place, list[OwnedPin]] = {}
+def _torch_pins_by_line(inventory: Inventory) -> dict[object, list[OwnedPin]]:
+    pins: dict[object, list[OwnedPin]] = {}
     for found in inventory.pins:
         if found.pin.package == "torch" and found.pin.form is not Form.RANGE:
-            pins.setdefault(_statement_of(found), []).append(found)
+            pins.setdefault((found.pin.document, found.statement), []).append(found)
     return pins
 
 
-def _statement_of(found: OwnedPin) -> Place:
-    return Place(found.pin.place.file, found.statement.start + 1)
-
-
 def _is_hashed(found: OwnedPin) -> bool:
-    row = found.pin.place.line - 1
+    row = found.pin.row
     return "--hash" in found.layout.joined(range(row, min(row + 2, found.statement.stop)))

@@ -11,7 +11,7 @@ from torchwheel.findings import Finding, in_order
 from torchwheel.pins import compatibility, manifests
 from torchwheel.pins.inventory import Inventory, OwnedPin
 from torchwheel.pins.spellings import Form, Pin
-from torchwheel.plan.config import Target
+from torchwheel.plan import Target
 from torchwheel.variants.mentions import words_in_name
 
 
@@ -39,8 +39,8 @@ def check(inventory: Inventory) -> PinReport:
             complaint, doubt = _judge_torch(inventory, found), None
         else:
             complaint, doubt = _judge_companion(inventory, found, declared)
-        problems += [pin.place.finding(complaint)] if complaint else []
-        unjudged += [pin.place.finding(doubt)] if doubt else []
+        problems += [pin.finding(complaint)] if complaint else []
+        unjudged += [pin.finding(doubt)] if doubt else []
         judged += not doubt
     return PinReport(in_order(problems), in_order(unjudged), judged)
 
@@ -92,7 +92,7 @@ def _judge_companion(
         for release in target.torch:
             objection = compatibility.objection(pin, release)
             if not objection and not pin.admits(Version(reference.pin.release)):
-                objection = f"{reference.pin.place} has {reference.pin.quote}"
+                objection = f"{reference.pin.finding('').place} has {reference.pin.quote}"
             objections.append(objection)
             is_compared = reference is not found or compatibility.is_known(pin, release)
             is_certain |= is_compared and not objection
@@ -115,7 +115,7 @@ def _declared_companions(inventory: Inventory) -> dict[tuple[str, str], OwnedPin
 
 def _declarations(inventory: Inventory) -> Iterator[OwnedPin]:
     exact = [f for f in inventory.pins if f.pin.package != "torch" and f.pin.form is Form.EXACT]
-    pyprojects = {path for member in inventory.members for path in member.pyprojects}
+    pyprojects = {path for cell in inventory.cells for path in cell.pyprojects}
     yield from (found for found in exact if inventory.setting(found) == "companions")
     for found in exact:
         if found.key == ("project", "dependencies") and found.layout.document.path in pyprojects:

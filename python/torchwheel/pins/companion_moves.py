@@ -9,7 +9,7 @@ from torchwheel.install.companions import Fit
 from torchwheel.pins.availability import Compatibility
 from torchwheel.pins.move import Move
 from torchwheel.pins.spellings import Pin
-from torchwheel.plan.config import Target
+from torchwheel.plan import Target
 
 
 @dataclass(frozen=True)

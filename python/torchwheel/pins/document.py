@@ -55,22 +55,8 @@ class Document:
         """The index in `lines` of the line that holds an offset."""
         return bisect.bisect_right(self.line_starts, offset) - 1
 
-    def place(self, offset: int) -> "Place":
-        return Place(self.name, self.row_at(offset) + 1)
-
-
-@dataclass(frozen=True, order=True)
-class Place:
-    """A file and a line, from 1."""
-
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
-
-    def finding(self, message: str) -> Finding:
-        return Finding("pin", self.file, message, line=self.line)
+    def finding(self, offset: int, message: str) -> Finding:
+        return Finding("pin", self.name, message, line=self.row_at(offset) + 1)
 
 
 def decode(data: bytes) -> tuple[str, bytes] | None:

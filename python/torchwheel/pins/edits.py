@@ -10,6 +10,7 @@ from pathlib import Path
 
 from torchwheel.errors import UsageError
 from torchwheel.pins.document import Document, Span
+from torchwheel.system import storage
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def write(changes: Sequence[Change]) -> None:
     try:
         for change, path in zip(changes, paths, strict=True):
             _write_like(path, new[path], change.document.encode(change.text))
-            _keep(path, old[path])
+            storage.link_or_copy(path, old[path])
         try:
             for path in paths:
                 new[path].replace(path)
@@ -104,10 +105,3 @@ def _write_like(model: Path, path: Path, data: bytes) -> None:
     with contextlib.suppress(PermissionError):  # only root gives files away
         os.chown(path, status.st_uid, status.st_gid)
     shutil.copymode(model, path)
-
-
-def _keep(path: Path, copy: Path) -> None:
-    try:
-        copy.hardlink_to(path)
-    except OSError:  # some file systems have no links
-        shutil.copy2(path, copy)

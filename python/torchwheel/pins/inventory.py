@@ -1,11 +1,11 @@
 """Read a project once: its targets, the files that can hold pins, and whose each pin is."""
 
 import functools
-import os
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import relpath
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +17,10 @@ from torchwheel.pins.document import Document, FileKind
 from torchwheel.pins.exemptions import Exemptions
 from torchwheel.pins.layout import Layout
 from torchwheel.pins.spellings import Form, Pin, find_pins
-from torchwheel.plan.cells import projects_of
-from torchwheel.plan.config import Config, Target, read_config
-from torchwheel.plan.config.reader import ConfigError, config_problem
-from torchwheel.plan.project import Project, variant_pyprojects
+from torchwheel.plan import Cell, Config, Target, read_cells
+from torchwheel.plan.config.reader import ConfigError, config_problem, read_config
+from torchwheel.plan.project import variant_pyprojects
 from torchwheel.variants import mentions
-
-
-@dataclass(frozen=True)
-class Member:
-    """A target, and the projects that it builds."""
-
-    target: Target
-    project: Project
-    parent: Project | None
-
-    @property
-    def pyprojects(self) -> list[Path]:
-        projects = filter(None, (self.project, self.parent))
-        return [project.pyproject.resolve() for project in projects if project.pyproject]
 
 
 @dataclass(frozen=True)
@@ -53,7 +38,7 @@ class OwnedPin:
 
     @property
     def statement(self) -> range:
-        return self.layout.statements[self.pin.place.line - 1]
+        return self.layout.statements[self.pin.row]
 
 
 @dataclass(frozen=True)
@@ -70,7 +55,7 @@ class Inventory:
     """`pin_files` are by real path. An exempt file has none, unless it is the configuration."""
 
     config: Config
-    members: tuple[Member, ...]
+    cells: Sequence[Cell]  # one of each target
     pin_files: dict[Path, PinFile]
 
     @functools.cached_property
@@ -80,7 +65,7 @@ class Inventory:
             found
             for pin_file in self.pin_files.values()
             for found in pin_file.pins
-            if found.pin.place.line - 1 not in pin_file.exempt
+            if found.pin.row not in pin_file.exempt
         ]
 
     @property
@@ -106,12 +91,10 @@ def read_inventory(root: Path) -> Inventory:
     """
     problems: list[Finding] = []
     config = read_config(root, problems)
-    members = tuple(
-        Member(target, *projects_of(target, config, problems)) for target in config.targets
-    )
+    cells = [*{cell.target.name: cell for cell in read_cells(config, problems)}.values()]
     if problems:
         raise ConfigError(problems)
-    reader = _Reader(config, members, Exemptions(config.ignore_pins))
+    reader = _Reader(config, cells)
     pin_files = {}
     for document in reader.documents():
         try:
@@ -122,7 +105,7 @@ def read_inventory(root: Path) -> Inventory:
             problems.append(config_problem(document.name, "", advice))
     if problems:
         raise ConfigError(problems)
-    return Inventory(config, members, pin_files)
+    return Inventory(config, cells, pin_files)
 
 
 def config_table(config: Config, text: str) -> dict[str, Any]:
@@ -146,35 +129,18 @@ def _setting(config: Config, key: tomlkeys.Key) -> tuple[str | None, str | None]
     return None, None
 
 
-@dataclass(frozen=True)
 class _Reader:
-    config: Config
-    members: tuple[Member, ...]
-    exemptions: Exemptions
-
-    @functools.cached_property
-    def folders(self) -> list[Path]:
-        """The extensions' and the parents', the deepest first."""
-        projects = (p for m in self.members for p in (m.project, m.parent) if p)
-        return sorted({project.folder.resolve() for project in projects}, reverse=True)
-
-    @functools.cached_property
-    def users(self) -> dict[Path, frozenset[str]]:
-        """The targets that each pyproject is built for."""
-        return {
-            path: frozenset(m.target.name for m in self.members if path in m.pyprojects)
-            for member in self.members
-            for path in member.pyprojects
-        }
-
-    @functools.cached_property
-    def own_words(self) -> set[str]:
-        names = (p.name or "" for m in self.members for p in (m.project, m.parent) if p)
-        return set(re.findall(r"[a-z\d]+", " ".join(names).lower()))
-
-    @functools.cached_property
-    def config_path(self) -> Path:
-        return self.config.file.resolve()
+    def __init__(self, config: Config, cells: Sequence[Cell]) -> None:
+        self.config, self.config_path = config, config.file.resolve()
+        self.exemptions = Exemptions(config.ignore_pins)
+        projects = [project for cell in cells for project in cell.projects]
+        self.folders = sorted({p.folder.resolve() for p in projects}, reverse=True)  # deepest first
+        names = " ".join(project.name or "" for project in projects)
+        self.own_words = set(re.findall(r"[a-z\d]+", names.lower()))
+        self.users: dict[Path, frozenset[str]] = {}  # the targets that each pyproject is built for
+        for cell in cells:
+            for path in cell.pyprojects:
+                self.users[path] = self.users.get(path, frozenset()) | {cell.target.name}
 
     def documents(self) -> Iterator[Document]:
         root = self.config.root.resolve()
@@ -182,9 +148,7 @@ class _Reader:
         needed = {self.config_path, *self.users, *twins}
         kinds = dict(files.candidates(root, self.folders)) | dict.fromkeys(needed, FileKind.TOML)
         for path, kind in sorted(kinds.items(), key=lambda item: str(item[0])):
-            is_exempt = self.exemptions.patterns and self.exemptions.covers_path(
-                os.path.relpath(path, root)
-            )
+            is_exempt = self.config.ignore_pins and self.exemptions.covers_path(relpath(path, root))
             if path == self.config_path or not is_exempt:
                 yield from filter(None, [files.read_document(path, kind, root, needed)])
 
@@ -206,7 +170,7 @@ class _Reader:
                 continue
             if pin.form is Form.RANGE and key == ("project", "description"):  # prose
                 continue
-            row = pin.place.line - 1
+            row = pin.row
             far = [
                 [] if users else mentions.words_in_name(self._own_part(document)),
                 mentions.words_in_name(layout.sections[row]),

@@ -12,7 +12,8 @@ from torchwheel.errors import UsageError
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.edits import Edit
 from torchwheel.pins.inventory import Inventory, config_table, target_tables
-from torchwheel.plan.config import Target, values
+from torchwheel.plan import Target
+from torchwheel.plan.config import values
 from torchwheel.wording import suggest
 
 # Tells a key that `--target` added, and may take away again, from one that a person wrote.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from torchwheel.variants import Variant
 from torchwheel.variants.mentions import variants_meant
-from torchwheel.variants.names import Variant
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def overrides(inventory: Inventory, move: Move) -> Iterator[Finding]:
         for text in target.overrides:
             spans = tomlkeys.find(document.text, key, Requirement(text).name)
             message = f"the override {text} was chosen for torch {move.old[target.name]}"
-            yield document.place(spans[0][0] if spans else 0).finding(message)
+            yield document.finding(spans[0][0] if spans else 0, message)
 
 
 def git_pins(pin_file: PinFile) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ def git_pins(pin_file: PinFile) -> Iterator[Finding]:
             repository = named[1].removesuffix(".git").rstrip("/").rpartition("/")[2]
         if (pin := _GIT_PIN.search(line)) and row not in pin_file.exempt:
             what = pin["short"] or f"{repository or 'a dependency'} at {pin['tag'] or 'a git tag'}"
-            yield document.place(document.line_starts[row]).finding(f"CMake fetches {what}")
+            yield document.finding(document.line_starts[row], f"CMake fetches {what}")
         if ")" in line:
             repository = ""
 
@@ -78,4 +78,4 @@ def mentions(pin_file: PinFile, move: Move) -> Iterator[Finding]:
             around = line[max(0, column - 200) : column + 200]
             if column < len(line) and is_torch and not is_other_hardware(words_in_name(around)):
                 message = f"names {release}, in a way that may or may not be a pin on torch"
-                yield document.place(match.start()).finding(message)
+                yield document.finding(match.start(), message)

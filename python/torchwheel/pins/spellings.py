@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from torchwheel.pins.document import FileKind, Place, Span
+from torchwheel.findings import Finding
+from torchwheel.pins.document import Document, FileKind, Span
 from torchwheel.pins.layout import Layout
 from torchwheel.variants import facts
 from torchwheel.variants.names import FAMILIES, LABEL
@@ -72,9 +73,16 @@ class Pin:
     release: str
     specifier: SpecifierSet
     span: Span
-    place: Place
+    document: Document
     quote: str
     hint: str = ""
+
+    @property
+    def row(self) -> int:
+        return self.document.row_at(self.span[0])
+
+    def finding(self, message: str) -> Finding:
+        return self.document.finding(self.span[0], message)
 
     def admits(self, release: Version) -> bool:
         return self.specifier.contains(release, prereleases=True)
@@ -112,8 +120,8 @@ def _requirements(layout: Layout, row: int) -> Iterator[Pin]:
         # In prose, a range more often says what does not work than what does.
         if form is not Form.RANGE or document.kind is not FileKind.README:
             start, end = (document.line_starts[row] + n for n in clauses[0].span(2))
-            place, package = document.place(start), match["name"].lower()
-            yield Pin(package, form, release, specifier, (start, end), place, match[0], label)
+            package = match["name"].lower()
+            yield Pin(package, form, release, specifier, (start, end), document, match[0], label)
 
 
 def _form(clause: str) -> Form:
@@ -171,7 +179,7 @@ def _pins(
             release,
             SpecifierSet(f"=={release}{'.*' * is_series}"),
             (start, end),
-            layout.document.place(start),
+            layout.document,
             f"{name} {value[0]}",
             f"{name} {label}",
         )

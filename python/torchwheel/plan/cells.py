@@ -1,5 +1,6 @@
 """From the configuration to cells. Planning reads a few files and starts nothing."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,10 @@ from packaging.version import Version
 
 from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
-from torchwheel.plan.config import Config, Target, read_config
-from torchwheel.plan.config.reader import ConfigError, config_problem
+from torchwheel.plan.config.model import Config, Target
+from torchwheel.plan.config.reader import ConfigError, config_problem, read_config
 from torchwheel.plan.project import Project, default_pyproject, is_torch, read_project
-from torchwheel.variants.accelerator import Accelerator
-from torchwheel.variants.names import TorchBuild, plain_name, same_project
-from torchwheel.variants.platforms import Platform, host
+from torchwheel.variants import Accelerator, Platform, TorchBuild, host, plain_name, same_project
 from torchwheel.wording import suggest
 
 
@@ -38,6 +37,10 @@ class Cell:
     @property
     def projects(self) -> list[Project]:
         return [self.project, self.parent] if self.parent else [self.project]
+
+    @property
+    def pyprojects(self) -> list[Path]:
+        return [project.pyproject.resolve() for project in self.projects if project.pyproject]
 
     @property
     def group(self) -> str:
@@ -142,7 +145,7 @@ def load_plan(root: Path) -> Plan:
     """Read and check the configuration in `root`. Raises ConfigError with every mistake."""
     problems: list[Finding] = []
     config = read_config(root, problems)
-    cells = [cell for target in config.targets for cell in _cells_of(target, config, problems)]
+    cells = read_cells(config, problems)
     problems += _floors_above_torch(cells, config)
     problems += _name_clashes(cells, config)
     problems += _pins_that_admit_no_cell(cells, config)
@@ -161,30 +164,27 @@ def require_projects(cells: Sequence[Cell]) -> None:
             )
 
 
-def projects_of(
-    target: Target, config: Config, problems: list[Finding]
-) -> tuple[Project, Project | None]:
-    """The target's extension, and its parent if it has one."""
+def read_cells(config: Config, problems: list[Finding]) -> list[Cell]:
+    """A pyproject that is not valid goes to `problems`."""
 
-    def read(folder: Path, chosen: Path | None = None) -> Project:
-        pyproject = chosen or default_pyproject(folder, target.variant.accelerator.family)
+    def read(folder: Path, family: str, chosen: Path | None = None) -> Project:
+        pyproject = chosen or default_pyproject(folder, family)
         try:
             return read_project(folder, pyproject)
         except ValueError as error:
-            problems.append(
-                config_problem(os.path.relpath(pyproject or "", config.root), "", str(error))
-            )
+            file = os.path.relpath(pyproject or "", config.root)
+            problems.append(config_problem(file, "", str(error)))
             return Project(folder)
 
-    return read(target.source, target.pyproject), read(target.parent) if target.parent else None
-
-
-def _cells_of(target: Target, config: Config, problems: list[Finding]) -> Iterator[Cell]:
-    project, parent = projects_of(target, config, problems)
-    for release in target.torch:
-        for python in target.python:
+    cells, platform = [], host()
+    for target in config.targets:
+        family = target.variant.accelerator.family
+        project = read(target.source, family, target.pyproject)
+        parent = read(target.parent, family) if target.parent else None
+        for release, python in itertools.product(target.torch, target.python):
             torch = TorchBuild(release, target.variant)
-            yield Cell(target, torch, python, host(), project, parent)
+            cells.append(Cell(target, torch, python, platform, project, parent))
+    return cells
 
 
 def _problem(config: Config, cell: Cell, key: str, message: str) -> Finding:

@@ -1,5 +1,6 @@
-"""What a project's pyproject says about how it is built."""
+"""What a project's pyproject says about how it is built, and where its package lies."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.plan.config import values
-from torchwheel.system.toml import read_toml
+from torchwheel.system import read_toml, value_at
+from torchwheel.variants import plain_name
 from torchwheel.variants.names import ACCELERATORS
 
 # What PEP 517 prescribes for a project that names no backend.
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 _LEGACY_REQUIRES = ("setuptools>=40.8.0",)
+_PARENTS = ("src/", "python/", "")  # of a package
+_NEVER_SHIPPED = {"benchmark", "benchmarks", "docs", "examples", "scripts", "test", "tests"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ class Project:
     @property
     def uses_cmake(self) -> bool:
         return self.uses_scikit_build_core or (self.folder / "CMakeLists.txt").is_file()
+
+    @property
+    def wheel_packages(self) -> object:
+        """Scikit-build-core's `wheel.packages`, or None if it is not set."""
+        return value_at(self.tool, "scikit-build", "wheel", "packages")
 
     @property
     def is_static(self) -> bool:
@@ -86,8 +95,8 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
         return Project(folder)
     document = read_toml(pyproject)
     system, project, tool = (_table(document, key) for key in ("build-system", "project", "tool"))
-    for key in ("cmake", "ninja", "wheel"):
-        _table(document, "tool", "scikit-build", key)
+    for key in ("", ".cmake", ".ninja", ".wheel"):
+        _table(document, f"tool.scikit-build{key}")
     return Project(
         folder,
         pyproject,
@@ -101,10 +110,10 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
     )
 
 
-def _table(document: dict[str, Any], *path: str) -> dict[str, Any]:
-    outer, key = _table(document, *path[:-1]) if path[:-1] else document, ".".join(path)
-    if isinstance(table := outer.get(path[-1], {}), dict):
-        return table
+def _table(document: dict[str, Any], key: str) -> dict[str, Any]:
+    table = value_at(document, *key.split("."))
+    if table is None or isinstance(table, dict):
+        return table or {}
     raise ValueError(f"{key} must be a table: [{key}]")
 
 
@@ -113,3 +122,28 @@ def _name(project: dict[str, Any]) -> str | None:
         return None
     canonicalize_name(name := values.string(project["name"]), validate=True)
     return name
+
+
+def package_named(folder: Path, distribution: str) -> Path | None:
+    """The package that is called as the distribution is, relative to `folder`."""
+    names = (distribution, plain_name(distribution))
+    spellings = [re.sub(r"[-.]", "_", name) for name in (*names, *map(str.lower, names))]
+    packages = packages_in(folder)
+    return next((path for name in spellings for path in packages if path.name == name), None)
+
+
+def only_package(folder: Path) -> Path | None:
+    """The one package that could be meant to ship; None if there are several."""
+    found = [path for path in packages_in(folder) if path.name not in _NEVER_SHIPPED]
+    return found[0] if len(found) == 1 else None
+
+
+def packages_in(folder: Path) -> list[Path]:
+    """Those in the usual places, relative to `folder`."""
+    inits = (init for parent in _PARENTS for init in sorted(folder.glob(f"{parent}*/__init__.py*")))
+    return list(dict.fromkeys(init.parent.relative_to(folder) for init in inits))
+
+
+def as_module(distribution: str) -> str:
+    """As a wheel's file name spells it, and as a backend looks for its package."""
+    return canonicalize_name(distribution).replace("-", "_")

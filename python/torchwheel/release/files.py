@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.plan.graph import Part
+from torchwheel.plan import Part
 from torchwheel.wheel.archive import open_archive
 
 

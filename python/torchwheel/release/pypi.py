@@ -17,8 +17,9 @@ _MOST_COMPRESSION, _COMPRESSION_COUNTS_FROM = 50, 64 * MIB
 
 
 def acceptable(file: File) -> Iterator[Finding]:
-    for rule in _RULES if file.destination == "pypi" else ():
-        yield from rule(file)
+    if file.destination == "pypi":
+        for rule in _RULES:
+            yield from rule(file)
 
 
 def _local_version(file: File) -> Iterator[Finding]:

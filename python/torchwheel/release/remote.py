@@ -7,12 +7,7 @@ from http import HTTPStatus
 from typing import Self
 from urllib.parse import urlsplit
 
-from pypi_simple import (
-    ACCEPT_JSON_PREFERRED,
-    PYPI_SIMPLE_ENDPOINT,
-    DistributionPackage,
-    NoSuchProjectError,
-)
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError
 
 from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.indexes.http import connect
@@ -85,9 +80,10 @@ class Index:
         asked = connect(self.url, self.settings, self.login, stays_on_host=not self.stands_for_pypi)
         try:
             with asked as index:
-                headers = {"Accept": ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"}
                 with contextlib.suppress(NoSuchProjectError):
-                    return index.get_project_page(project, headers=headers).packages
+                    return index.get_project_page(
+                        project, headers={"Cache-Control": "max-age=0"}
+                    ).packages
                 if self.is_guess:
                     index.s.get(index.endpoint).raise_for_status()
                 return []

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from torchwheel.build.matrix import Built, Matrix, Result
+from torchwheel.build.matrix import Matrix, Result
 from torchwheel.build.records import Record, record_of
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
 from torchwheel.findings import Finding, Severity, status_of
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.graph import Part
+from torchwheel.plan import Cell, Part
 from torchwheel.release import pypi, rules, verdict
 from torchwheel.release.files import File, strays
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
+
+_Origins = dict[str, tuple[Part, Cell]]  # by name: what a file is, and a cell that it comes from
 
 
 @dataclass(frozen=True)
@@ -30,70 +31,54 @@ class Review:
         return status_of(self.findings)
 
 
-@dataclass(frozen=True)
-class _Item:
-    """A file that belongs in the release, and a cell that it comes from."""
-
-    name: str
-    part: Part
-    cell: Cell
-
-
 def review_release(matrix: Matrix, results: Sequence[Result], index: Index | None) -> Review:
     """Stores the verdict if it passes. `index` lists what is published, if anything does."""
-    if failed := [cell.id for it in results if not isinstance(it, Built) for cell in it.cells]:
+    if failed := [cell.id for result in results if result.error for cell in result.cells]:
         message = f"there is no wheel for {', '.join(failed)}"
         return Review((), (Finding("missing-cell", None, message, "mend the builds that failed"),))
     workspace = matrix.workspace
-    items, findings = _gather([it for it in results if isinstance(it, Built)], matrix)
+    origins, findings = _gather(results, matrix)
     # An sdist that failed has no place in the set, and its older namesake would be called a stray.
     if not findings:
-        findings += rules.no_strays(strays(workspace.dist, {item.name for item in items}))
+        findings += rules.no_strays(strays(workspace.dist, origins))
 
     records, files = [], []
-    for item in items:
-        path, record = workspace.dist / item.name, record_of(workspace, item.name)
+    for name, (part, cell) in origins.items():
+        record = record_of(workspace, name)
         if not record:
             message = "there is no record of checks on these bytes"
-            findings.append(Finding("no-record", item.name, message, "run the release again"))
+            findings.append(Finding("no-record", name, message, "run the release again"))
             continue
+        file = File.read(workspace.dist / name, part, cell.target.destination)
         records.append(record)
-        files.append(file := File.read(path, item.part, item.cell.target.destination))
-        findings += rules.valid_metadata(file)
-        findings += rules.small_enough(file, item.cell)
+        files.append(file)
+        findings += [*rules.valid_metadata(file), *rules.small_enough(file, cell)]
         findings += pypi.acceptable(file)
     findings += [*rules.one_version(files), *rules.one_revision(records), *_outside(files, index)]
-
-    review = Review(tuple(records), tuple(findings))
-    if review.status is ExitStatus.OK:
-        entries = (
-            verdict.Entry(record.file, record.sha256, file.part, file.destination)
-            for record, file in zip(records, files, strict=True)
-        )
-        verdict.grant(workspace, entries)
-    return review
+    if status_of(findings) is ExitStatus.OK:
+        verdict.grant(workspace, files, [record.sha256 for record in records])
+    return Review(tuple(records), tuple(findings))
 
 
-def _gather(built: Sequence[Built], matrix: Matrix) -> tuple[list[_Item], list[Finding]]:
+def _gather(results: Sequence[Result], matrix: Matrix) -> tuple[_Origins, list[Finding]]:
     """Every cell's wheels, and an sdist for each name, made by the first cell that has it."""
-    items: dict[str, _Item] = {}
-    firsts: dict[str, tuple[_Item, Record]] = {}
+    origins: _Origins = {}
+    firsts: dict[str, Record] = {}
     # Where one name goes to both, its sdist goes to PyPI.
-    for result in sorted(built, key=lambda o: o.cells[0].target.destination != "pypi"):
-        for wheel in result.delivery.records:
+    for result in sorted(results, key=lambda it: it.cells[0].target.destination != "pypi"):
+        for wheel in result.records:
             part: Part = "parent" if wheel.role == "parent" else "extension"
-            item = items.setdefault(wheel.file, _Item(wheel.file, part, result.cells[0]))
-            firsts.setdefault(canonicalize_name(wheel.distribution), (item, wheel))
+            origins.setdefault(wheel.file, (part, result.cells[0]))
+            firsts.setdefault(canonicalize_name(wheel.distribution), wheel)
     findings = []
-    for item, wheel in firsts.values():
-        work_name = f"sdist-{wheel.distribution}"
+    for wheel in firsts.values():
+        (part, cell), work_name = origins[wheel.file], f"sdist-{wheel.distribution}"
         try:
-            name = matrix.sdist(item.cell, wheel, work_name).file
-            items[name] = _Item(name, item.part, item.cell)
+            origins[matrix.sdist(cell, wheel, work_name).file] = part, cell
         except TorchwheelError as error:
             log = f"log: {os.path.relpath(matrix.workspace.log(work_name))}"
             findings.append(_finding("sdist", error, f"{wheel.distribution}: ", log))
-    return list(items.values()), findings
+    return origins, findings
 
 
 def _outside(files: Sequence[File], index: Index | None) -> Iterator[Finding]:

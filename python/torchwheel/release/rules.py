@@ -7,7 +7,7 @@ from packaging.metadata import Metadata
 
 from torchwheel.build.records import Record
 from torchwheel.findings import Finding, Severity
-from torchwheel.plan.cells import Cell
+from torchwheel.plan import Cell
 from torchwheel.release.files import File
 
 MIB = 2**20

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from torchwheel.errors import TorchwheelError, UsageError
-from torchwheel.install.uv import Uv
+from torchwheel.install import Uv
 from torchwheel.release.files import File
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Endpoint

@@ -1,12 +1,10 @@
 """The stored proof that a set of files passed, which is all that `publish` trusts."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from torchwheel.errors import TorchwheelError
-from torchwheel.plan.graph import Part
 from torchwheel.release.files import File, strays
 from torchwheel.system import storage
 from torchwheel.system.storage import Workspace
@@ -16,24 +14,18 @@ FORMAT = 1
 _RUN_RELEASE = "run `torchwheel release`"
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One file that passed."""
-
-    file: str
-    sha256: str
-    part: Part
-    destination: str
-
-
 def location(workspace: Workspace) -> Path:
     """Among the records, so that it travels between machines as they do."""
     return workspace.record("release")
 
 
-def grant(workspace: Workspace, entries: Iterable[Entry]) -> None:
-    document = {"format": FORMAT, "files": list(map(asdict, entries))}
-    storage.write_atomically(location(workspace), json.dumps(document, indent=2) + "\n")
+def grant(workspace: Workspace, files: Sequence[File], hashes: Sequence[str]) -> None:
+    entries = [
+        {"file": file.name, "sha256": sha256, "part": file.part, "destination": file.destination}
+        for file, sha256 in zip(files, hashes, strict=True)
+    ]
+    text = json.dumps({"format": FORMAT, "files": entries}, indent=2)
+    storage.write_atomically(location(workspace), text + "\n")
 
 
 def withdraw(workspace: Workspace) -> None:
@@ -42,36 +34,29 @@ def withdraw(workspace: Workspace) -> None:
 
 def passed_files(workspace: Workspace) -> list[File]:
     """Raises unless `dist/` is, byte for byte, what passed."""
-    entries = _load(workspace)
-    if differences := list(_differences(workspace.dist, entries)):
-        raise TorchwheelError(
-            "dist/ has changed since the release passed",
-            evidence="\n".join(differences),
-            fix=f"{_RUN_RELEASE} again",
-        )
-    return [File.read(workspace.dist / e.file, e.part, e.destination) for e in entries]
-
-
-def _load(workspace: Workspace) -> list[Entry]:
-    if not (path := location(workspace)).exists():
+    path, dist = location(workspace), workspace.dist
+    if not path.exists():
         raise TorchwheelError("no release has passed in this folder", fix=_RUN_RELEASE)
     try:
         document = json.loads(path.read_bytes())
         if document["format"] > FORMAT:
             problem = "the release was checked by a newer torchwheel"
             raise TorchwheelError(problem, fix=f"upgrade this one, or {_RUN_RELEASE} with it")
-        return [
-            Entry(Path(entry["file"]).name, entry["sha256"], entry["part"], entry["destination"])
-            for entry in document["files"]
-        ]
+        entries = {Path(entry["file"]).name: entry for entry in document["files"]}
+        differences = list(_differences(dist, {name: e["sha256"] for name, e in entries.items()}))
+        kinds = {name: (entry["part"], entry["destination"]) for name, entry in entries.items()}
     except (ValueError, TypeError, KeyError):
         raise TorchwheelError(f"{path} is damaged", fix=f"{_RUN_RELEASE} again") from None
+    if differences:
+        problem = "dist/ has changed since the release passed"
+        raise TorchwheelError(problem, evidence="\n".join(differences), fix=f"{_RUN_RELEASE} again")
+    return [File.read(dist / name, *kind) for name, kind in kinds.items()]
 
 
-def _differences(dist: Path, entries: list[Entry]) -> Iterator[str]:
-    for entry in entries:
-        if not (dist / entry.file).is_file():
-            yield f"gone: {entry.file}"
-        elif storage.sha256_of(dist / entry.file) != entry.sha256:
-            yield f"changed: {entry.file}"
-    yield from (f"added: {name}" for name in strays(dist, {entry.file for entry in entries}))
+def _differences(dist: Path, hashes: dict[str, str]) -> Iterator[str]:
+    for name, sha256 in hashes.items():
+        if not (dist / name).is_file():
+            yield f"gone: {name}"
+        elif storage.sha256_of(dist / name) != sha256:
+            yield f"changed: {name}"
+    yield from (f"added: {name}" for name in strays(dist, hashes))

@@ -9,23 +9,12 @@ import filelock
 from torchwheel.system.storage import emptied
 
 _IN_USE = ".torchwheel-in-use"
+_Held = contextlib.AbstractContextManager[object]
 
 
-@contextlib.contextmanager
-def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+def locked(path: Path, while_waiting: Callable[[], object] = lambda: None) -> _Held:
     """`while_waiting` is called until the lock is free, and may raise to give up."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path)
-    while True:
-        try:
-            lock.acquire(timeout=0.2)
-            break
-        except filelock.Timeout:
-            while_waiting()
-    try:
-        yield
-    finally:
-        lock.release()
+    return filelock.FileLock(path).acquire(cancel_check=lambda: bool(while_waiting()))
 
 
 def fill_once(

@@ -25,12 +25,13 @@ class Log:
     path: Path | None = None
     label: str = ""
     progress: Progress = field(default_factory=Progress)
+    prefix: str = ""
     notes: list[str] = field(default_factory=list)
 
     def write(self, text: str) -> None:
         if self.path:
             with self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(redact(text) + "\n")
+                file.write(f"{self.prefix}{redact(text)}\n")
 
     def output(self, line: str) -> None:
         self.write(line)

@@ -92,6 +92,20 @@ class Runner:
                 future.set_exception(error)
 
         threading.Thread(target=answer, daemon=True).start()
+        return self._wait_for(future)
+
+    @contextlib.contextmanager
+    def meanwhile(self, work: Callable[["Runner"], _T]) -> Iterator[Callable[[], _T]]:
+        """Start `work`, and yield a function that waits for it. Leaving the block stops it."""
+        aside = Runner(Log(self.log.path, prefix="[meanwhile] "))
+        with futures.ThreadPoolExecutor(1) as pool:
+            future = pool.submit(work, aside)
+            try:
+                yield lambda: self._wait_for(future)
+            finally:
+                aside.cancelled.set()
+
+    def _wait_for(self, future: futures.Future[_T]) -> _T:
         while not futures.wait([future], _POLL_SECONDS).done:
             self.stop_if_cancelled()
         return future.result()

@@ -109,6 +109,13 @@ def from_json(kind: type[_T], data: Mapping[str, Any]) -> _T:
     return kind(**{name: data[name] for name in known if name in data})
 
 
+def link_or_copy(file: str | Path, copy: str | Path) -> None:
+    try:
+        os.link(file, copy)
+    except OSError:  # a file system without hard links
+        shutil.copy2(file, copy)
+
+
 def remove(path: Path) -> None:
     """Remove a file, link or folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

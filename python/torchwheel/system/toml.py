@@ -7,12 +7,6 @@ from pathlib import Path
 from typing import Any
 
 
-class Decimal(str):
-    """A TOML float as it was typed, so that `2.10` does not turn into `2.1`."""
-
-    __slots__ = ()
-
-
 def read_text(path: Path) -> str:
     """In whichever encoding of Unicode it was saved. Raises ValueError with advice."""
     try:
@@ -26,12 +20,19 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Parse a file. Raises ValueError with the line at fault."""
+    """A float stays as it was typed, so `2.10` is not `2.1`. Raises ValueError with advice."""
     text = read_text(path)
     try:
-        return tomllib.loads(text, parse_float=Decimal)
+        return tomllib.loads(text, parse_float=str)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"not valid TOML: {error}{_line_at_fault(text, str(error))}") from None
+
+
+def value_at(table: object, *key: str) -> Any:  # noqa: ANN401
+    """What a dotted key holds, or None."""
+    for name in key:
+        table = table.get(name) if isinstance(table, dict) else None
+    return table
 
 
 def _line_at_fault(text: str, complaint: str) -> str:

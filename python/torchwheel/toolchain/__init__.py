@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.toolchain import host, managed
+from torchwheel.install import Venv
+from torchwheel.plan import Cell
+from torchwheel.toolchain import managed
 from torchwheel.toolchain.cuda import CudaToolkit
-from torchwheel.toolchain.model import Toolchain, Toolkit
+from torchwheel.toolchain.model import Toolchain, Toolkit, host_compiler
 
 TOOLKITS: dict[str, type[Toolkit]] = {"cpu": Toolkit, "cuda": CudaToolkit}  # by family
 
@@ -16,7 +16,7 @@ def provide(cell: Cell, folder: Path, build_env: Venv) -> Toolchain:
     toolkit = TOOLKITS[cell.accelerator.family].provide(cell, build_env)
     if cell.target.is_managed:
         return managed.provide(cell, folder, build_env, toolkit)
-    return Toolchain(host.compiler(cell.target), toolkit)
+    return Toolchain(host_compiler(cell.target), toolkit)
 
 
 def identity(cell: Cell) -> str:
@@ -24,5 +24,5 @@ def identity(cell: Cell) -> str:
     if cell.target.is_managed:
         compiler = f"managed {managed.recipe(cell.platform)}"
     else:
-        compiler = f"host {host.compiler(cell.target)}"
-    return ", ".join([compiler, *TOOLKITS[cell.accelerator.family].identity(cell)])
+        compiler = f"host {host_compiler(cell.target)}"
+    return f"{compiler} {TOOLKITS[cell.accelerator.family].identity(cell)}".strip()

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from torchwheel.errors import BuildError
-from torchwheel.install.uv import Uv
+from torchwheel.install import Uv
 from torchwheel.system import locks, storage
-from torchwheel.variants import facts
-from torchwheel.variants.platforms import Platform, host
+from torchwheel.variants import Platform, facts, host
 
 HERE = Path(__file__).parent
 CHANNEL_VARIABLE = "TORCHWHEEL_CONDA_CHANNEL"

@@ -1,14 +1,15 @@
 """What a cell needs, and whether this machine can get it. Nothing is installed to find out."""
 
 import os
+from collections.abc import Callable
 
 from torchwheel.errors import BuildError, TorchwheelError
-from torchwheel.install.locate import find_torch
+from torchwheel.install import Uv, find_torch
 from torchwheel.install.pythons import find_python
-from torchwheel.install.uv import Uv
-from torchwheel.plan.cells import Cell, require_projects
-from torchwheel.toolchain import TOOLKITS, gcc, host, managed
+from torchwheel.plan import Cell, require_projects
+from torchwheel.toolchain import TOOLKITS, gcc, managed
 from torchwheel.toolchain.conda import Packages, availability, python_packages
+from torchwheel.toolchain.model import host_compiler
 
 # For each thing that a build needs: where it would come from, or why it cannot.
 Answers = dict[str, str | TorchwheelError]
@@ -16,8 +17,10 @@ OPTIONAL = {"old-system"}  # without these a wheel is still built, with a check 
 
 
 def needs_of(cell: Cell, uv: Uv) -> Answers:
+    questions: dict[str, Callable[[Cell, Uv], str]]
     questions = {"project": _project, "python": _python, "torch": _torch, "compiler": _compiler}
-    questions |= TOOLKITS[cell.accelerator.family].needs()
+    if (toolkit := TOOLKITS[cell.accelerator.family]).name:
+        questions[toolkit.name] = toolkit.source
     if cell.target.is_managed:
         questions["old-system"] = _old_system
     answers: Answers = {}
@@ -53,7 +56,7 @@ def _torch(cell: Cell, uv: Uv) -> str:
 
 def _compiler(cell: Cell, uv: Uv) -> str:
     if not cell.target.is_managed:
-        compiler = host.compiler(cell.target)
+        compiler = host_compiler(cell.target)
         return f"{compiler} at {compiler.cxx}"
     managed.check_platform(cell)
     wanted = gcc.packages(cell.platform), Packages.pinned("baseline", cell.platform)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel.findings.diagnosis import diagnose
-from torchwheel.install.uv import Uv
-from torchwheel.system import storage
-from torchwheel.system.process import Runner
+from torchwheel.install import Uv
+from torchwheel.system import Runner, storage
 from torchwheel.toolchain.baseline import make_baseline
 from torchwheel.toolchain.conda import HERE, Packages
-from torchwheel.variants.platforms import Platform
+from torchwheel.variants import Platform
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ Everything that a compiler reads is reached through that folder, and ccache is t
 where the folder is. So results are shared between checkouts, Pythons and machines.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from torchwheel.errors import BuildError
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
+from torchwheel.install import Venv
+from torchwheel.plan import Cell
 from torchwheel.system import storage
 from torchwheel.toolchain import gcc
 from torchwheel.toolchain.model import MACHINE_TOOLS, Compiler, Toolchain, Toolkit
 from torchwheel.toolchain.wrappers import LAUNCH, Wrappers
-from torchwheel.variants.platforms import PLATFORMS, Platform, host_in_words
+from torchwheel.variants import PLATFORMS, Platform
+from torchwheel.variants.platforms import host_in_words
 
 _SPECS = Path(__file__).with_name("specs")
 
@@ -46,16 +46,16 @@ def provide(cell: Cell, folder: Path, build_env: Venv, toolkit: Toolkit) -> Tool
     (wrappers.folder / "gcc").symlink_to(installed.prefix)
     (wrappers.folder / "site-packages").symlink_to(build_env.site_packages)
     _link_debian_pyconfig(wrappers, cell)
-    added = toolkit.add_to(wrappers, cell)
-    _add_compilers(wrappers, replace(installed, prefix=wrappers.folder / "gcc"), added.link_flags)
+    toolkit.add_to(wrappers, cell)
+    _add_compilers(wrappers, replace(installed, prefix=wrappers.folder / "gcc"))
 
     packages = (installed.prefix / "packages.txt").read_text(encoding="utf-8")
-    compilers = storage.digest(recipe(cell.platform), packages, added.hidden_inputs)
+    compilers = storage.digest(recipe(cell.platform), packages, wrappers.hidden_inputs)
     variables = {
         "CC": "gcc",  # by name, because setuptools splits these at spaces
         "CXX": "g++",
         "AR": "ar",
-        **added.variables,
+        **wrappers.variables,
         # One level down, or with TORCHWHEEL_CACHE_DIR=~/.cache it would be the user's own ccache.
         "CCACHE_DIR": str(storage.cache_folder() / "ccache" / "torchwheel"),
         "CCACHE_BASEDIR": str(folder),
@@ -70,10 +70,11 @@ def provide(cell: Cell, folder: Path, build_env: Venv, toolkit: Toolkit) -> Tool
     return Toolchain(compiler, toolkit, wrappers.bin, variables, cell.platform.manylinux_tag)
 
 
-def _add_compilers(wrappers: Wrappers, linked: gcc.Gcc, last: Sequence[str]) -> None:
+def _add_compilers(wrappers: Wrappers, linked: gcc.Gcc) -> None:
     for name, program in {**linked.programs(), "make": linked.prefix / "bin" / "make"}.items():
         if name not in {"cc", "gcc", "c++", "g++"}:
             (wrappers.bin / name).symlink_to(program)
+    last = wrappers.link_flags
     flags = [
         # Without these two, gcc would name its headers by their real path, in the cache.
         *("-no-canonical-prefixes", "-fno-canonical-system-headers"),

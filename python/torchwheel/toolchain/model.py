@@ -1,21 +1,21 @@
 """A C++ compiler, an accelerator's toolkit, and the two as one toolchain."""
 
+import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
-from torchwheel.install.uv import Uv
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.system import environ
-from torchwheel.system.process import Runner, query
-from torchwheel.toolchain.wrappers import Additions, Wrappers
+from torchwheel.install import Uv, Venv
+from torchwheel.plan import Cell, Target
+from torchwheel.system import Runner, environ
+from torchwheel.system.process import query
+from torchwheel.toolchain.wrappers import Wrappers
 
 # Each of these would bring a part of the machine's own toolchain into a managed build.
 MACHINE_TOOLS = re.compile(
@@ -58,34 +58,30 @@ class Compiler:
 class Toolkit:
     """What an accelerator adds to the C++ compiler. The CPU adds nothing."""
 
+    name: ClassVar[str] = ""  # of its compiler
+
     @classmethod
     def provide(cls, _cell: Cell, _build_env: Venv) -> Self:
         return cls()
 
     @classmethod
-    def identity(cls, _cell: Cell) -> list[str]:
-        return []
+    def identity(cls, _cell: Cell) -> str:
+        return ""
 
     @classmethod
-    def needs(cls) -> dict[str, Callable[[Cell, Uv], str]]:
-        """For `doctor`: by name, functions that say where a part would come from, or raise."""
-        return {}
-
-    @property
-    def programs(self) -> list[str]:
-        """The name and version of each of its compilers."""
-        return []
+    def source(cls, _cell: Cell, _uv: Uv) -> str:
+        """Where it would come from. It raises what `provide` would, and installs nothing."""
+        return "nowhere"
 
     @property
     def cmake_defines(self) -> dict[str, Path]:
         return {}
 
-    def add_to(self, wrappers: Wrappers, _cell: Cell) -> Additions:
+    def add_to(self, wrappers: Wrappers, _cell: Cell) -> None:
         """Take its place in a managed toolchain."""
         if shutil.which("nvcc"):
             refusal = "torchwheel: a cpu build does not use the nvcc of this machine"
             wrappers.write("nvcc", f"echo '{refusal}' >&2; exit 1")
-        return Additions()
 
     def applied_to(self, env: dict[str, str], _compiler: Compiler) -> dict[str, str]:
         return env
@@ -112,4 +108,22 @@ class Toolchain:
         return own | {"PATH": environ.search_path(self.wrappers, own.get("PATH"))}
 
     def __str__(self) -> str:
-        return ", ".join([str(self.compiler), *self.toolkit.programs])
+        return f"{self.compiler}, {self.toolkit}" if self.toolkit.name else str(self.compiler)
+
+
+def host_compiler(target: Target) -> Compiler:
+    return Compiler.at(host_program(target, "CC", "cc"), host_program(target, "CXX", "c++"))
+
+
+def host_setting(target: Target, name: str) -> str | None:
+    return target.env.get(name, os.environ.get(name))
+
+
+def host_program(target: Target, variable: str, default: str) -> Path:
+    name = host_setting(target, variable) or default
+    if not (found := shutil.which(name)):
+        raise BuildError(
+            f"there is no compiler named {name!r}",
+            fix=f"install one (build-essential, gcc-c++), or set {variable} to a single program",
+        )
+    return Path(found).absolute()

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,19 +11,13 @@ LAUNCH = Path(__file__).parent / "scripts" / "launch.py"
 
 
 @dataclass(frozen=True)
-class Additions:
-    """What a toolkit asks of a managed build."""
-
-    variables: Mapping[str, str] = field(default_factory=dict)
-    link_flags: Sequence[str] = ()
-    hidden_inputs: Sequence[str] = ()  # of a compile, that ccache cannot see
-
-
-@dataclass(frozen=True)
 class Wrappers:
-    """`work` is the work folder."""
+    """`work` is the work folder. The other fields are for a toolkit to add to."""
 
     work: Path
+    variables: dict[str, str] = field(default_factory=dict)
+    link_flags: list[str] = field(default_factory=list)
+    hidden_inputs: list[str] = field(default_factory=list)  # of a compile, which ccache cannot see
 
     @property
     def folder(self) -> Path:

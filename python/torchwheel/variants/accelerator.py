@@ -1,6 +1,6 @@
 """What a variant of torch computes on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -16,6 +16,8 @@ class Accelerator:
     family: ClassVar[str] = "cpu"  # as in pyproject_cpu.toml
     pattern: ClassVar[str] = "cpu"  # of its variants, as PyTorch's indexes name them
     label: ClassVar[str] = "cpu"  # the same, as loosely as others' wheels spell them
+    version_variable: ClassVar[str] = ""  # the one in torch's version.py that names its release
+    runtime_package: ClassVar[str] = ""  # a pattern of the requirement of torch that has that too
     has_gpu: ClassVar[bool] = False
     is_on_pypi: ClassVar[bool] = False  # whether PyPI's torch for Linux is of this family
     source_suffixes: ClassVar[tuple[str, ...]] = ()
@@ -23,18 +25,9 @@ class Accelerator:
     compile_memory: ClassVar[int] = 2 * GIB
 
     @classmethod
-    def from_label(cls, _label: str) -> Self:
+    def parse(cls, _text: str) -> Self:
+        """From a label, or from a release such as `13.0.96`."""
         return cls()
-
-    @classmethod
-    def from_version_file(cls, _values: Mapping[str, str]) -> Self | None:
-        """From the variables of a package's `version.py`, if they name this family."""
-        return None
-
-    @classmethod
-    def from_requirements(cls, _versions: Mapping[str, str]) -> Self | None:
-        """From the versions of the packages that a torch brings, if they give this family away."""
-        return None
 
     @property
     def variant_name(self) -> str:

@@ -1,7 +1,7 @@
 """NVIDIA's GPUs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -23,28 +23,16 @@ class Cuda(Accelerator):
     family = "cuda"
     pattern = r"cu[1-9]\d{2,3}"
     label = r"cu(?:da)?(?:\d\d\.\d|\d{2,4}x?)"
+    version_variable = "cuda"
+    runtime_package = r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?"
     has_gpu = is_on_pypi = True
     source_suffixes = (".cu",)
     compile_memory = 7 * GIB // 2  # nvcc was seen to take 3.1 GB
 
     @classmethod
-    def from_label(cls, label: str) -> Self:
-        digits = re.sub(r"\D", "", label)
+    def parse(cls, text: str) -> Self:
+        digits = re.sub(r"\D", "", "".join(text.split(".")[:2]))
         return cls(Version(f"{digits[:2]}.{digits[2:]}".rstrip(".")))
-
-    @classmethod
-    def from_version_file(cls, values: Mapping[str, str]) -> Self | None:
-        return cls._of_release(values.get("cuda"))
-
-    @classmethod
-    def from_requirements(cls, versions: Mapping[str, str]) -> Self | None:
-        runtimes = re.compile(r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?")
-        name = min(filter(runtimes.fullmatch, versions), default="")
-        return cls._of_release(versions.get(name))
-
-    @classmethod
-    def _of_release(cls, release: str | None) -> Self | None:
-        return cls.from_label("".join(release.split(".")[:2])) if release else None
 
     @property
     def variant_name(self) -> str:

@@ -1,6 +1,7 @@
 """The grammar of variants, such as `cpu` and `cu130`, and of builds, such as `2.13.0+cu130`."""
 
 import functools
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,8 +49,10 @@ class Variant:
     @classmethod
     def of_requirements(cls, versions: Mapping[str, str]) -> Self | None:
         """The variant that torch's requirements give away before it is downloaded, if they do."""
-        found = filter(None, (kind.from_requirements(versions) for kind in ACCELERATORS))
-        return next((cls(accelerator.variant_name) for accelerator in found), None)
+        for kind, name in itertools.product(ACCELERATORS, sorted(versions)):
+            if re.fullmatch(kind.runtime_package, name):
+                return cls(kind.parse(versions[name]).variant_name)
+        return None
 
     @property
     def is_supported(self) -> bool:
@@ -63,7 +66,7 @@ class Variant:
     @functools.cached_property
     def accelerator(self) -> Accelerator:
         kinds = (kind for kind in ACCELERATORS if re.fullmatch(kind.label, self.name))
-        return next(kinds, _Unsupported).from_label(self.name)
+        return next(kinds, _Unsupported).parse(self.name)
 
     def __str__(self) -> str:
         return self.name
@@ -90,10 +93,9 @@ class TorchBuild:
         assignment = r"""(?m)^(\w+)\s*(?::[^=\n]+)?=\s*['"]([^'"\n]+)['"]"""
         values = dict(re.findall(assignment, text))
         release, _, local = values.get("__version__", "").partition("+")
-        named = filter(None, (kind.from_version_file(values) for kind in ACCELERATORS))
         variant = default
-        if accelerator := next(named, None):
-            variant = Variant(accelerator.variant_name)
+        if kind := next((kind for kind in ACCELERATORS if kind.version_variable in values), None):
+            variant = Variant(kind.parse(values[kind.version_variable]).variant_name)
         elif "hip" in values:
             variant = Variant(local or f"rocm{values['hip']}")
         elif Variant(local).is_supported or "xpu" in values:

@@ -10,7 +10,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import struct
 import tempfile
 import threading
@@ -19,7 +18,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 from isal import igzip_lib, isal_zlib
@@ -216,15 +215,6 @@ def open_archive(path: Path) -> Iterator[Archive]:
         raise UnreadableError(f"{path} may not be read", fix="change its mode")
     with path.open("rb") as file:
         yield Archive(file)
-
-
-def is_library_name(name: str) -> bool:
-    return re.search(r"\.so(\.\d+)*$", name) is not None
-
-
-def installed_path(member: str) -> PurePosixPath:
-    """Where a member lands, from site-packages."""
-    return PurePosixPath(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member))
 
 
 def _stated_count(file: IO[bytes]) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from torchwheel.wheel.archive import installed_path, is_library_name, open_archive
+from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.elf import ELF_MAGIC
 
 
@@ -19,6 +19,15 @@ def with_identity(metadata: str, name: str, version: str, requires: Sequence[str
     lines = [kept[0], f"Name: {name}", f"Version: {version}", *kept[1:]]
     lines += [f"Requires-Dist: {text}" for text in requires]
     return "\n".join(lines) + f"\n\n{description}"
+
+
+def is_library_name(name: str) -> bool:
+    return re.search(r"\.so(\.\d+)*$", name) is not None
+
+
+def installed_path(member: str) -> PurePosixPath:
+    """Where a member lands, from site-packages."""
+    return PurePosixPath(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member))
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,9 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
-from torchwheel.variants.names import Variant
-from torchwheel.variants.platforms import REFERENCE, Platform
-from torchwheel.wheel.archive import (
-    Member,
-    UnreadableError,
-    installed_path,
-    is_library_name,
-    open_archive,
-)
+from torchwheel.variants import REFERENCE, Platform, Variant
+from torchwheel.wheel.archive import Member, UnreadableError, open_archive
+from torchwheel.wheel.built import installed_path, is_library_name
 from torchwheel.wheel.elf import Elf
 
 _RELEASE_FOLDER = re.compile(r"torch[-_]?(\d{1,2})[._](\d{1,3})(?:[._](\d{1,2}))?")

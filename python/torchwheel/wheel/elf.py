@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from torchwheel.variants.platforms import PLATFORMS
+from torchwheel.variants import PLATFORMS
 from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_fatbin
 from torchwheel.wheel.image import DamagedError, Image, Seekable
 

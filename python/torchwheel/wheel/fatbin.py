@@ -7,7 +7,7 @@ it one entry for each arch, so the kernels of a container all have the same arch
 import struct
 from collections import Counter
 
-from torchwheel.variants.archs import Arch
+from torchwheel.variants import Arch
 from torchwheel.wheel.image import DamagedError, Image
 
 # The archs of a container. Here `ptx` says that the entry is PTX, rather than a cubin.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from torchwheel.system import storage
-from torchwheel.variants.names import CPU, TorchBuild
+from torchwheel.variants import CPU, TorchBuild
 from torchwheel.wheel.archive import UnreadableError, open_archive
 
 

@@ -17,7 +17,7 @@ from packaging.version import Version
 from torchwheel.audit import table
 from torchwheel.audit.torches import Library, Torch
 from torchwheel.errors import TorchwheelError
-from torchwheel.variants.names import TorchBuild, Variant
+from torchwheel.variants import TorchBuild, Variant
 from torchwheel.wheel import archive
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.elf import read_elf

@@ -13,7 +13,7 @@ from support.projects import REPOSITORY
 from support.stubs import PLATFORM
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.render import first_details
-from torchwheel.findings.rules import Rule, parse_rules
+from torchwheel.findings.rules import RULES, finding, parse_rules
 from unit.audit import samples
 from unit.audit.samples import (
     CLASSIC,
@@ -248,25 +248,25 @@ def test_its_twin_passes(pair, tmp_path):
 
 
 def test_every_rule_has_a_pair_and_a_line_in_the_manual():
-    assert {pair.rule for pair in PAIRS} == set(Rule)
+    assert {pair.rule for pair in PAIRS} == set(RULES)
     manual = (REPOSITORY / "docs/audit.md").read_text()
     listed = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", manual, re.MULTILINE)
-    assert listed == [(rule, rule.level) for rule in Rule]
+    assert listed == [(name, finding(name, None, "").severity) for name in RULES]
 
 
 def test_a_waived_rule_is_shown_and_fails_nothing(tmp_path):
     path = wheel(tmp_path, needing("libnuma.so.1", flags=("-Wl,-z,execstack",)))
-    result = audit(path, waive=[Rule.EXECUTABLE_STACK])
+    result = audit(path, waive=["executable-stack"])
     assert found(result) == {"missing-library": "error", "executable-stack": "waived"}
-    assert audit(path, waive=[Rule.EXECUTABLE_STACK, Rule.MISSING_LIBRARY]).status is ExitStatus.OK
+    assert audit(path, waive=["executable-stack", "missing-library"]).status is ExitStatus.OK
 
 
 @pytest.mark.parametrize("remark", ["", "  (in 2.9.0 to 2.16.0)"])
 def test_long_parameters_are_left_out_of_a_report(remark):
     parameters = "std::function<void (int)>, " * 5
     details = [f"at::f({parameters}int) const{remark}", f"at::g(int){remark}", "h  (in " + "2" * 99]
-    finding = Rule.TORCH_SYMBOL.finding(None, "", details)
-    assert first_details(finding) == [f"at::f(...) const{remark}", *details[1:]]
+    shown = first_details(finding("torch-symbol", None, "", details))
+    assert shown == [f"at::f(...) const{remark}", *details[1:]]
 
 
 def test_a_mistyped_rule_gets_the_nearest():

@@ -25,7 +25,7 @@ def test_the_stack_moves_and_comes_back(server, releases):
     assert not server.problems()
     assert not bump.unchecked
     assert [str(remark.place) for remark in bump.left] == ["constraints.txt:3"]
-    assert list(map(str, bump.review)) == [
+    assert list(map(str, bump.reminders)) == [
         "kernels/CMakeLists.txt:7: CMake fetches cutlass at v4.2.1",
         "torchwheel.toml:10: the override nvidia-cudnn-cu13==9.16.0.29 was chosen for torch 2.9.0",
     ]
@@ -157,7 +157,7 @@ def test_with_no_index_in_reach_companions_follow_the_shipped_metadata(server, i
     bump = server.bump("2.10.0")
 
     assert list(bump.unchecked) == ["cpu", "cu130"]
-    assert any("(HTTP 503); it becomes 0.25.0, by the" in it.message for it in bump.review)
+    assert any("(HTTP 503); it becomes 0.25.0, by the" in it.message for it in bump.reminders)
     assert server.files() == encoded(stack(NEW))
 
 
@@ -174,7 +174,7 @@ def test_companions_follow_on_a_second_bump_once_the_indexes_answer(server, inde
 
 
 def test_a_git_tag_on_its_own_line_is_listed(tree):
-    (remark,) = tree.write({"a.cmake": "Declare(a GIT_TAG\n  v1)"}).bump("2.10.0").review
+    (remark,) = tree.write({"a.cmake": "Declare(a GIT_TAG\n  v1)"}).bump("2.10.0").reminders
 
     assert str(remark) == "a.cmake:1: CMake fetches a dependency at a git tag"
 

@@ -17,10 +17,9 @@ from torchwheel.indexes import files
 from torchwheel.indexes.client import ListedWheel
 from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import Source, SourceKind
+from torchwheel.install import Installer, Uv
 from torchwheel.install.companions import Fit, choose_release
-from torchwheel.install.installer import Installer
-from torchwheel.install.uv import Uv
-from torchwheel.system.process import Runner
+from torchwheel.system import Runner
 
 AUDIO = {"2.9.0": "==2.9.0", "2.10.0": "==2.10.0", "2.11.0": ""}
 

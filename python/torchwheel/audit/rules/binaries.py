@@ -8,8 +8,8 @@ from torchwheel.audit.link import GapKind
 from torchwheel.audit.policy import Policy, policy_of
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
-from torchwheel.findings.rules import Rule
-from torchwheel.wheel.archive import is_library_name
+from torchwheel.findings.rules import finding
+from torchwheel.wheel.built import is_library_name
 
 
 def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -17,7 +17,7 @@ def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
     platforms = {tag.platform for tag in contents.tags}
     if "any" in platforms and contents.libraries:
         message = f"is for Linux on {platform.machine}, but the wheel is tagged for any platform"
-        yield Rule.PLATFORM_TAG.finding(contents.libraries[0].member, message)
+        yield finding("platform-tag", contents.libraries[0].member, message)
     for member in contents.members:
         if (
             member.elf
@@ -25,7 +25,7 @@ def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
             and is_library_name(member.name)
         ):
             message = f"is for another processor than {platform.machine}"
-            yield Rule.PLATFORM_TAG.finding(member.name, message)
+            yield finding("platform-tag", member.name, message)
     policies = [policy for tag in sorted(platforms) if (policy := policy_of(tag, platform))]
     if policies:
         yield from _too_new(wheel, min(policies, key=lambda policy: policy.glibc))
@@ -41,7 +41,7 @@ def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
                 if needed and needed in refused
             )
             message = f"needs {versions}, newer than {policy.tag} allows"
-            yield Rule.PLATFORM_TAG.finding(binary.member, message, details)
+            yield finding("platform-tag", binary.member, message, details)
 
 
 def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -53,19 +53,19 @@ def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
         suffix = re.search(r"\.cpython-(3\d+[a-z]*)-[^.]+\.so$", binary.path.name)
         if suffix and (is_wide or f"cp{suffix[1]}" not in tagged):
             message = f"is a module for cp{suffix[1]} alone, but the wheel is tagged {spelled}"
-            yield Rule.PYTHON_TAG.finding(binary.member, message)
+            yield finding("python-tag", binary.member, message)
     for member, wants in wheel.wants(GapKind.TORCH_PYTHON).items() if is_wide else ():
         message = (
             f"uses libtorch_python, which differs by Python, but the wheel is tagged {spelled}"
         )
-        yield Rule.PYTHON_TAG.finding(member, message, [*map(symbols.demangle, wants)])
+        yield finding("python-tag", member, message, [*map(symbols.demangle, wants)])
 
 
 def segments(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.binaries:
         if binary.elf.executable_stack and binary.elf.is_library:
             message = "asks for an executable stack, which glibc refuses from 2.41 on"
-            yield Rule.EXECUTABLE_STACK.finding(binary.member, message)
+            yield finding("executable-stack", binary.member, message)
         if binary.elf.misaligned:
             message = "has a segment whose offset and address disagree, so it cannot be loaded"
-            yield Rule.MISALIGNED_SEGMENT.finding(binary.member, message)
+            yield finding("misaligned-segment", binary.member, message)

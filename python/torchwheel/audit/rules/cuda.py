@@ -8,10 +8,8 @@ from torchwheel.audit.link import GapKind
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
-from torchwheel.findings.rules import Rule
-from torchwheel.variants.archs import Arch
-from torchwheel.variants.cuda import Cuda
-from torchwheel.variants.names import CPU
+from torchwheel.findings.rules import finding
+from torchwheel.variants import CPU, Arch, Cuda
 from torchwheel.wheel.fatbin import Container
 from torchwheel.wording import counted
 
@@ -27,7 +25,7 @@ def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
         if builds := sorted({build for *_, build in clashes}):
             message = f"was built with another CUDA major than torch {spell(builds)}"
             details = sorted({f"{name}  (torch brings {other})" for name, other, _ in clashes})
-            yield Rule.CUDA_MAJOR.finding(member, message, details, builds)
+            yield finding("cuda-major", member, message, details, builds)
 
 
 def _counterpart(library: str, torch: Torch) -> str | None:
@@ -46,14 +44,14 @@ def in_cpu_wheel(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.libraries if wheel.claims.variant == CPU else ():
         if names := [n for n in binary.elf.needed if symbols.needs_cuda(symbols.unhashed(n))]:
             message = f"needs {', '.join(names)}, though the wheel is a cpu one"
-            yield Rule.CUDA_IN_CPU_WHEEL.finding(binary.member, message)
+            yield finding("cuda-in-cpu-wheel", binary.member, message)
 
 
 def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
     has_code = any(member.elf.has_gpu_code for member in wheel.contents.members if member.elf)
     if isinstance(wheel.claims.accelerator, Cuda) and not has_code and not wheel.contents.is_parent:
         message = f"the wheel is a {wheel.claims.variant} one, but holds no GPU code"
-        yield Rule.NO_DEVICE_CODE.finding(None, message)
+        yield finding("no-device-code", None, message)
 
 
 def promised_archs(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -71,13 +69,13 @@ def _promised(member: str, code: Mapping[Container, int], arch: Arch) -> Iterato
     states = [(_has(archs, cubin), _has(archs, ptx), number) for archs, number in code.items()]
     if number := sum(n for has_cubin, has_ptx, n in states if not has_cubin and not has_ptx):
         message = f"lacks {cubin} in {number} of its {total} of kernels"
-        yield Rule.MISSING_ARCH.finding(member, message)
+        yield finding("missing-arch", member, message)
     if number := sum(n for has_cubin, has_ptx, n in states if arch.ptx and has_cubin > has_ptx):
         message = f"lacks the PTX of {arch} in {number} of its {total} of kernels"
-        yield Rule.MISSING_ARCH.finding(member, message)
+        yield finding("missing-arch", member, message)
     if number := sum(n for has_cubin, has_ptx, n in states if has_ptx > has_cubin):
         message = f"has {cubin} only as PTX in {number} of its {total} of kernels"
-        yield Rule.PTX_ONLY_ARCH.finding(member, message)
+        yield finding("ptx-only-arch", member, message)
 
 
 def _has(archs: Container, wanted: Arch) -> bool:

@@ -10,9 +10,10 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.findings import Finding, Severity
-from torchwheel.findings.rules import Rule
-from torchwheel.wheel.archive import Member, installed_path, is_library_name
+from torchwheel.findings import Finding
+from torchwheel.findings.rules import finding, warning
+from torchwheel.wheel.archive import Member
+from torchwheel.wheel.built import installed_path, is_library_name
 
 # A linker script, or a link that was packed as its target's name.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
@@ -30,16 +31,16 @@ def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
         same_version = canonicalize_version(version) == canonicalize_version(contents.version)
         if canonicalize_name(name) != contents.name or not same_version:
             message = f"says {name} {version}, but the file name says {named}"
-            yield Rule.METADATA_MISMATCH.finding(member, message)
+            yield finding("metadata-mismatch", member, message)
 
     in_wheel = {one for tag in contents.wheel.get_all("Tag", []) for one in _expand(str(tag))}
     if in_wheel != (in_name := {str(tag) for tag in contents.tags}):
         message = f"has the tags {_list(in_wheel)}, but the file name has {_list(in_name)}"
-        yield Rule.METADATA_MISMATCH.finding(f"{folder}/WHEEL", message)
+        yield finding("metadata-mismatch", f"{folder}/WHEEL", message)
     if (build := str(contents.wheel.get("Build", "")).strip()) != contents.build:
         message = f"has the build number {build!r}, but the file name has {contents.build!r}"
         # Installers go by the file name, and a rebuild is commonly marked by renaming it.
-        yield Rule.METADATA_MISMATCH.finding(f"{folder}/WHEEL", message, severity=Severity.WARNING)
+        yield warning("metadata-mismatch", f"{folder}/WHEEL", message)
 
 
 def _expand(tag: str) -> set[str]:
@@ -56,33 +57,33 @@ def _list(tags: set[str]) -> str:
 def record(wheel: AuditedWheel) -> Iterator[Finding]:
     contents, own = wheel.contents, f"{wheel.contents.dist_info}/RECORD"
     if contents.record is None:
-        yield Rule.RECORD.finding(own, "is missing")
+        yield finding("record", own, "is missing")
         return
     try:
         rows = parse_record_file(filter(None, re.split(r"\r?\n", contents.record)))
         listed = {name: (digest, size) for name, digest, size in rows if not name.endswith("/")}
     except (csv.Error, InvalidRecordEntry):
-        yield Rule.RECORD.finding(own, "is not rows of a path, a hash and a size")
+        yield finding("record", own, "is not rows of a path, a hash and a size")
         return
     for member in contents.members:
         is_exempt = member.name in {own, f"{own}.jws", f"{own}.p7s"}
-        if not is_exempt and (finding := _against_record(member, listed.get(member.name))):
-            yield finding
+        if not is_exempt and (fault := _against_record(member, listed.get(member.name))):
+            yield fault
     for name in sorted(listed.keys() - {member.name for member in contents.members}):
-        yield Rule.RECORD.finding(name, "is in RECORD, but not in the wheel")
+        yield finding("record", name, "is in RECORD, but not in the wheel")
 
 
 def _against_record(member: Member, row: tuple[str, str] | None) -> Finding | None:
     if row is None:
-        return Rule.RECORD.finding(member.name, "is not in RECORD")
+        return finding("record", member.name, "is not in RECORD")
     digest, size = row
     if size not in {"", str(member.size)}:
-        return Rule.RECORD.finding(member.name, "has another size than RECORD says")
+        return finding("record", member.name, "has another size than RECORD says")
     if re.match(r"(sha384|sha512|sha3_\d+|blake2[bs])=", digest):
         message = "has a hash in RECORD that is not SHA-256, and was not checked"
-        return Rule.RECORD.finding(member.name, message, severity=Severity.WARNING)
+        return warning("record", member.name, message)
     if digest.rstrip("=") != member.digest:
-        return Rule.RECORD.finding(member.name, "has another hash than RECORD says")
+        return finding("record", member.name, "has another hash than RECORD says")
     return None
 
 
@@ -90,20 +91,20 @@ def paths(wheel: AuditedWheel) -> Iterator[Finding]:
     names = [member.name for member in wheel.contents.members]
     for path, times in Counter(map(installed_path, names)).items():
         if times > 1:
-            yield Rule.DUPLICATE_MEMBER.finding(str(path), f"is in the wheel {times} times")
+            yield finding("duplicate-member", str(path), f"is in the wheel {times} times")
     for name in names:
         if name.startswith("/") or ".." in re.split(r"[/\\]", name):
-            yield Rule.UNSAFE_PATH.finding(name, "would be written outside site-packages")
+            yield finding("unsafe-path", name, "would be written outside site-packages")
 
 
 def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
     contents = wheel.contents
     if not contents.libraries and not contents.is_parent:
-        yield Rule.NO_BINARY.finding(None, "the wheel holds no compiled library")
+        yield finding("no-binary", None, "the wheel holds no compiled library")
     for member in contents.members:
         if is_library_name(member.name) and not member.elf and not _STAND_IN.match(member.head):
             message = f"has a library's name, but is {'text' if member.size else 'empty'}"
-            yield Rule.NO_BINARY.finding(member.name, message)
+            yield finding("no-binary", member.name, message)
     has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
     has_module = any(
         f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
@@ -111,4 +112,4 @@ def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
         if len(binary.path.parts) == 1
     )
     if not has_source and not has_module:
-        yield Rule.NO_PACKAGE.finding(None, "the wheel holds no Python package or top-level module")
+        yield finding("no-package", None, "the wheel holds no Python package or top-level module")

@@ -9,9 +9,9 @@ from torchwheel.audit.link import GapKind
 from torchwheel.audit.scopes import is_portable, search_folders
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.table import shipped
-from torchwheel.findings import Finding, Severity
-from torchwheel.findings.rules import Rule
-from torchwheel.variants.facts import Provider
+from torchwheel.findings import Finding
+from torchwheel.findings.rules import finding, warning
+from torchwheel.variants import Provider
 from torchwheel.wording import counted
 
 
@@ -20,13 +20,13 @@ def missing(wheel: AuditedWheel) -> Iterator[Finding]:
         for name, builds in wants.items():
             if provider := _provider(wheel, member, name):
                 message = f"needs {name}, which is left to {provider}, and was not checked"
-                yield Rule.DEPENDENCY_LIBRARY.finding(member, message)
+                yield finding("dependency-library", member, message)
             elif len(builds) < len(wheel.gaps) and Provider.OPENMP.provides(name):
                 message = f"needs {name}, which torch {spell(builds)} does not bring"
-                yield Rule.MISSING_LIBRARY.finding(member, message, torch=builds)
+                yield finding("missing-library", member, message, torch=builds)
             else:
                 message = f"needs {name}, which is not in the wheel, in torch or on every system"
-                yield Rule.MISSING_LIBRARY.finding(member, message)
+                yield finding("missing-library", member, message)
 
 
 def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
@@ -49,7 +49,7 @@ def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
 def driver(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.DRIVER).items():
         message = "links the NVIDIA driver, so it cannot be loaded on a machine without one"
-        yield Rule.DRIVER_LINKED.finding(member, message, list(wants))
+        yield finding("driver-linked", member, message, list(wants))
 
 
 def undefined(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -60,12 +60,10 @@ def undefined(wheel: AuditedWheel) -> Iterator[Finding]:
         }
         if nowhere := [symbols.demangle(name) for name, owner in owners.items() if not owner]:
             message = f"uses {counted(len(nowhere), 'symbol')} that nothing defines"
-            yield Rule.UNDEFINED_SYMBOL.finding(member, message, nowhere)
+            yield finding("undefined-symbol", member, message, nowhere)
         if unlinked := [f"{symbols.demangle(n)}  (in {it})" for n, it in owners.items() if it]:
             message = "works only after a library that it does not link is opened with RTLD_GLOBAL"
-            yield Rule.UNDEFINED_SYMBOL.finding(
-                member, message, unlinked, severity=Severity.WARNING
-            )
+            yield warning("undefined-symbol", member, message, unlinked)
 
 
 def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -74,7 +72,7 @@ def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
             f"takes {counted(len(wants), 'symbol')} of libstdc++ from torch, which may drop them, "
             "and the platform tag does not cover them"
         )
-        yield Rule.BORROWED_LIBSTDCXX.finding(member, message, [*map(symbols.demangle, wants)])
+        yield finding("borrowed-libstdcxx", member, message, [*map(symbols.demangle, wants)])
 
 
 def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -88,17 +86,17 @@ def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
             what = "a second OpenMP runtime, whose threads would compete with torch's"
         else:
             continue
-        yield Rule.VENDORED_RUNTIME.finding(binary.member, f"is {what}")
+        yield finding("vendored-runtime", binary.member, f"is {what}")
 
 
 def builder_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.binaries:
         if folders := [e for e in binary.elf.runpath or binary.elf.rpath if not is_portable(e)]:
             message = "looks for libraries on its builder's disk"
-            yield Rule.BUILDER_RPATH.finding(binary.member, message, folders)
+            yield finding("builder-rpath", binary.member, message, folders)
 
 
 def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.ASTRAY).items():
         message = f"needs {', '.join(wants)} from this wheel, but has no RPATH that leads there"
-        yield Rule.SIBLING_RPATH.finding(member, message)
+        yield finding("sibling-rpath", member, message)

@@ -8,9 +8,9 @@ from torchwheel.audit.link import GapKind
 from torchwheel.audit.selection import admitted_minors, uses_torch
 from torchwheel.audit.subject import AuditedWheel, builds_in, spell
 from torchwheel.audit.table import shipped
-from torchwheel.findings import Finding, Severity
-from torchwheel.findings.rules import Rule
-from torchwheel.variants.names import TorchBuild
+from torchwheel.findings import Finding
+from torchwheel.findings.rules import finding, warning
+from torchwheel.variants import TorchBuild
 from torchwheel.wording import counted
 
 # c10::detail::torchCheckFail(..., std::string const&), as only a torch of the old ABI spells it.
@@ -23,7 +23,7 @@ def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
         for builds in dict.fromkeys(map(tuple, wants.values())):
             names = ", ".join(name for name, its in wants.items() if tuple(its) == builds)
             message = f"needs {names}, which torch {spell(builds)} does not bring"
-            yield Rule.TORCH_LIBRARY.finding(member, message, torch=builds)
+            yield finding("torch-library", member, message, torch=builds)
 
 
 def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -33,7 +33,7 @@ def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
         # Those that rule out the most builds come first, as a long list is cut.
         names = sorted(wants, key=lambda name: -len(wants[name]))
         details = [f"{symbols.demangle(n)}  ({_whereabouts(wheel, n, wants[n][0])})" for n in names]
-        yield Rule.TORCH_SYMBOL.finding(member, message, details, builds)
+        yield finding("torch-symbol", member, message, details, builds)
 
 
 def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
@@ -50,7 +50,7 @@ def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
     for wants in wheel.wants(GapKind.NO_FOLDER).values():
         builds = builds_in(wants)
         message = f"the wheel has a folder for each torch release, but none for {spell(builds)}"
-        yield Rule.TORCH_FOLDER.finding(None, message, torch=builds)
+        yield finding("torch-folder", None, message, torch=builds)
 
 
 def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -64,7 +64,7 @@ def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:
         ):
             if builds:
                 message = f"has the {ours} std::string, and torch {spell(builds)} the {theirs} one"
-                yield Rule.STRING_ABI.finding(member, message, torch=builds)
+                yield finding("string-abi", member, message, torch=builds)
 
 
 def stable_floor(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -82,17 +82,17 @@ def stable_floor(wheel: AuditedWheel) -> Iterator[Finding]:
                 f"needs the stable ABI of {max(late.values())}, but declares {claims.declared}"
             )
             details = [f"{name}  (since {release})" for name, release in late.items()]
-            yield Rule.STABLE_ABI_FLOOR.finding(scope.binary.member, message, details)
+            yield finding("stable-abi-floor", scope.binary.member, message, details)
 
 
 def requirement(wheel: AuditedWheel) -> Iterator[Finding]:
     if not uses_torch(wheel.scopes) or wheel.contents.name == "torch":
         return
     if not wheel.claims.requires_torch:
-        yield Rule.TORCH_REQUIREMENT.finding(None, "the wheel links torch, but does not require it")
+        yield finding("torch-requirement", None, "the wheel links torch, but does not require it")
     elif wheel.claims.only_in_extra:
         message = "the wheel links torch, but requires it only for an extra"
-        yield Rule.TORCH_REQUIREMENT.finding(None, message, severity=Severity.WARNING)
+        yield warning("torch-requirement", None, message)
 
 
 def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -105,4 +105,4 @@ def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
                 "ABI, which can link on another release and then misbehave"
             )
             example = f"{symbols.demangle(min(classic, key=len))}  (1 of {len(classic)})"
-            yield Rule.CLASSIC_ABI_RANGE.finding(None, message, [example])
+            yield finding("classic-abi-range", None, message, [example])

@@ -8,10 +8,8 @@ from torchwheel.audit.torches import read_installed
 from torchwheel.errors import BuildError, UncheckedError
 from torchwheel.findings import Finding, Severity
 from torchwheel.findings.render import first_details
-from torchwheel.findings.rules import Rule
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.checks import Check, CheckId
-from torchwheel.system.log import Log
+from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.system import Log
 from torchwheel.wheel.archive import UnreadableError
 from torchwheel.wheel.built import Wheel
 
@@ -21,7 +19,7 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Chec
     """Against the files of the torch that it was built with, never a table of the same name."""
     target = cell.target
     # Others' wheels get a warning for these. Ours have them only if a stage has gone wrong.
-    strict = [Rule.BUILDER_RPATH, *([Rule.BORROWED_LIBSTDCXX] if target.is_managed else [])]
+    strict = ["builder-rpath", *(["borrowed-libstdcxx"] if target.is_managed else [])]
     try:
         torch = read_installed(site_packages)
         criteria = Criteria(

@@ -12,9 +12,8 @@ from build import BuildBackendException, BuildException, ProjectBuilder
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import DiskFullError, diagnose
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.project import without_torch
+from torchwheel.install import Venv
+from torchwheel.plan import Cell, without_torch
 from torchwheel.system import environ, storage
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.wheel.built import Wheel

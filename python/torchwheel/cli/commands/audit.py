@@ -1,11 +1,9 @@
 """`torchwheel audit`."""
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from torchwheel.audit.engine import Audit, Criteria, audit_wheel
 from torchwheel.audit.lookup import Lookup
@@ -13,9 +11,6 @@ from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
 from torchwheel.findings import render
 from torchwheel.findings.rules import parse_rules
-
-if TYPE_CHECKING:
-    from torchwheel.audit.fetch import Fetcher
 
 _GRAVEST_FIRST = (ExitStatus.USAGE, ExitStatus.FAILED, ExitStatus.UNCHECKED, ExitStatus.OK)
 
@@ -30,11 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="such as 2.9.1+cu128, or the path of a torch wheel or a venv (default: all admitted)",
     )
     parser.add_argument(
-        "--waive",
-        action="append",
-        default=[],
-        metavar="RULE",
-        help="let this rule not fail a wheel",
+        "--waive", action="append", default=[], metavar="RULE", help="let a rule not fail a wheel"
     )
     options.add_sources(parser)
     form = parser.add_mutually_exclusive_group()
@@ -47,7 +38,7 @@ def run(arguments: Namespace) -> ExitStatus:
         waive = parse_rules(arguments.waive)
     except ValueError as error:
         raise UsageError(f"--waive: {error}") from None
-    lookup = Lookup(lambda: _fetcher(arguments))
+    lookup = Lookup(lambda: options.index_settings(arguments))
     criteria = Criteria([lookup.find(text) for text in dict.fromkeys(arguments.torch)], waive=waive)
     results = [_audit(path, criteria) for path in arguments.wheels]
     if arguments.json:
@@ -87,11 +78,3 @@ def _as_json(audit: Audit) -> dict[str, object]:
         "declared": audit.declared,
         "requirement": audit.advice.requirement if audit.advice else None,
     }
-
-
-def _fetcher(arguments: Namespace) -> "Fetcher":
-    from torchwheel.audit.fetch import Fetcher
-    from torchwheel.indexes.client import IndexClient
-
-    settings = options.index_settings(arguments)
-    return Fetcher(IndexClient(settings), lambda text: print(text, file=sys.stderr))

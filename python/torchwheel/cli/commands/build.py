@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchwheel.build.dist import Reuse
-from torchwheel.build.matrix import Built, Matrix
+from torchwheel.build.matrix import Matrix
 from torchwheel.cli.commands import options
 from torchwheel.cli.report import build as report
 from torchwheel.cli.report.progress import show_progress
 from torchwheel.errors import ExitStatus
-from torchwheel.plan.cells import Plan, load_plan, require_projects
+from torchwheel.plan import Plan, load_plan, require_projects
 from torchwheel.system import locks
 from torchwheel.system.storage import Workspace, cache_folder
 
@@ -44,8 +44,7 @@ def run(arguments: Namespace) -> ExitStatus:
         print(json.dumps(report.as_json(results), indent=2))
     else:
         report.print_summary(results)
-    all_built = all(isinstance(result, Built) for result in results)
-    return ExitStatus.OK if all_built else ExitStatus.FAILED
+    return ExitStatus.FAILED if any(result.error for result in results) else ExitStatus.OK
 
 
 @contextlib.contextmanager

@@ -1,22 +1,29 @@
 """`torchwheel bump`."""
 
+import difflib
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.version import Version
 
-from torchwheel.cli.report.bump import print_bump
+from torchwheel.cli.report.terminal import console
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import Finding
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import edits
 from torchwheel.pins.availability import Indexes
-from torchwheel.pins.bump import plan_bump
+from torchwheel.pins.bump import Bump, plan_bump
 from torchwheel.pins.check import check
+from torchwheel.pins.document import split_lines
 from torchwheel.pins.inventory import read_inventory
 from torchwheel.pins.move import plan_move
 from torchwheel.plan.config.values import torch_release
+from torchwheel.wording import counted, redact
+
+_DIFF_STYLES = {"---": "bold", "+++": "bold", "@": "cyan", "-": "red", "+": "green"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,8 +48,44 @@ def run(arguments: Namespace) -> ExitStatus:
     if not arguments.dry_run:
         edits.write(bump.changes)
         problems = check(read_inventory(Path.cwd())).problems
-    print_bump(bump, problems, written=not arguments.dry_run)
+    _print_diff(bump.changes)
+    _print_summary(bump, problems, written=not arguments.dry_run)
     return ExitStatus.OK
+
+
+def _print_diff(changes: Sequence[edits.Change]) -> None:
+    for change in changes:
+        name, old, new = change.document.name, change.document.lines, split_lines(change.text)
+        for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", n=1):
+            styles = (style for start, style in _DIFF_STYLES.items() if line.startswith(start))
+            _print(line.rstrip("\r\n"), next(styles, ""))
+
+
+def _print_summary(bump: Bump, problems: Sequence[Finding], *, written: bool) -> None:
+    """`problems` are what `check` finds in the written files."""
+    unchecked = [f"{target}: {reason}" for target, reason in bump.unchecked.items()]
+    sections: dict[str, Sequence[object]] = {
+        f"could not check that these targets have torch {bump.move.new}": unchecked,
+        "left as it is": bump.left,
+        "look at these again": bump.reminders,
+        "`torchwheel check` fails until these are corrected": problems,
+    }
+    for title, items in sections.items():
+        if items:
+            _print(f"\n{title}:", "yellow")
+            _print("\n".join(f"  {item}" for item in items))
+    files = counted(len(bump.changes), "file")
+    effect = f"changed {files}" if written else f"would change {files} (dry run)"
+    if problems:
+        effect += f"; `torchwheel check` still finds {counted(len(problems), 'problem')}"
+    _print(f"\ntorch {bump.move.new} for {', '.join(bump.move.old)}: {effect}", "bold")
+
+
+def _print(text: str, style: str = "") -> None:
+    if sys.stdout.isatty():
+        console().print(redact(text), style=style)
+    else:  # rich is slow for the thousands of lines that a diff can have
+        print(redact(text))
 
 
 def _release(text: str) -> Version:

@@ -3,10 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from torchwheel.cli.report.pins import describe_report
 from torchwheel.errors import ExitStatus
+from torchwheel.findings import status_of
 from torchwheel.pins.check import check
 from torchwheel.pins.inventory import read_inventory
+from torchwheel.wording import counted, redact
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,6 +15,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(_arguments: Namespace) -> ExitStatus:
+    """It runs before every commit, so it does without rich, to start sooner."""
     report = check(read_inventory(Path.cwd()))
-    print(describe_report(report))
-    return ExitStatus.FAILED if report.problems else ExitStatus.OK
+    lines = [*map(str, report.problems), *(f"not checked: {it}" for it in report.unjudged)]
+    if report.problems:
+        advice = "correct each, or exempt its line with the comment `# torchwheel: ignore`"
+        lines.append(f"{counted(len(report.problems), 'problem')}; {advice}")
+    else:
+        lines.append(f"checked {counted(report.judged, 'pin')}: no problems")
+    print(redact("\n".join(lines)))
+    return status_of(report.problems)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from torchwheel.clean.stores import Section, cache_store, project_store
+from torchwheel.clean.stores import Section, cache_sections, free, project_sections
 from torchwheel.clean.usage import Usage, UsageCounter
 from torchwheel.cli.report.terminal import aligned, console
 from torchwheel.errors import ExitStatus, TorchwheelError
-from torchwheel.system.storage import Workspace
+from torchwheel.system.storage import Workspace, cache_folder
 
 _WORTH_A_HINT = 10**6
 
@@ -22,19 +22,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    stores = [project_store(Workspace(Path.cwd()))]
+    workspace = Workspace(Path.cwd())
+    stores = {workspace.folder: project_sections(workspace)}
     if not arguments.keep_cache:
-        stores.append(cache_store())
+        stores[cache_folder()] = cache_sections()
     counter, occupied = UsageCounter(), []
     # All is measured first, since removing one hard link changes the count that the others show.
-    usages = {s: counter.measure(s.entries) for store in stores for s in store.sections}
-    for store in stores:
+    usages = {s: counter.measure(s.entries) for sections in stores.values() for s in sections}
+    for folder, sections in stores.items():
         try:
-            if store.sections and not arguments.dry_run:
-                store.free()
+            if sections and not arguments.dry_run:
+                free(folder, sections)
         except TimeoutError:
-            occupied.append(str(store.folder))
-            usages = {s: usage for s, usage in usages.items() if s not in store.sections}
+            occupied.append(str(folder))
+            usages = {s: usage for s, usage in usages.items() if s not in sections}
     if usages:
         _print_table(usages, "Would free" if arguments.dry_run else "Freed")
     elif not occupied:

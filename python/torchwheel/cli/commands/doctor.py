@@ -11,9 +11,9 @@ from rich.text import Text
 from torchwheel.cli.commands import options
 from torchwheel.cli.report.terminal import console
 from torchwheel.errors import ExitStatus, TorchwheelError
-from torchwheel.install.uv import Uv
-from torchwheel.plan.cells import Cell, load_plan
-from torchwheel.system.process import Runner
+from torchwheel.install import Uv
+from torchwheel.plan import Cell, load_plan
+from torchwheel.system import Runner
 from torchwheel.toolchain.doctor import OPTIONAL, Answers, needs_of
 
 _STYLES = {"ok": "green", "limited": "yellow", "missing": "bold red"}

@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from torchwheel.build.records import Record
 from torchwheel.errors import ExitStatus, TorchwheelError, UsageError
 from torchwheel.release.static_index import catalog
-from torchwheel.release.static_index.intake import Intake, take_in
 from torchwheel.release.static_index.update import Update, update_index
 from torchwheel.system.storage import Workspace
+from torchwheel.variants import Variant
 from torchwheel.wording import counted
 
 _RECORDS = "run `torchwheel build`, or bring each wheel's record from the machine that built it"
@@ -20,17 +21,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     folder, workspace = arguments.folder, Workspace(Path.cwd())
     _check_folder(folder, workspace)
-    intake = take_in(workspace)
-    if intake.vouched or (folder / catalog.FILE_NAME).exists():
-        _print_update(update_index(folder, intake.vouched), intake, folder)
-    elif not intake.refused:
+    checked, refused, others = {}, [], []
+    for path in sorted(workspace.dist.glob("[!.]*")):
+        record = Record.load(workspace.record(path.name))
+        if path.suffix != ".whl":
+            others.append(path.name)
+        elif not record or not Variant(str(record.target)).is_supported:
+            refused.append(f"dist/{path.name}: it has no readable record in .torchwheel/records/")
+        elif not record.describes(path):
+            refused.append(f"dist/{path.name}: its bytes are not those that were checked")
+        else:
+            checked[path] = record
+    if checked or (folder / catalog.FILE_NAME).exists():
+        dirty = {record.file for record in checked.values() if record.dirty}
+        _print_update(update_index(folder, checked), dirty, others, folder)
+    elif not refused:
         raise UsageError("dist/ holds no wheel", fix="run `torchwheel build` first")
-    if intake.refused:
-        raise TorchwheelError(
-            "wheels that no record vouches for were left out",
-            evidence="\n".join(f"dist/{path.name}: {why}" for path, why in intake.refused.items()),
-            fix=f"{_RECORDS}; if they are strays, remove them",
-        )
+    if refused:
+        problem = "wheels that no record vouches for were left out"
+        fix = f"{_RECORDS}; if they are strays, remove them"
+        raise TorchwheelError(problem, evidence="\n".join(refused), fix=fix)
     return ExitStatus.OK
 
 
@@ -42,16 +52,14 @@ def _check_folder(folder: Path, workspace: Workspace) -> None:
         raise UsageError("dist/ is for a release's own files, not for an index", fix=fix)
 
 
-def _print_update(update: Update, intake: Intake, folder: Path) -> None:
-    dirty = {record.file for record in intake.vouched.values() if record.dirty}
-    lines = [
-        *(("added", p, "built from uncommitted changes" * (p.name in dirty)) for p in update.added),
-        *(("unchanged", place, "") for place in update.unchanged),
-        *(("listed", place, "it lay in the folder") for place in update.found),
-        *(("withdrawn", place, "it is no longer in the folder") for place in update.withdrawn),
-        *(("skipped", f"dist/{path.name}", "not a wheel") for path in intake.not_wheels),
-    ]
-    for verb, place, remark in lines:
-        print(f"{verb:9} {place}" + f" ({remark})" * bool(remark))
+def _print_update(update: Update, dirty: set[str], not_wheels: list[str], folder: Path) -> None:
+    for place in update.added:
+        remark = " (built from uncommitted changes)" if place.name in dirty else ""
+        print(f"added     {place}{remark}")
+    lines = [f"unchanged {place}" for place in update.unchanged]
+    lines += [f"listed    {place} (it lay in the folder)" for place in update.found]
+    lines += [f"withdrawn {place} (it is no longer in the folder)" for place in update.withdrawn]
+    lines += [f"skipped   dist/{name} (not a wheel)" for name in not_wheels]
     count = counted(update.total, "wheel")
-    print(f"\nThe index has {count}. The install commands are in {folder / 'index.html'}.")
+    lines += ["", f"The index has {count}. The install commands are in {folder / 'index.html'}."]
+    print(*lines, sep="\n")

@@ -6,13 +6,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from torchwheel.errors import ExitStatus
-from torchwheel.init.configuration import first_configuration
+from torchwheel.init.configuration import find_switches, first_configuration
 from torchwheel.init.files import NewFile, helper_files, noxfile
-from torchwheel.init.switches import find_switches
-from torchwheel.init.targets import is_configured, propose_targets
+from torchwheel.init.targets import propose_targets
 from torchwheel.init.workflow import workflow_file
-from torchwheel.plan.cells import load_plan
-from torchwheel.plan.config.reader import FILE_NAME
+from torchwheel.plan import load_plan
+from torchwheel.plan.config.reader import FILE_NAME, find_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,7 +25,7 @@ def run(arguments: Namespace) -> ExitStatus:
     root = Path.cwd()
     # All is read before anything is written, so a project that is refused stays as it was.
     files, kept = [noxfile(root)], None
-    if is_configured(root):
+    if find_config(root):  # valid or not: a new file would shadow a pyproject's
         plan = load_plan(root)
         project, kept = plan.cells[0].project, plan.config.file
         to_pypi = any(target.destination == "pypi" for target in plan.config.targets)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus
-from torchwheel.plan.cells import Cell, load_plan
+from torchwheel.plan import Cell, load_plan
 
 
 def add_arguments(parser: ArgumentParser) -> None:

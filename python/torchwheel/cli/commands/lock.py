@@ -6,7 +6,7 @@ from pathlib import Path
 from torchwheel.cli.commands import options
 from torchwheel.cli.commands.build import open_matrix
 from torchwheel.errors import ExitStatus
-from torchwheel.plan.cells import load_plan, require_projects
+from torchwheel.plan import load_plan, require_projects
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,16 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from torchwheel.cli.report.release import print_findings
+from torchwheel.cli.report.terminal import print_findings
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import status_of
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.uv import Uv
+from torchwheel.install import Uv
 from torchwheel.release import verdict
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Endpoint, Index
 from torchwheel.release.upload import bound_for, in_order, upload
-from torchwheel.system.process import Runner
+from torchwheel.system import Runner
 from torchwheel.system.storage import Workspace
 
 
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> ExitStatus:
             continue
         is_new = published.is_new(file.project)
         verb = "would upload" if arguments.dry_run else "uploading"
-        _tell(verb, file.name + " (a new name there)" * is_new)
+        _tell(verb, f"{file.name} (a new name there)" if is_new else file.name)
         if not arguments.dry_run:
             upload(file, endpoint, uv, is_new=is_new)
         sent += 1

@@ -4,18 +4,26 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from rich.filesize import decimal
+
 from torchwheel.build.dist import Reuse
-from torchwheel.build.matrix import Failed
 from torchwheel.cli.commands.build import add_build_options, open_matrix
 from torchwheel.cli.commands.options import index_settings
-from torchwheel.cli.report import build as build_report
-from torchwheel.cli.report import release as report
+from torchwheel.cli.report import build as report
+from torchwheel.cli.report.terminal import console, print_findings, print_table
 from torchwheel.errors import ExitStatus
-from torchwheel.plan.cells import load_plan, require_projects
+from torchwheel.findings import render
+from torchwheel.plan import load_plan, require_projects
 from torchwheel.release import verdict
 from torchwheel.release.remote import Index
 from torchwheel.release.review import review_release
 from torchwheel.system import locks
+
+_TO_PYPI = "`torchwheel publish` uploads it."
+_ELSEWHERE = (
+    "`torchwheel index FOLDER` adds it to a static index, and "
+    "`torchwheel publish --publish-url URL` uploads it to a server."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,9 +43,24 @@ def run(arguments: Namespace) -> ExitStatus:
         results = matrix.build(plan.cells, Reuse.ANY_MACHINES)
         review = review_release(matrix, results, index)
     if arguments.json:
-        print(json.dumps(report.as_json(review) | build_report.as_json(results), indent=2))
+        files = [record.as_json() for record in review.records]
+        findings = [render.as_json(finding) for finding in review.findings]
+        own = {"ok": review.status is ExitStatus.OK, "files": files, "findings": findings}
+        print(json.dumps(own | report.as_json(results), indent=2))
         return review.status
-    if failed := [result for result in results if isinstance(result, Failed)]:
-        build_report.print_summary(failed)
-    report.print_review(review, for_pypi=for_pypi)
+    if failed := [result for result in results if result.error]:
+        report.print_summary(failed)
+    else:
+        rows = [[r.file, decimal(r.size), (r.revision or "-")[:10]] for r in review.records]
+        # A parent was checked with its extension, whose record says the same.
+        caveats = [[] if r.role == "parent" else report.caveats(r) for r in review.records]
+        print_table(["file", "size", "revision"], rows, caveats)
+    print_findings(review.findings)
+    if review.status is ExitStatus.OK:
+        console().print(
+            f"The release passed. {_TO_PYPI if for_pypi else _ELSEWHERE}", style="green"
+        )
+    else:
+        reason = ": a check could not be made" if review.status is ExitStatus.UNCHECKED else ""
+        console().print(f"The release did not pass{reason}.", style="bold red")
     return review.status

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column
 
 from torchwheel.cli.report.terminal import console
-from torchwheel.system.log import Progress
+from torchwheel.system import Progress
 
 _NINJA_STEP = re.compile(r"\[\d+/\d+\] \S+( \S+){0,3}")
 

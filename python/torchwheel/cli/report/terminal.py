@@ -1,11 +1,12 @@
 """What every report to a terminal shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from torchwheel.findings.render import Line, printable
+from torchwheel.findings import Finding, in_order
+from torchwheel.findings.render import Line, outline, printable
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -32,6 +33,17 @@ def indented(line: Line, margin: int = 0) -> Text:
     return Text.assemble(indent, (line.label, line.style), gap, printable(line.text))
 
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m{rest:02}s" if minutes else f"{seconds:.1f}s"
+def print_findings(findings: Sequence[Finding]) -> None:
+    """The gravest come last, nearest the prompt."""
+    if findings:
+        console().print(*map(indented, outline(in_order(findings)[::-1])), "", sep="\n")
+
+
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[str | Text]], under: Iterable[list[Text]]
+) -> None:
+    """A table with further lines under each row."""
+    title, *lines = aligned(header, rows)
+    console().print("", title, sep="\n")
+    for line, details in zip(lines, under, strict=True):
+        console().print(line, *details, *([""] if details else []), sep="\n")

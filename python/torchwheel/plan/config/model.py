@@ -8,11 +8,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchwheel.findings.rules import Rule
 from torchwheel.plan.config import values
-from torchwheel.variants.archs import Arch
-from torchwheel.variants.names import Variant
-from torchwheel.variants.platforms import RUNNING_PYTHON
+from torchwheel.variants import RUNNING_PYTHON, Arch, Variant
 
 FORMAT = 1
 
@@ -40,7 +37,7 @@ class Target:
     companions: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     overrides: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     no_vendor: tuple[str, ...] = _key(values.strings, ())
-    waive: tuple[Rule, ...] = _key(values.audit_rules, ())
+    waive: tuple[str, ...] = _key(values.audit_rules, ())
     skip_imports: tuple[str, ...] = _key(values.strings, ())
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())

@@ -11,8 +11,9 @@ from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
 from torchwheel.plan.config import values
 from torchwheel.plan.config.model import Config, Target, keys_of
-from torchwheel.system.toml import read_toml
-from torchwheel.variants.names import Variant, variant_advice
+from torchwheel.system import read_toml
+from torchwheel.variants import Variant
+from torchwheel.variants.names import variant_advice
 from torchwheel.wording import counted, suggest
 
 FILE_NAME = "torchwheel.toml"
@@ -39,7 +40,13 @@ def config_problem(file: str, key: str, message: str) -> Finding:
 
 def read_config(root: Path, problems: list[Finding]) -> Config:
     """Read the configuration in `root`. Mistakes go to `problems`, and their keys are left out."""
-    file, prefix, table = _find(root)
+    if not (found := find_config(root)):
+        raise UsageError(
+            f"{root} has no {FILE_NAME}, and no [tool.torchwheel] in a pyproject.toml",
+            fix=f'run this in the project\'s folder, or write a {FILE_NAME} with torch = "2.13.0" '
+            "and [targets.cpu]",
+        )
+    file, prefix, table = found
     reader = _Reader(file, prefix, problems)
     reader.refuse_unknown(table, "", [*_INHERITED_KEYS, *_PROJECT_KEYS, "targets"])
     shared: dict[str, Any] = {"source": root} | reader.parse(table, "", _INHERITED_KEYS)
@@ -58,18 +65,15 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
     return Config(file, prefix, tuple(targets), **reader.parse(table, "", _PROJECT_KEYS))
 
 
-def _find(root: Path) -> tuple[Path, str, dict[str, Any]]:
+def find_config(root: Path) -> tuple[Path, str, dict[str, Any]] | None:
+    """The file, what precedes the keys in it, and their table."""
     if (own := root / FILE_NAME).exists():
         return own, "", _load(own)
     if (pyproject := root / "pyproject.toml").exists():
         tool = _load(pyproject).get("tool")
         if isinstance(tool, dict) and isinstance(table := tool.get("torchwheel"), dict):
             return pyproject, "tool.torchwheel.", table
-    raise UsageError(
-        f"{root} has no {FILE_NAME}, and no [tool.torchwheel] in a pyproject.toml",
-        fix=f'run this in the project\'s folder, or write a {FILE_NAME} with torch = "2.13.0" '
-        "and [targets.cpu]",
-    )
+    return None
 
 
 def _load(path: Path) -> dict[str, Any]:

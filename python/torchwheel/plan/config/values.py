@@ -9,8 +9,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.findings.rules import Rule, parse_rules
-from torchwheel.variants.archs import Arch, parse_archs
+from torchwheel.findings.rules import parse_rules
+from torchwheel.variants import Arch, parse_archs
 from torchwheel.wording import suggest
 
 _FIRST_STABLE_ABI = Version("2.9")
@@ -92,7 +92,7 @@ def archs(value: object) -> tuple[Arch, ...]:
     raise ValueError("names no arch; list some, or remove the key for the default")
 
 
-def audit_rules(value: object) -> tuple[Rule, ...]:
+def audit_rules(value: object) -> tuple[str, ...]:
     return parse_rules(strings(value))
 
 

@@ -15,7 +15,7 @@ from packaging.version import Version
 from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
 from torchwheel.system import storage
-from torchwheel.variants.names import Variant
+from torchwheel.variants import Variant
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.contents import read_contents
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
-from torchwheel.plan.project import is_torch
+from torchwheel.plan import is_torch
 from torchwheel.release.static_index.catalog import Entry
 from torchwheel.variants import facts
 

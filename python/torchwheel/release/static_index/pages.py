@@ -10,8 +10,7 @@ from urllib.parse import quote
 
 from torchwheel.release.static_index.catalog import Entry
 from torchwheel.release.static_index.front_page import INDEX_URL, Row, rows_of
-from torchwheel.variants.archs import arch_names
-from torchwheel.variants.names import Variant
+from torchwheel.variants import Variant, arch_names
 
 PAGE = "index.html"
 SIGNATURE = '<meta name="generator" content="torchwheel">'  # every release must go on writing it

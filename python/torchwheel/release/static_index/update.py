@@ -17,7 +17,7 @@ from torchwheel.errors import TorchwheelError, UsageError
 from torchwheel.release.static_index import catalog, pages
 from torchwheel.release.static_index.catalog import Entry
 from torchwheel.system import locks, storage
-from torchwheel.variants.names import Variant
+from torchwheel.variants import Variant
 from torchwheel.wheel.archive import open_archive
 
 

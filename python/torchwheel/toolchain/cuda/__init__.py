@@ -1,7 +1,6 @@
 """The CUDA toolkit of a cell: which one, how a build finds it, and whether it will do."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,17 +9,14 @@ from packaging.version import Version
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
-from torchwheel.install.uv import Uv
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.system import environ, storage
-from torchwheel.system.process import Runner
-from torchwheel.toolchain import host
+from torchwheel.install import Uv, Venv
+from torchwheel.plan import Cell
+from torchwheel.system import Runner, environ, storage
 from torchwheel.toolchain.conda import toolchains_folder
 from torchwheel.toolchain.cuda import assemble
-from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit, ask
-from torchwheel.toolchain.wrappers import Additions, Wrappers
-from torchwheel.variants.cuda import Cuda
+from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit, ask, host_program, host_setting
+from torchwheel.toolchain.wrappers import Wrappers
+from torchwheel.variants import Cuda
 
 _FIRST_WITH_SEED = Version("12.9")  # without --frandom-seed, no two compiles give the same bytes
 # How the toolkit's own header refuses a host compiler that is too new.
@@ -31,6 +27,7 @@ _COMPILER_LIMITS = {"gcc": r"#if __GNUC__ (>) (\d+)", "clang": r"#if \(__clang_m
 class CudaToolkit(Toolkit):
     """`chosen_by` is the variable that named it, if the user did."""
 
+    name = "nvcc"
     home: Path
     nvcc: Path
     version: Version
@@ -41,28 +38,24 @@ class CudaToolkit(Toolkit):
         return cls._chosen(cell) or cls._at(assemble.install(_cuda_of(cell), build_env))
 
     @classmethod
-    def identity(cls, cell: Cell) -> list[str]:
-        chosen = cls._chosen(cell)
-        return chosen.programs if chosen else assemble.requirements(_cuda_of(cell))
+    def identity(cls, cell: Cell) -> str:
+        return str(cls._chosen(cell) or assemble.requirements(_cuda_of(cell)))
 
     @classmethod
-    def needs(cls) -> dict[str, Callable[[Cell, Uv], str]]:
-        def nvcc(cell: Cell, uv: Uv) -> str:
-            if not (chosen := cls._chosen(cell)):
-                return f"{_cuda_of(cell)} {assemble.source_of(_cuda_of(cell), uv)}"
-            chosen._match_torch(cell, uv.runner)  # noqa: SLF001
-            return f"{chosen.version} at {chosen.nvcc}, named by {chosen.chosen_by}"
-
-        return {"nvcc": nvcc}
+    def source(cls, cell: Cell, uv: Uv) -> str:
+        if not (chosen := cls._chosen(cell)):
+            return f"{_cuda_of(cell)} {assemble.source_of(_cuda_of(cell), uv)}"
+        chosen._match_torch(cell, uv.runner)  # noqa: SLF001
+        return f"{chosen.version} at {chosen.nvcc}, named by {chosen.chosen_by}"
 
     @classmethod
     def _chosen(cls, cell: Cell) -> Self | None:
         """The toolkit that the user named. An nvcc that merely is on the PATH is never taken."""
         if cell.target.is_managed:
             return None
-        home = host.setting(cell.target, "CUDA_HOME")
-        if host.setting(cell.target, "CUDACXX"):
-            nvcc = host.program(cell.target, "CUDACXX", "nvcc")
+        home = host_setting(cell.target, "CUDA_HOME")
+        if host_setting(cell.target, "CUDACXX"):
+            nvcc = host_program(cell.target, "CUDACXX", "nvcc")
             return cls._at(Path(home or nvcc.resolve().parent.parent), "CUDACXX", nvcc)
         if home and not Path(home, "bin", "nvcc").is_file():
             raise BuildError(
@@ -80,27 +73,24 @@ class CudaToolkit(Toolkit):
             raise BuildError(f"{nvcc} gives no version", evidence=banner, fix="name an nvcc")
         return cls(home, nvcc, Version(number[1] + (number[2] or "")), chosen_by)
 
-    @property
-    def programs(self) -> list[str]:
-        return [f"nvcc {self.version}"]
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
 
     @property
     def cmake_defines(self) -> dict[str, Path]:
         return {"CUDA_TOOLKIT_ROOT_DIR": self.home}  # for find_package(Torch)
 
-    def add_to(self, wrappers: Wrappers, cell: Cell) -> Additions:
+    def add_to(self, wrappers: Wrappers, cell: Cell) -> None:
         """CMake finds the toolkit by where nvcc is, so it gets the real one and a launcher."""
         (wrappers.folder / "cuda").symlink_to(self.home)
         seed = ["--frandom-seed"] if self.version >= _FIRST_WITH_SEED else []
-        wrappers.wrap("cached-nvcc", [self.nvcc], seed)
+        wrappers.variables["PYTORCH_NVCC"] = wrappers.wrap("cached-nvcc", [self.nvcc], seed).name
         launcher = wrappers.wrap("launch-nvcc", [], seed)
-        flags = [host.setting(cell.target, f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
-        return Additions(
-            {"CMAKE_CUDA_COMPILER_LAUNCHER": str(launcher), "PYTORCH_NVCC": "cached-nvcc"},
-            # CMake learns of this folder by parsing a link line, and fails to at a space.
-            [f"-L{wrappers.folder}/cuda/lib64"],
-            [*self.programs, *map(str, flags)],
-        )
+        wrappers.variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(launcher)
+        # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
+        wrappers.link_flags.append(f"-L{wrappers.folder}/cuda/lib64")
+        flags = [host_setting(cell.target, f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
+        wrappers.hidden_inputs.append(f"{self} {flags}")
 
     def applied_to(self, env: dict[str, str], compiler: Compiler) -> dict[str, str]:
         """With the variables by which CMake, `find_package(Torch)` and setuptools find it."""

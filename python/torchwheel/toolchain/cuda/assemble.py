@@ -1,7 +1,6 @@
 """A CUDA toolkit put together in the cache: nvcc, and the very libraries that torch brings."""
 
 import importlib.metadata
-import os
 import re
 import shutil
 from pathlib import Path
@@ -10,21 +9,13 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
-from torchwheel.install.uv import Uv
-from torchwheel.install.venv import Venv
+from torchwheel.install import Uv, Venv
 from torchwheel.system import locks, storage
 from torchwheel.toolchain.conda import Packages, availability, toolchains_folder
-from torchwheel.variants.platforms import RUNNING_PYTHON, host
+from torchwheel.variants import RUNNING_PYTHON, host
 
 _FIRST_NVCC_ON_PYPI = 13
-_PROFILE = """\
-TOP = $(_HERE_)/..
-CICC_PATH = $(TOP)/nvvm/bin
-NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
-PATH += $(CICC_PATH):$(_HERE_):
-INCLUDES += "-I$(TOP)/include" $(_SPACE_)
-LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib/stubs" "-L$(TOP)/lib"
-"""
+_PROFILE = Path(__file__).with_name("nvcc.profile").read_text(encoding="utf-8")
 
 
 def requirements(cuda: Version) -> list[str]:
@@ -78,15 +69,8 @@ def _rearrange(prefix: Path, home: Path) -> None:
     """Lay conda's toolkit out as the wheels are, with one folder that build tools call its home."""
     (target,) = (prefix / "targets").iterdir()
     for part in (prefix / "bin", prefix / "nvvm", target / "include", target / "lib"):
-        shutil.copytree(part, home / part.name, symlinks=True, copy_function=_share)
+        shutil.copytree(part, home / part.name, symlinks=True, copy_function=storage.link_or_copy)
     storage.write_atomically(home / "bin" / "nvcc.profile", _PROFILE)
-
-
-def _share(file: str, copy: str) -> None:
-    try:
-        os.link(file, copy)
-    except OSError:  # a file system without hard links
-        shutil.copy2(file, copy)
 
 
 def _nvidia_pins(venv: Venv) -> list[str]:

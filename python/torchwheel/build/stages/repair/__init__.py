@@ -18,11 +18,10 @@ from torchwheel.build.stages.repair.metadata import rewrite_metadata
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
-from torchwheel.plan.cells import Cell
-from torchwheel.system import environ, storage
-from torchwheel.system.process import Command, Runner
+from torchwheel.plan import Cell
+from torchwheel.system import Command, Runner, environ, storage
 from torchwheel.toolchain.model import Toolchain
-from torchwheel.variants.facts import Provider
+from torchwheel.variants import Provider
 from torchwheel.wheel.archive import BUILD_INFO, BUILD_INFO_IN_PACKAGE
 from torchwheel.wheel.built import Wheel
 

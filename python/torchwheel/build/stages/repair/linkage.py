@@ -8,8 +8,7 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from torchwheel.errors import BuildError
-from torchwheel.system import storage
-from torchwheel.system.process import Command
+from torchwheel.system import Command, storage
 from torchwheel.wheel.elf import ELF_MAGIC
 
 

@@ -8,8 +8,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.project import is_torch, with_torch
+from torchwheel.plan import Cell, is_torch, with_torch
+from torchwheel.plan.project import as_module
 from torchwheel.wheel.built import with_identity
 
 
@@ -35,7 +35,7 @@ def rewrite_metadata(
 
     metadata.write_text(with_identity(original, name, version, [*requires, *for_extras]), "utf-8")
 
-    stem = f"{canonicalize_name(name).replace('-', '_')}-{version}"
+    stem = f"{as_module(name)}-{version}"
     for data in tree.glob("*.data"):
         data.rename(tree / f"{stem}.data")
     return dist_info.rename(tree / f"{stem}.dist-info"), name, version

@@ -14,10 +14,8 @@ from torchwheel.build.stages.sdist.archive import pack, unpack
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.checks import Check, CheckId
-from torchwheel.system import storage
-from torchwheel.system.log import Log
+from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.system import Log, storage
 from torchwheel.wheel.archive import BUILD_INFO_IN_PACKAGE
 from torchwheel.wheel.built import Wheel
 

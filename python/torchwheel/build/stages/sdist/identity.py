@@ -13,12 +13,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.packages import package_named
-from torchwheel.plan.project import is_torch, with_torch
+from torchwheel.plan import Cell, is_torch, package_named, with_torch
+from torchwheel.plan.project import as_module
 from torchwheel.system import storage
 from torchwheel.system.tomledit import Edit, edited
-from torchwheel.variants.names import plain_name
+from torchwheel.variants import plain_name
 from torchwheel.wheel.built import Wheel, with_identity
 
 # Once there is a [project], setuptools takes from setup.py only what is declared dynamic there.
@@ -55,7 +54,7 @@ class Identity:
 
     @property
     def stem(self) -> str:
-        return f"{canonicalize_name(self.name).replace('-', '_')}-{self.version}"
+        return f"{as_module(self.name)}-{self.version}"
 
     @property
     def dependencies(self) -> list[str]:

@@ -1,7 +1,8 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,15 +12,10 @@ from torchwheel.build.stages.smoke.layout import import_roots, is_inside, submod
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.indexes.sources import UnavailableError
-from torchwheel.install.installer import Installer
-from torchwheel.install.locate import find_floor
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.checks import Check, CheckId, Outcome
-from torchwheel.plan.project import without_torch
-from torchwheel.system import storage
-from torchwheel.variants.archs import Arch
-from torchwheel.variants.names import TorchBuild
+from torchwheel.install import Installer, Venv, find_floor
+from torchwheel.plan import Cell, Check, CheckId, Outcome, with_torch, without_torch
+from torchwheel.system import Runner, storage
+from torchwheel.variants import Arch, TorchBuild
 from torchwheel.wheel.built import Wheel
 
 _NO_DRIVER = "the package needs the GPU driver"
@@ -36,6 +32,20 @@ class Seen:
     def is_importable(self, cell: Cell) -> bool:
         firsts = (probe.answer["imports"][0] for probe in self.packages.values())
         return not any(imports.needs_driver(cell, attempt) for attempt in firsts)
+
+
+def preparing(installer: Installer, path: Path) -> AbstractContextManager[Callable[[], None]]:
+    """Make the venv meanwhile, as the pyproject foretells it. `install` has the last word."""
+    cell = installer.cell
+
+    def prepare(runner: Runner) -> None:
+        if cell.project.name and "dependencies" not in cell.project.dynamic and not cell.parent:
+            aside = replace(installer, uv=replace(installer.uv, runner=runner))
+            foretold = with_torch(cell.project.dependencies, cell.torch_requirement)
+            with suppress(BuildError):
+                aside.venv(path, "smoke").sync(aside.at_run_time(foretold))
+
+    return installer.uv.runner.meanwhile(prepare)
 
 
 def install(wheels: Sequence[Wheel], installer: Installer, venv: Venv) -> Installed:
@@ -56,8 +66,8 @@ def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
         packages = {}
         for root in import_roots(wheel):
             modules = [name for name in submodules(wheel, root) if not is_inside(name, skipped)]
-            packages[root] = pool.submit(installed.probe, "imports", [root, *modules])
-        libraries = pool.submit(installed.probe, "libraries", [])
+            packages[root] = pool.submit(installed.probe, [root, *modules], only_import=True)
+        libraries = pool.submit(installed.probe, ["torch"])
         old = glibc.probe(installed) if on_old_glibc else None
     return Seen({root: probe.result() for root, probe in packages.items()}, libraries.result(), old)
 
@@ -72,7 +82,7 @@ def judge(installed: Installed, seen: Seen) -> Iterator[Check]:
     with CheckId.IMPORT.judging():
         for root, probe in seen.packages.items():
             yield from imports.judge_package(installed, root, probe.answer)
-        yield from imports.judge_libraries(installed, seen.libraries.answer["loads"])
+        yield from imports.judge_libraries(installed, seen.libraries.answer)
         for root in installed.parent_roots:
             yield imports.import_parent(installed, root, importable=seen.is_importable(cell))
     if script and not seen.is_importable(cell):
@@ -88,29 +98,6 @@ def judge(installed: Installed, seen: Seen) -> Iterator[Check]:
             yield from glibc.judge(installed, seen.old_glibc, has_gpu=has_gpu)
 
 
-def run_tests(installed: Installed, seen: Seen, installer: Installer, root: Path) -> Check:
-    """Their requirements come only now: they could stand in for what the wheel fails to require."""
-    target, venv = installed.cell.target, installed.venv
-    if not seen.is_importable(installed.cell):
-        return CheckId.TESTS.not_run("test-command", _NO_DRIVER)
-    venv.add(installer.with_companions(without_torch(target.test_requires)))
-    command = [word.replace("{project}", str(root)) for word in target.test_command]
-    prefixes = venv.path / "prefixes"  # each Python that the command starts notes its own here
-    storage.remove(prefixes)
-    with CheckId.TESTS.judging():
-        done = installed.run(command, TORCHWHEEL_PREFIXES=str(prefixes))
-        pythons = (storage.read_stamp(prefixes) or "").splitlines()
-        if pythons and not any(map(venv.path.samefile, pythons)):
-            raise BuildError(
-                f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
-                fix=f"add the package that provides {command[0]} to `test-requires`",
-            )
-        if not done.ok:
-            fix = "see the log; it runs outside the checkout, so start its paths with {project}"
-            raise diagnose("test-command failed", done, fix=fix)
-    return CheckId.TESTS.passed("test-command")
-
-
 def judge_gpu(cell: Cell, seen: Seen) -> Check:
     """For a wheel whose smoke script and tests have passed."""
     if not (capability := seen.libraries.answer["gpu"]):
@@ -123,6 +110,29 @@ def judge_gpu(cell: Cell, seen: Seen) -> Check:
     elif not any(cell.accelerator.runs(arch, gpu) for arch in cell.target.archs):
         check = CheckId.GPU.not_run("GPU execution", f"`archs` has no code for this GPU, {gpu}")
     return replace(check, gpu=str(gpu))
+
+
+def run_tests(installed: Installed, seen: Seen, installer: Installer, root: Path) -> Check:
+    """Their requirements come only now: they could stand in for what the wheel fails to require."""
+    target, venv = installed.cell.target, installed.venv
+    if not seen.is_importable(installed.cell):
+        return CheckId.TESTS.not_run("test-command", _NO_DRIVER)
+    venv.add(installer.with_companions(without_torch(target.test_requires)))
+    command = [word.replace("{project}", str(root)) for word in target.test_command]
+    prefixes = venv.path / "prefixes"  # each Python that the command starts notes its own here
+    storage.remove(prefixes)
+    with CheckId.TESTS.judging(), venv.uv.runner.meanwhile(venv.compile_torch):
+        done = installed.run(command, TORCHWHEEL_PREFIXES=str(prefixes))
+        pythons = (storage.read_stamp(prefixes) or "").splitlines()
+        if pythons and not any(map(venv.path.samefile, pythons)):
+            raise BuildError(
+                f"test-command ran on the Python in {pythons[0]}, and not beside the cell's torch",
+                fix=f"add the package that provides {command[0]} to `test-requires`",
+            )
+        if not done.ok:
+            fix = "see the log; it runs outside the checkout, so start its paths with {project}"
+            raise diagnose("test-command failed", done, fix=fix)
+    return CheckId.TESTS.passed("test-command")
 
 
 def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> list[Check]:

@@ -9,11 +9,11 @@ from torchwheel.build.stages.smoke.installed import Installed, Probe
 from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, explain
-from torchwheel.install.venv import Venv
-from torchwheel.plan.checks import Check, CheckId
+from torchwheel.install.bytecode import share_standard_library
+from torchwheel.plan import Check, CheckId
 from torchwheel.system import environ
 from torchwheel.toolchain import conda, gcc
-from torchwheel.variants.facts import Provider
+from torchwheel.variants import Provider
 
 _TOO_NEW = r"version `[^']+' not found \(required by (.+?\.so[.\d]*)\)"
 
@@ -26,23 +26,13 @@ def probe(installed: Installed) -> Probe | BuildError:
         runtimes = conda.Packages.pinned("old-system", cell.platform).install(uv)
     except BuildError as error:
         return error
-    _keep_bytecode(installed.venv, python.resolve().parents[1])
+    share_standard_library(installed.venv.bytecode, python, cell.python)
     folders = (compiler.sysroot / "lib64", runtimes / "lib", python.parents[1] / "lib")
     # The interpreter's own RPATH leads to new runtimes. To the loader, its name is empty.
     loader: list[str | Path] = [compiler.loader, "--inhibit-cache", "--inhibit-rpath", ""]
     command = [*loader, "--library-path", environ.search_path(*folders), python]
     env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
-    return installed.probe("everything", import_roots(installed.wheel), command, **env)
-
-
-def _keep_bytecode(venv: Venv, python_home: Path) -> None:
-    """The venv's bytecode folder starts empty, and knows only its own Python's standard library."""
-    kept = python_home / "bytecode"
-    link = Path(venv.environ()["PYTHONPYCACHEPREFIX"], python_home.relative_to("/"), "lib")
-    if not link.exists():
-        kept.mkdir(exist_ok=True)
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(kept)
+    return installed.probe([*import_roots(installed.wheel), "torch"], command, env)
 
 
 def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) -> Iterator[Check]:
@@ -94,7 +84,7 @@ def _too_new_elsewhere(installed: Installed, error: str) -> str | None:
 def _obstacle(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:
     """Raises if the wheel is at fault. Otherwise says what else kept it from loading."""
     obstacle = None
-    for failed in (attempt for attempt in seen["attempts"] if attempt["error"]):
+    for failed in (attempt for attempt in seen["imports"] + seen["libraries"] if attempt["error"]):
         if needs_an_extra(installed.wheel, failed["name"], failed["missing"]):
             continue
         if absent := failed["absent_libraries"]:

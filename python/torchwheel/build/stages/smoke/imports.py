@@ -8,9 +8,8 @@ from torchwheel.build.stages.smoke.installed import Installed
 from torchwheel.build.stages.smoke.layout import is_third_party, needs_an_extra
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, explain
-from torchwheel.plan.cells import Cell
-from torchwheel.plan.checks import Check, CheckId
-from torchwheel.variants.facts import Provider
+from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.variants import Provider
 from torchwheel.wording import counted
 
 Attempt = dict[str, Any]  # as `outcome` in the probe makes it
@@ -50,8 +49,11 @@ def judge_package(installed: Installed, root: str, seen: dict[str, Any]) -> Iter
         yield CheckId.IMPORT.passed(counted(imported, "submodule"))
 
 
-def judge_libraries(installed: Installed, loads: list[Attempt]) -> Iterator[Check]:
+def judge_libraries(installed: Installed, seen: dict[str, Any]) -> Iterator[Check]:
     """Each shared object, loaded in a process of its own."""
+    (torch,), loads = seen["imports"], seen["libraries"]
+    if torch["error"]:
+        raise _fault("`import torch` fails", torch)
     for load in loads:
         if needs_driver(installed.cell, load):
             yield CheckId.IMPORT.not_run(load["name"], _NO_DRIVER)

@@ -2,17 +2,16 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from torchwheel.build.stages.smoke.layout import import_roots, own_libraries
 from torchwheel.findings.diagnosis import diagnose
-from torchwheel.install.venv import Venv
-from torchwheel.plan.cells import Cell
-from torchwheel.system import storage
-from torchwheel.system.process import Command, Completed
+from torchwheel.install import Venv
+from torchwheel.plan import Cell
+from torchwheel.system import Command, Completed, storage
 from torchwheel.wheel.built import Wheel
 
 _INSIDE = Path(__file__).parent / "inside"
@@ -30,9 +29,8 @@ class Probe:
     def answer(self) -> dict[str, Any]:
         if self.written is None or not (self.done.ok or self.ran_script):
             steps = [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
-            raise diagnose(
-                f"the process ends during `{steps[-1] if steps else 'start-up'}`", self.done
-            )
+            step = steps[-1] if steps else "start-up"
+            raise diagnose(f"the process ends during `{step}`", self.done)
         return self.written
 
     @property
@@ -65,13 +63,21 @@ class Installed:
         with tempfile.TemporaryDirectory(prefix="torchwheel-", ignore_cleanup_errors=True) as cwd:
             return self.venv.uv.runner.run(command, env=env, cwd=Path(cwd))
 
-    def probe(self, task: str, modules: Sequence[str], python: Command = (), **more: str) -> Probe:
-        """It raises nothing about the wheel. Several may run at once."""
-        script = self.cell.target.smoke if task != "imports" else None
-        wanted = {"modules": modules, "libraries": own_libraries(self.wheel), "script": script}
+    def probe(
+        self,
+        modules: Sequence[str],
+        python: Command = (),
+        more: Mapping[str, str] = {},
+        *,
+        only_import: bool = False,
+    ) -> Probe:
+        """Import those, load each library and run the script. It raises nothing about the wheel."""
+        script = None if only_import else self.cell.target.smoke
+        libraries = [] if only_import else own_libraries(self.wheel)
+        wanted = {"modules": modules, "libraries": libraries, "script": script}
         with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
             request, answer = Path(folder, "request"), Path(folder, "answer")
             request.write_text(json.dumps(wanted, default=str), encoding="utf-8")
-            command: Command = [*(python or [self.venv.python]), _INSIDE / "probe.py", task]
-            done = self.run([*command, request, answer], **more)
+            interpreter = python or [self.venv.python]
+            done = self.run([*interpreter, _INSIDE / "probe.py", request, answer], **more)
             return Probe(done, json.loads(storage.read_stamp(answer) or "null"), bool(script))

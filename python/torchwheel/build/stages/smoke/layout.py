@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from torchwheel.errors import BuildError
-from torchwheel.variants.names import same_project
+from torchwheel.variants import same_project
 from torchwheel.wheel.built import Wheel
 
 # Where CMake and auditwheel put libraries that are never imported.

@@ -1,15 +1,19 @@
 """The staged tree: a copy of the project with the cell's pyproject. The checkout is only read."""
 
 import os
+import re
+import tomllib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from torchwheel.build.stages.sources.history import lend_history
 from torchwheel.build.stages.sources.mirror import mirror
-from torchwheel.build.stages.sources.pyproject import staged_pyproject
 from torchwheel.errors import BuildError
-from torchwheel.plan.cells import Cell
+from torchwheel.plan import Cell, package_named, with_torch
+from torchwheel.system import Log, read_text
 from torchwheel.system.git import Checkout
-from torchwheel.system.log import Log
+from torchwheel.system.tomledit import Edit, edited
 
 
 def stage_sources(cell: Cell, checkout: Checkout, tree: Path, log: Log) -> Path:
@@ -18,7 +22,7 @@ def stage_sources(cell: Cell, checkout: Checkout, tree: Path, log: Log) -> Path:
     folder = Path(os.path.relpath(project.folder, checkout.top))
     rewritten = {}
     if project.pyproject:
-        rewritten[str(folder / "pyproject.toml")] = staged_pyproject(cell)
+        rewritten[str(folder / "pyproject.toml")] = _staged_pyproject(cell)
     if not any(Path(name).is_relative_to(folder) for name in checkout.files):
         raise BuildError(
             f"git ignores everything in {project.folder}, so there is nothing to build",
@@ -43,3 +47,29 @@ def _say_what_is_lacking(checkout: Checkout, log: Log) -> None:
             f"git cannot read {checkout.top}, so the build gets no history and sees ignored "
             "files; run `git status` there to see why"
         )
+
+
+def _staged_pyproject(cell: Cell) -> str:
+    assert cell.project.pyproject
+    text = read_text(cell.project.pyproject).replace("\r\n", "\n")
+    return edited(text, list(_edits(cell, tomllib.loads(text))))
+
+
+def _edits(cell: Cell, document: dict[str, Any]) -> Iterator[Edit]:
+    project, declared = cell.project, document.get("project", {})
+    if "requires" in document.get("build-system", {}):
+        yield ("build-system", "requires"), with_torch(project.build_requires, cell.exact_torch)
+    if declared and "dependencies" not in declared.get("dynamic", []):
+        yield ("project", "dependencies"), with_torch(project.dependencies, cell.torch_requirement)
+    # Other backends find their files by name in ways of their own. Their wheels are renamed later.
+    if not (project.uses_scikit_build_core and project.name):
+        return
+    yield ("project", "name"), cell.distribution
+    # scikit-build-core looks for the package by the distribution's name, and fails silently.
+    settings, package = ("tool", "scikit-build"), package_named(project.folder, project.name)
+    if package and project.wheel_packages is None:
+        yield (*settings, "wheel", "packages"), [str(package)]
+    # It also gives CMake that name, and projects install their libraries in a folder called so.
+    if cell.distribution != project.name:
+        own_name = re.sub(r"[-.]", "_", project.name)
+        yield (*settings, "cmake", "define", "SKBUILD_PROJECT_NAME"), own_name

@@ -1,6 +1,6 @@
 """Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
 
-Usage: probe.py TASK REQUEST ANSWER, where both files hold JSON. The request's smoke script, if it
+Usage: probe.py REQUEST ANSWER, where both files hold JSON. The request's smoke script, if it
 has one, runs once the answer is written, which saves it an import of torch.
 """
 
@@ -22,8 +22,6 @@ from pathlib import Path
 from typing import Any
 
 SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
-
-Request = dict[str, Any]
 
 
 def announce(step: str) -> None:
@@ -106,19 +104,15 @@ class LastResort:
         self.names.append(name)
 
 
-def imports(request: Request) -> dict[str, Any]:
+def watch_loads() -> tuple[list[dict[str, Any]], list[str]]:
+    """Two lists that fill from now on: the libraries that are loaded, and the modules not found."""
     loads: list[dict[str, Any]] = []
     watch(ctypes.CDLL, "__init__", lambda _self, name, *_, **__: name, loads)
     for method in ("create_module", "exec_module"):
         watch(ExtensionFileLoader, method, lambda loader, _: loader.path, loads)
-    sys.meta_path.append(not_found := LastResort())
-    results = []
-    for module in request["modules"]:
-        announce(f"import {module}")
-        results.append(attempt(module, importlib.import_module))
-        if results[0]["error"]:
-            break
-    return {"imports": results, "loads": loads, "absent": not_found.names, "mapped": mapped_files()}
+    not_found = LastResort()
+    sys.meta_path.append(not_found)
+    return loads, not_found.names
 
 
 def load_in_child(library: str) -> dict[str, Any]:
@@ -155,38 +149,36 @@ def gpu_capability() -> object:
     return json.loads(os.read(reader, 100) or "null")
 
 
-def libraries(request: Request) -> dict[str, Any]:
-    announce("import torch")
-    importlib.import_module("torch")
-    gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
-    loads = [load_in_child(library) for library in request["libraries"]]
-    return {"loads": loads, "gpu": gpu_capability()}
-
-
-def everything(request: Request) -> dict[str, Any]:
-    """The short form of both other tasks, for a wheel that goes through those as well."""
-    attempts = []
-    for module in [*request["modules"], "torch"]:
+def observe(request: dict[str, Any]) -> dict[str, Any]:
+    """Import the modules in their order. Then, unless one failed, load each library."""
+    modules, libraries = request["modules"], request["libraries"]
+    loads, absent = ([], []) if libraries else watch_loads()
+    imports: list[dict[str, Any]] = []
+    for module in modules:
         announce(f"import {module}")
-        attempts.append(attempt(module, importlib.import_module))
-    if not any(each["error"] for each in attempts):
-        attempts += [load_in_child(library) for library in request["libraries"]]
+        imports.append(attempt(module, importlib.import_module))
+        if imports[0]["error"] and not libraries:
+            break  # the rest are its submodules
+    if modules == ["torch"]:
+        gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
+    may_load = libraries and not any(each["error"] for each in imports)
     return {
-        "attempts": attempts,
+        "imports": imports,
+        "loads": loads,
+        "absent": absent,
+        "libraries": [load_in_child(library) for library in libraries] if may_load else [],
+        "gpu": gpu_capability() if modules == ["torch"] and may_load else None,
         "mapped": mapped_files(),
         "libc": os.confstr("CS_GNU_LIBC_VERSION"),
     }
 
 
-TASKS = {"imports": imports, "libraries": libraries, "everything": everything}
-
-
 def main() -> None:
-    task, asked, answer = sys.argv[1:]
+    asked, answer = sys.argv[1:]
     del sys.argv[1:], sys.path[0]
     gc.disable()  # it takes a sixth of `import torch`. On exit, Python collects regardless.
     request = json.loads(Path(asked).read_text(encoding="utf-8"))
-    result = TASKS[task](request)
+    result = observe(request)
     Path(answer).write_text(json.dumps(result), encoding="utf-8")
     if script := request["script"]:
         announce("smoke script")

@@ -12,7 +12,6 @@ from torchwheel.audit import table
 from torchwheel.audit.fetch import Fetcher
 from torchwheel.audit.torches import Library, Torch, read_library
 from torchwheel.errors import UncheckedError
-from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.variants.names import TorchBuild
 from torchwheel.variants.platforms import REFERENCE
@@ -59,7 +58,7 @@ def read_system() -> list[Library]:
 
 
 def main() -> None:
-    fetcher = Fetcher(IndexClient(IndexSettings.from_environment()), print)
+    fetcher = Fetcher(IndexSettings.from_environment())
     system = read_system()
     torches, pypi = read_torches(fetcher)
     table.SHIPPED.write_bytes(table.pack(torches, system, pypi))
