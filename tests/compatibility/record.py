@@ -13,19 +13,19 @@ import tempfile
 from pathlib import Path
 
 from compatibility.scenario import BINARY, HERE, interface, json_outputs, sample_project
+from support import binaries
 from support.index import Index
 from support.projects import execute
 from support.stubs import make_wheel, stub_torch, write_files
-from unit.audit import samples
 
 
 def fill(index):
     stub_torch(index.variant("cpu"))
     for name in ("numbers", "ninja"):
         make_wheel(index.default, name, "1.0")
-    gpu_code = samples.with_gpu_code(samples.fatbin(["sm_80", "compute_80"]))
-    files = {"demo/new.so": samples.library(samples.SINCE_2_10)}
-    samples.wheel(index.folder / "audited", gpu_code, files, requires=["torch>=2.5"])
+    gpu_code = binaries.with_gpu_code(binaries.fatbin(["sm_80", "compute_80"]))
+    files = {"demo/new.so": binaries.library(binaries.SINCE_2_10)}
+    binaries.wheel(index.folder / "audited", gpu_code, files, requires=["torch>=2.5"])
 
 
 def keep(folder, pattern, under, placeholders):

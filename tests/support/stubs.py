@@ -61,9 +61,13 @@ def make_wheel(folder, name, version, files=None, *, requires=(), tag="py3-none-
     return path
 
 
+def digits(release):
+    return "".join(filter(str.isdigit, release))
+
+
 def torch_symbol(release):
     """The one function that the stub torch of this release exports, and no other does."""
-    return f"_ZN3c107releaseILi{release.replace('.', '')}EEEiv"
+    return f"_ZN3c107releaseILi{digits(release)}EEEiv"
 
 
 def version_py(release, variant):
@@ -74,7 +78,7 @@ def version_py(release, variant):
 def stub_torch(folder, release="2.13.0", variant="cpu", *, label=..., requires=()):
     """`label` is the file's local version: the variant, as on PyTorch's index, or None for PyPI."""
     label = variant if label is ... else label
-    symbol, number = torch_symbol(release), release.replace(".", "")
+    symbol, number = torch_symbol(release), digits(release)
     files = {
         "torch/__init__.py": TORCH_INIT,
         "torch/version.py": version_py(release, variant),

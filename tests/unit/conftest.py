@@ -7,6 +7,11 @@ from torchwheel.plan.config.reader import ConfigError
 PYPROJECT = '[project]\nname = "demo"\nversion = "1"\n'
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TORCHWHEEL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
 def plan_of(tmp_path):
     """Plan a configuration, given as text or bytes, beside a pyproject and any other files."""

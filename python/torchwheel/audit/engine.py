@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from torchwheel.audit import lookup, selection
+from torchwheel.audit import selection
 from torchwheel.audit.advice import Advice, advise
 from torchwheel.audit.claims import Claims, read_claims
 from torchwheel.audit.gpus import Coverage, coverage
@@ -97,16 +97,14 @@ def _status(findings: Sequence[Finding]) -> ExitStatus:
 
 
 def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
-    shipped_ones = selection.admitted(claims)
-    pinned = [
-        lookup.known(name) or Unknown(name, "its exports are neither shipped nor cached")
-        for name in dict.fromkeys(selection.pinned_but_not_shipped(claims, shipped_ones))
-    ]
+    torches: list[Torch | Unknown] = [*selection.admitted(claims)]
+    for name in dict.fromkeys(selection.pinned_but_not_shipped(claims)):
+        from torchwheel.audit.lookup import known  # slow to import
+
+        torches.append(known(name) or Unknown(name, "its exports are neither shipped nor cached"))
     variant = f" for {claims.variant}" if claims.variant else ""
     reason = f"no known build{variant} meets the wheel's requirement on its Pythons"
-    return [*shipped_ones, *pinned] or [
-        Unknown(claims.declared.removeprefix("torch") or "*", reason)
-    ]
+    return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
 
 
 def _not_checked(claims: Claims) -> list[str]:

@@ -1,43 +1,31 @@
 """From what `--torch` names to that build's exports: shipped, cached, installed or fetched."""
 
 import contextlib
-import functools
 import lzma
 import re
 import sys
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
 
 from torchwheel.audit import table
+from torchwheel.audit.fetch import Fetcher
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
-from torchwheel.indexes.settings import IndexSettings
 from torchwheel.system import storage
 from torchwheel.variants import TorchBuild, Variant
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.identify import build_in
 
-if TYPE_CHECKING:
-    from torchwheel.audit.fetch import Fetcher
-
 
 @dataclass(frozen=True)
 class Lookup:
-    """`settings` is called only for a build that has to be fetched."""
+    """Finds any build, fetching it if need be."""
 
-    settings: Callable[[], IndexSettings]
-
-    @functools.cached_property
-    def _fetcher(self) -> "Fetcher":
-        from torchwheel.audit.fetch import Fetcher  # slow to import
-
-        return Fetcher(self.settings())
+    fetcher: Fetcher
 
     def find(self, text: str) -> Torch | Unknown:
         """Raises UsageError if the text is neither a build's name nor the path of one."""
@@ -53,7 +41,7 @@ class Lookup:
         return torch
 
     def _fetch(self, version: Version) -> Torch:
-        release, fetcher = Version(version.public), self._fetcher
+        release, fetcher = Version(version.public), self.fetcher
         if not version.local:
             return fetcher.default(release)
         build = TorchBuild(release, Variant(version.local))
@@ -80,7 +68,7 @@ class Lookup:
         try:
             name = _fingerprint(path)
             if not (torch := _load(name)):
-                _save(name, torch := self._fetcher.from_wheel(path))
+                _save(name, torch := self.fetcher.from_wheel(path))
         except UnreadableError as error:
             raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
         except UncheckedError as error:
@@ -90,14 +78,8 @@ class Lookup:
 
 def known(name: str) -> Torch | None:
     """A shipped or cached build. A name without a variant stands for PyPI's."""
-    if not (version := _version(name)):
-        return None
-    shipped = table.shipped()
-    for build, torch in shipped.torches.items():
-        is_variant = str(build.variant) == version.local if version.local else build in shipped.pypi
-        if is_variant and build.release == Version(version.public):
-            return torch
-    return _load(str(version))
+    version = _version(name)
+    return (table.shipped().named(str(version)) or _load(str(version))) if version else None
 
 
 def _version(text: str) -> Version | None:

@@ -60,9 +60,9 @@ def admitted(claims: Claims) -> list[Torch]:
     ]
 
 
-def pinned_but_not_shipped(claims: Claims, held_to: Iterable[Torch]) -> Iterator[str]:
+def pinned_but_not_shipped(claims: Claims) -> Iterator[str]:
     """The names, as `--torch` takes them, of the exact pins that none of those builds meets."""
-    builds = [str(torch.build) for torch in held_to]
+    builds = [str(torch.build) for torch in admitted(claims)]
     for specifier in claims.specifiers:
         exact = [c.version for c in specifier if c.operator in {"==", "==="}]
         if not exact or any(specifier.contains(build, prereleases=True) for build in builds):

@@ -52,6 +52,12 @@ class Table:
         self.pypi = {TorchBuild.parse(name): pythons for name, pythons in index["pypi"].items()}
         self.pythons = {build.release: pythons for build, pythons in self.pypi.items()}
 
+    def named(self, name: str) -> Torch | None:
+        """A release without a variant stands for PyPI's."""
+        on_pypi = {str(build.release): build for build in self.pypi}
+        build = on_pypi.get(name) or {str(build): build for build in self.torches}.get(name)
+        return self.torches[build] if build else None
+
     def mask(self, symbol: str) -> int:
         """One bit for each library that exports the symbol."""
         if (mask := self._masks.get(symbol)) is None:

@@ -1,14 +1,14 @@
 """The audit's rules by name, from `rules.toml`. Both the audit and the `waive` key use them."""
 
+import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from torchwheel.findings import Finding, Severity
-from torchwheel.system import read_toml
 from torchwheel.wording import suggest
 
-RULES = read_toml(Path(__file__).with_name("rules.toml"))
+RULES = tomllib.loads(Path(__file__).with_name("rules.toml").read_text(encoding="utf-8"))
 
 
 def finding(

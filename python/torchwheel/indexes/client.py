@@ -74,14 +74,14 @@ class IndexClient:
         answer = self._pages[place, project]
         if not isinstance(answer, UnreachableError):
             return answer
-        occasions = {"unreachable", "offline"} if self.settings.offline else {"unreachable"}
-        if self.recall in occasions and (text := storage.read_stamp(_last_seen(place, project))):
-            return _parse(json.loads(text), place, project)
         if answer.http_status == HTTPStatus.UNAUTHORIZED:
             raise BuildError(
                 f"{redact(place)} refused the credentials (HTTP 401)",
                 fix="give the user and password in its URL, percent-encoded, or in ~/.netrc",
             )
+        occasions = {"unreachable", "offline"} if self.settings.offline else {"unreachable"}
+        if self.recall in occasions and (text := storage.read_stamp(_last_seen(place, project))):
+            return _parse(json.loads(text), place, project)
         raise answer
 
     def reachable(self, place: str, project: str) -> list[ListedWheel]:

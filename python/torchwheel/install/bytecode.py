@@ -6,8 +6,9 @@ code is always read afresh. Only for packages from an index does it hold links i
 
 import contextlib
 import os
-import re
 from pathlib import Path
+
+from installer.records import parse_record_file
 
 from torchwheel.system import storage
 
@@ -36,12 +37,13 @@ def share_packages(prefix: Path, site_packages: Path) -> None:
     for dist_info in site_packages.glob("*.dist-info"):
         if (dist_info / "direct_url.json").exists():
             continue
-        record = (dist_info / "RECORD").read_text(encoding="utf-8")
-        modules = [line for line in record.splitlines() if ".py," in line]
-        for package in re.findall(r"^(\w+)/__init__\.py,", "\n".join(modules), re.MULTILINE):
-            # Keyed on the hashes of its files, since Python itself compares only size and mtime.
-            files = [line for line in modules if line.startswith(f"{package}/")]
-            _link(prefix, site_packages / package, files)
+        record = (dist_info / "RECORD").read_text(encoding="utf-8").splitlines()
+        modules = [row for row in parse_record_file(filter(None, record)) if row[0].endswith(".py")]
+        for package, _, rest in (path.partition("/") for path, _, _ in modules):
+            if rest == "__init__.py":
+                # Keyed on the hashes of its files, since Python compares only size and mtime.
+                files = [row for row in modules if row[0].startswith(f"{package}/")]
+                _link(prefix, site_packages / package, files)
 
 
 def _link(prefix: Path, folder: Path, identity: object) -> Path:

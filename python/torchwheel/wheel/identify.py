@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from torchwheel.system import storage
 from torchwheel.variants import CPU, TorchBuild
 from torchwheel.wheel.archive import UnreadableError, open_archive
 
 
 def build_in(site_packages: Path, package: str = "torch") -> TorchBuild | None:
     """None also for a companion that does not say, and so serves any variant."""
-    text = storage.read_stamp(site_packages / package / "version.py") or ""
+    file = site_packages / package / "version.py"
+    text = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
     return TorchBuild.of_version_file(text, CPU if package == "torch" else None)
 
 

@@ -6,10 +6,7 @@ import sys
 
 import pytest
 
-from support.stubs import PLATFORM, write_files
-from torchwheel.audit import policy, table
-from torchwheel.errors import ExitStatus
-from unit.audit.samples import (
+from support.binaries import (
     CLASSIC,
     CLASSIC_SINCE_2_10,
     IN_EVERY_TORCH,
@@ -21,6 +18,9 @@ from unit.audit.samples import (
     library,
     wheel,
 )
+from support.stubs import PLATFORM, write_files
+from torchwheel.audit import policy, table
+from torchwheel.errors import ExitStatus
 
 RANGE = ["torch>=2.10,<2.14,!=2.12.*"]
 RECORD = {"demo_cpu-1.0+cu128.dist-info/torchwheel.json": json.dumps({"target": "cu132"})}

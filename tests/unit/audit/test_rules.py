@@ -9,13 +9,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from support.projects import REPOSITORY
-from support.stubs import PLATFORM
-from torchwheel.errors import ExitStatus
-from torchwheel.findings.render import first_details
-from torchwheel.findings.rules import RULES, finding, parse_rules
-from unit.audit import samples
-from unit.audit.samples import (
+from support import binaries
+from support.binaries import (
     CLASSIC,
     CLASSIC_SINCE_2_10,
     IN_EVERY_TORCH,
@@ -29,6 +24,11 @@ from unit.audit.samples import (
     with_gpu_code,
     words,
 )
+from support.projects import REPOSITORY
+from support.stubs import PLATFORM
+from torchwheel.errors import ExitStatus
+from torchwheel.findings.render import first_details
+from torchwheel.findings.rules import RULES, finding, parse_rules
 
 OLD_STRING = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 NEW_STRING = OLD_STRING.replace("Ss", "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")
@@ -281,7 +281,7 @@ def test_the_floor_is_checked_even_against_one_newer_torch(tmp_path):
 
 
 def test_gpu_coverage_is_counted_for_each_group_of_kernels(tmp_path):
-    code = samples.fatbin(["sm_80", "compute_80"], ["sm_86", "sm_90a", "sm_100f", "lto_120"])
+    code = binaries.fatbin(["sm_80", "compute_80"], ["sm_86", "sm_90a", "sm_100f", "lto_120"])
     rows = audit(wheel(tmp_path, with_gpu_code(code))).gpus
     counts = {str(row.arch): (row.native, row.from_ptx) for row in rows}
     expected = {"7.5": (0, 0), "8.0": (1, 0), "8.9": (2, 0), "9.0": (1, 1), "10.7": (1, 1)}

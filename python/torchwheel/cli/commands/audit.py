@@ -2,11 +2,14 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from torchwheel.audit.engine import Audit, Criteria, audit_wheel
-from torchwheel.audit.lookup import Lookup
+from torchwheel.audit.selection import Unknown
+from torchwheel.audit.table import shipped
+from torchwheel.audit.torches import Torch
 from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
 from torchwheel.findings import render
@@ -38,8 +41,7 @@ def run(arguments: Namespace) -> ExitStatus:
         waive = parse_rules(arguments.waive)
     except ValueError as error:
         raise UsageError(f"--waive: {error}") from None
-    lookup = Lookup(lambda: options.index_settings(arguments))
-    criteria = Criteria([lookup.find(text) for text in dict.fromkeys(arguments.torch)], waive=waive)
+    criteria = Criteria(_torches(arguments), waive=waive)
     results = [_audit(path, criteria) for path in arguments.wheels]
     if arguments.json:
         print(json.dumps({"wheels": [_as_json(result) for result in results]}, indent=2))
@@ -51,6 +53,19 @@ def run(arguments: Namespace) -> ExitStatus:
         else:
             print_report(results)
     return min((result.status for result in results), key=_GRAVEST_FIRST.index)
+
+
+def _torches(arguments: Namespace) -> Sequence[Torch | Unknown]:
+    names = dict.fromkeys(arguments.torch)
+    at_hand = [torch for name in names if (torch := shipped().named(name))]
+    if len(at_hand) == len(names):
+        return at_hand
+    from torchwheel.audit.fetch import Fetcher  # slow to import
+    from torchwheel.audit.lookup import Lookup
+    from torchwheel.indexes.settings import IndexSettings
+
+    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
+    return list(map(Lookup(Fetcher(settings)).find, names))
 
 
 def _audit(path: Path, criteria: Criteria) -> Audit:

@@ -13,6 +13,7 @@ from torchwheel.cli.commands import options
 from torchwheel.cli.report import build as report
 from torchwheel.cli.report.progress import show_progress
 from torchwheel.errors import ExitStatus
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.plan import Plan, load_plan, require_projects
 from torchwheel.system import locks
 from torchwheel.system.storage import Workspace, cache_folder
@@ -50,7 +51,8 @@ def run(arguments: Namespace) -> ExitStatus:
 @contextlib.contextmanager
 def open_matrix(plan: Plan, arguments: Namespace) -> Iterator[Matrix]:
     """A run with the options that `add_build_options` declares."""
-    settings, workspace = options.index_settings(arguments), Workspace(plan.config.root)
+    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
+    workspace = Workspace(plan.config.root)
     jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
     workspace.create()
     with (

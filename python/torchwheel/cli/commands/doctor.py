@@ -11,6 +11,7 @@ from rich.text import Text
 from torchwheel.cli.commands import options
 from torchwheel.cli.report.terminal import console
 from torchwheel.errors import ExitStatus, TorchwheelError
+from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.plan import Cell, load_plan
 from torchwheel.system import Runner
@@ -27,7 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> ExitStatus:
     cells = load_plan(Path.cwd()).select(arguments.cells)
-    uv = Uv(Runner(), options.index_settings(arguments))
+    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
+    uv = Uv(Runner(), settings)
     with ThreadPoolExecutor() as pool:
         try:
             answers = list(pool.map(functools.partial(needs_of, uv=uv), cells))

@@ -2,8 +2,6 @@
 
 import argparse
 
-from torchwheel.indexes.settings import IndexSettings
-
 
 def add_cells(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -20,10 +18,6 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
         "--find-links", action="append", default=[], metavar="FOLDER", help="a wheelhouse"
     )
     parser.add_argument("--offline", action="store_true", help="use only what is cached")
-
-
-def index_settings(arguments: argparse.Namespace) -> IndexSettings:
-    return IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
 
 
 def positive(text: str) -> int:

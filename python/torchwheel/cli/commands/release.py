@@ -8,7 +8,6 @@ from rich.filesize import decimal
 
 from torchwheel.build.dist import Reuse
 from torchwheel.cli.commands.build import add_build_options, open_matrix
-from torchwheel.cli.commands.options import index_settings
 from torchwheel.cli.report import build as report
 from torchwheel.cli.report.terminal import console, print_findings, print_table
 from torchwheel.errors import ExitStatus
@@ -37,8 +36,8 @@ def run(arguments: Namespace) -> ExitStatus:
     plan = load_plan(Path.cwd())
     require_projects(plan.cells)
     for_pypi = any(target.destination == "pypi" for target in plan.config.targets)
-    index = Index.for_review(arguments.check_url, index_settings(arguments), for_pypi=for_pypi)
     with open_matrix(plan, arguments) as matrix, locks.locked(matrix.workspace.lock("release")):
+        index = Index.for_review(arguments.check_url, matrix.settings, for_pypi=for_pypi)
         verdict.withdraw(matrix.workspace)
         results = matrix.build(plan.cells, Reuse.ANY_MACHINES)
         review = review_release(matrix, results, index)

@@ -5,8 +5,8 @@ import zipfile
 import pytest
 from markdown_it import MarkdownIt
 
+from support.binaries import SINCE_2_10, TAG, library, wheel
 from support.stubs import PLATFORM, make_wheel, stub_torch, torch_symbol, version_py
-from unit.audit.samples import SINCE_2_10, TAG, library, wheel
 
 
 @pytest.fixture

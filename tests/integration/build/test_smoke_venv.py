@@ -101,3 +101,10 @@ def test_the_tests_get_the_newest_release_of_what_they_require(project, index):
 
     index.broken["/simple/helper"] = 503
     assert "could not be installed" in project.refusal("--force")
+
+
+def test_a_venv_that_was_made_during_the_compile_is_not_resolved_again(project):
+    project.run("build")
+
+    commands = [line for line in project.logs().splitlines() if "smoke-env/request" in line]
+    assert [line.startswith("[meanwhile] ") for line in commands] == [True]

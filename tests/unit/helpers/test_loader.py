@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-PYTHON = Path(__file__).parents[2] / "python"
+PYTHON = Path(__file__).parents[3] / "python"
 SOURCE = PYTHON / "torchwheel/helpers/_loader.py"
 INDEX = "https://torch.invalid/whl/"
 CPU = {

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
+from support.binaries import TAG, TORCH, audit, fatbin, library, wheel, with_gpu_code
 from torchwheel.audit import table
 from torchwheel.audit.torches import Library, Torch
 from torchwheel.errors import TorchwheelError
@@ -24,7 +25,6 @@ from torchwheel.wheel.elf import read_elf
 from torchwheel.wheel.fatbin import read_fatbin
 from torchwheel.wheel.image import DamagedError, Image
 from torchwheel.wheel.sparse import SkippedError, SparseCopy
-from unit.audit.samples import TAG, TORCH, audit, fatbin, library, wheel, with_gpu_code
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 

@@ -206,3 +206,14 @@ def test_with_a_wheelhouse_not_even_the_floor_is_sought_on_a_torch_index(project
 
     assert "it cannot be had here" in project.run("build", PIP_FIND_LINKS=tmp_path / "house").stdout
     assert not [path for path in index.requests if path.startswith("/whl/")]
+
+
+@pytest.mark.parametrize(("release", "triton"), [("2.13.0", "3.7"), ("2.17.0.dev1", "3.8+git1")])
+def test_triton_comes_from_torchs_index_for_a_pre_release_alone(project, index, release, triton):
+    stub_torch(index.variant("cpu"), release, requires=["triton"])
+    make_wheel(index.variant("cpu"), "triton", "3.8+git1")
+    make_wheel(index.default, "triton", "3.7")
+
+    project.replace("torchwheel.toml", "2.13.0", release).write({"src/demo/_C.c": ""}).run("build")
+
+    assert project.work(f"build-env/lib/*/site-packages/triton-{triton}.dist-info")
