@@ -19,7 +19,7 @@ from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import finding
-from torchwheel.variants import Arch
+from torchwheel.variants import REFERENCE, Arch
 from torchwheel.wheel.contents import read_contents
 
 
@@ -59,7 +59,7 @@ class Audit:
 
 def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     """Raises UnreadableError, or UncheckedError for another platform's wheel."""
-    contents = read_contents(path)
+    contents = read_contents(path, REFERENCE)  # the export tables are of that platform
     claims = read_claims(contents)
     claims = replace(claims, archs=criteria.archs or claims.archs)
     scopes = read_scopes(contents.libraries)

@@ -5,7 +5,6 @@ import lzma
 import re
 import sys
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -21,59 +20,55 @@ from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.identify import build_in
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """Finds any build, fetching it if need be."""
-
-    fetcher: Fetcher
-
-    def find(self, text: str) -> Torch | Unknown:
-        """Raises UsageError if the text is neither a build's name nor the path of one."""
-        if "/" in text or text.endswith(".whl") or not (version := _version(text)):
-            return self._at(Path(text))
-        if torch := known(str(version)):
-            return torch
-        try:
-            torch = _installed(version) or self._fetch(version)
-        except TorchwheelError as error:
-            return Unknown(str(version), error.problem)
-        _save(str(version), torch)
+def find(text: str, fetcher: Fetcher) -> Torch | Unknown:
+    """Raises UsageError if the text is neither a build's name nor the path of one."""
+    if "/" in text or text.endswith(".whl") or not (version := _version(text)):
+        return _at(Path(text), fetcher)
+    if torch := known(str(version)):
         return torch
+    try:
+        torch = _installed(version) or _fetch(version, fetcher)
+    except TorchwheelError as error:
+        return Unknown(str(version), error.problem)
+    _save(str(version), torch)
+    return torch
 
-    def _fetch(self, version: Version) -> Torch:
-        release, fetcher = Version(version.public), self.fetcher
-        if not version.local:
-            return fetcher.default(release)
-        build = TorchBuild(release, Variant(version.local))
-        if not (torch := fetcher.labelled(build)):
-            torch = known(version.public)
-            # PyPI's builds are of one family, and it would take gigabytes to learn that.
-            if not torch and build.variant.accelerator.is_on_pypi:
-                _save(version.public, torch := fetcher.default(release))
-        if not torch or torch.build != build:
-            instead = f", only {torch.build}" if torch else ""
-            raise UncheckedError(f"no wheelhouse or index that can be reached has it{instead}")
-        return torch
 
-    def _at(self, path: Path) -> Torch | Unknown:
-        if path.is_dir():
-            places = [path, path.parent, *sorted(path.glob("lib/python*/site-packages"))]
-            return read_installed(next(filter(build_in, places), path))
-        if not path.is_file():
-            raise UsageError(
-                f"--torch {path} is neither a build of torch nor a path",
-                fix="write a release and variant, such as 2.9.1+cu128, or the path of a torch "
-                "wheel or of a venv",
-            )
-        try:
-            name = _fingerprint(path)
-            if not (torch := _load(name)):
-                _save(name, torch := self.fetcher.from_wheel(path))
-        except UnreadableError as error:
-            raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
-        except UncheckedError as error:
-            return Unknown(path.name, error.problem)
-        return torch
+def _fetch(version: Version, fetcher: Fetcher) -> Torch:
+    release = Version(version.public)
+    if not version.local:
+        return fetcher.default(release)
+    build = TorchBuild(release, Variant(version.local))
+    if not (torch := fetcher.labelled(build)):
+        torch = known(version.public)
+        # PyPI's builds are of one family, and it would take gigabytes to learn that.
+        if not torch and build.variant.accelerator.is_on_pypi:
+            _save(version.public, torch := fetcher.default(release))
+    if not torch or torch.build != build:
+        instead = f", only {torch.build}" if torch else ""
+        raise UncheckedError(f"no wheelhouse or index that can be reached has it{instead}")
+    return torch
+
+
+def _at(path: Path, fetcher: Fetcher) -> Torch | Unknown:
+    if path.is_dir():
+        places = [path, path.parent, *sorted(path.glob("lib/python*/site-packages"))]
+        return read_installed(next(filter(build_in, places), path))
+    if not path.is_file():
+        raise UsageError(
+            f"--torch {path} is neither a build of torch nor a path",
+            fix="write a release and variant, such as 2.9.1+cu128, or the path of a torch "
+            "wheel or of a venv",
+        )
+    try:
+        name = _fingerprint(path)
+        if not (torch := _load(name)):
+            _save(name, torch := fetcher.from_wheel(path))
+    except UnreadableError as error:
+        raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
+    except UncheckedError as error:
+        return Unknown(path.name, error.problem)
+    return torch
 
 
 def known(name: str) -> Torch | None:

@@ -53,13 +53,13 @@ class Dist:
         roles: list[Role] = ["extension", "parent"] if self.cell.parent else ["extension"]
         if not found.keys() >= set(roles):
             return {}
-        is_from_here = self.made_here(found["extension"]).get("machine") == self._machine
+        is_from_here = self.local_facts(found["extension"]).get("machine") == self._machine
         is_worth_retrying = any(check.transient for check in found["extension"].checks)
         if reuse is Reuse.THIS_MACHINES and (is_worth_retrying or not is_from_here):
             return {}
         return {self.workspace.dist / found[role].file: found[role] for role in roles}
 
-    def made_here(self, record: Record) -> dict[str, str]:
+    def local_facts(self, record: Record) -> dict[str, str]:
         """What is this machine's own, and so stays out of the record, which travels."""
         return dict(json.loads(storage.read_stamp(self._memo(record)) or "{}"))
 
@@ -92,11 +92,11 @@ class Dist:
             record.save(self.workspace.record(record.file))
             if path.parent != self.workspace.dist:
                 with storage.replacing(self.workspace.dist / path.name, published=True) as partial:
-                    shutil.move(path, partial)
+                    shutil.move(path, partial, copy_function=shutil.copyfile)
             self._remove_superseded(record)
         return records
 
-    def doubt(self, cell_ids: list[str]) -> None:
+    def invalidate(self, cell_ids: list[str]) -> None:
         """After a failure, an earlier wheel from the same inputs no longer counts as up to date."""
         with contextlib.suppress(OSError):  # the failure may be a full disk
             for record in replace(self, lock=None).current():

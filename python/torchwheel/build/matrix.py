@@ -58,7 +58,7 @@ class Matrix:
 
     def build(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
         self._unfinished.update(cell.group for cell in cells)
-        serve = functools.partial(self._serve, reuse=reuse)
+        serve = functools.partial(self._build_group, reuse=reuse)
         with ThreadPoolExecutor(min(map(self._slots, cells))) as pool:
             try:
                 return [result for done in pool.map(serve, artifacts_of(cells)) for result in done]
@@ -67,7 +67,7 @@ class Matrix:
                 raise
 
     def lock(self, cell: Cell) -> Path:
-        with self._turn(cell):
+        with self._hold_folders(cell):
             pipeline = self._pipeline(cell, Snapshot.take(self.workspace.root, cell), cell.id)
             path = lock_path(self.workspace.root, cell)
             write_lock(path, cell, pipeline.resolve(Artifact((cell,))))
@@ -95,42 +95,44 @@ class Matrix:
         record = record.adding([cell.id], [check.on(cell)], pipeline.log.notes)
         return dist.deliver({file: record})[0]
 
-    def _serve(self, artifact: Artifact, reuse: Reuse) -> list[Result]:
+    def _build_group(self, artifact: Artifact, reuse: Reuse) -> list[Result]:
         """Build for the oldest Python that has no wheel yet, until every Python has one."""
         results: list[Result] = []
         cells = artifact.cells
-        with self._turn(cells[0]):
+        with self._hold_folders(cells[0]):
             while cells:
-                results.append(self._build(Artifact(cells), reuse))
+                results.append(self._try_wheel(Artifact(cells), reuse))
                 cells = tuple(cell for cell in cells if cell not in results[-1].cells)
         self._unfinished.discard(artifact.cells[0].group)
         return results
 
-    def _build(self, candidates: Artifact, reuse: Reuse) -> Result:
+    def _try_wheel(self, candidates: Artifact, reuse: Reuse) -> Result:
         started, first, dist = time.monotonic(), candidates.cells[0], None
         result = Result((first,), first)
         try:
             managed.check_platform(first)
             dist = self._dist(first)
-            self._deliver(candidates, dist, reuse, result)
+            self._make_and_check(candidates, dist, reuse, result)
         except CancelledError:
             raise
         except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
             if dist:
-                dist.doubt([cell.id for cell in result.cells])
+                dist.invalidate([cell.id for cell in result.cells])
             self._record_failure(error, result)
         for cell in result.cells:
             self.progress.finish(cell.id)
         result.seconds = time.monotonic() - started
         return result
 
-    def _deliver(self, candidates: Artifact, dist: Dist, reuse: Reuse, result: Result) -> None:
+    def _make_and_check(
+        self, candidates: Artifact, dist: Dist, reuse: Reuse, result: Result
+    ) -> None:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
         first, pipelines = dist.cell, {}
-        files = dist.up_to_date(reuse)
+        files = dist.up_to_date(reuse)  # by path; the extension is the first
         if not files:
             pipelines[first.id] = self._pipeline(first, dist.snapshot, first.id)
-            wheels = pipelines[first.id].make(Artifact((first,)), lambda: self._share(first))
+            wheels = pipelines[first.id].make(Artifact((first,)), lambda: self._jobs_now(first))
             for part, wheel in wheels.items():
                 files[wheel.path] = dist.new_record(wheel.path, part, wheel.name, wheel.version)
         extension = next(iter(files.values()))
@@ -139,7 +141,7 @@ class Matrix:
         pending = artifact.pending_checks(extension.checks)
         if not pending:
             result.records, result.up_to_date = [*files.values()], True
-            result.pip_arguments = dist.made_here(extension).get("pip_arguments", "")
+            result.pip_arguments = dist.local_facts(extension).get("pip_arguments", "")
             return
 
         for cell, wanted in pending:
@@ -149,7 +151,7 @@ class Matrix:
             for check in pipelines[cell.id].check([*map(Wheel.read, files)], wanted):
                 result.checks.append(check.on(cell))
         notes = [note for pipeline in pipelines.values() for note in pipeline.log.notes]
-        files = {path: r.adding(pipelines, result.checks, notes) for path, r in files.items()}
+        files = {path: r.adding([*pipelines], result.checks, notes) for path, r in files.items()}
         result.pip_arguments = pipelines[result.current.id].installer.source.pip_arguments
         result.records = dist.deliver(files, result.pip_arguments)
 
@@ -184,10 +186,10 @@ class Matrix:
     def _slots(self, cell: Cell) -> int:
         return self.jobs or Resources.detect().compile_jobs(cell.accelerator.compile_memory)
 
-    def _share(self, cell: Cell) -> int:
+    def _jobs_now(self, cell: Cell) -> int:
         return max(1, self._slots(cell) // len(self._unfinished))
 
-    def _turn(self, cell: Cell) -> contextlib.AbstractContextManager[object]:
+    def _hold_folders(self, cell: Cell) -> contextlib.AbstractContextManager[object]:
         """Have the work folders of the cell's group to oneself."""
 
         def while_waiting() -> None:

@@ -52,7 +52,10 @@ class Pipeline:
             repair = Repair(cell, self.folder, backend.toolchain, self.snapshot, runner)
             wheel = repair.extension(compiled)
             if artifact.parent:
-                return {"extension": wheel, "parent": repair.parent(pure, wheel)}
+                return {
+                    "extension": wheel,
+                    "parent": repair.parent(pure, artifact.parent.cell, wheel),
+                }
             return {"extension": wheel}
 
     def check(self, wheels: Sequence[Wheel], wanted: Collection[CheckId]) -> Iterator[Check]:
@@ -114,7 +117,7 @@ class Pipeline:
             venv.sync(self.installer.to_build(cell.project), keep_additions=True)
         with self.log.stage("toolchain"):
             tools = toolchain.provide(cell, folder, venv)
-        with self.log.stage("stage"):
+        with self.log.stage("sources"):
             staged = stage_sources(cell, self.snapshot.checkout, folder / "tree", self.log)
         return Backend(cell, folder, staged, venv, tools)
 

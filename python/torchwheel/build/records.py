@@ -1,10 +1,10 @@
 """The records, beside the work folders, of what was checked on which bytes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from torchwheel.plan import Check, Outcome
 from torchwheel.system import storage
@@ -43,8 +43,8 @@ class Record:
         """None if it is absent, damaged or of a newer format: it then vouches for nothing."""
         try:
             data = json.loads(storage.read_stamp(path) or "")
-            checks = [storage.from_json(Check, check) for check in data.get("checks", ())]
-            record = storage.from_json(cls, data | {"checks": checks})
+            checks = [_from_json(Check, check) for check in data.get("checks", ())]
+            record = _from_json(cls, data | {"checks": checks})
             return record if data["format"] <= FORMAT else None
         except (ValueError, TypeError, KeyError, AttributeError):
             return None
@@ -77,6 +77,12 @@ def record_of(workspace: storage.Workspace, name: str) -> Record | None:
     """The record of a file in `dist/`, if it is of the very bytes that lie there."""
     record = Record.load(workspace.record(name))
     return record if record and record.describes(workspace.dist / name) else None
+
+
+def _from_json(kind: type[_T], data: Mapping[str, Any]) -> _T:
+    """Make a dataclass of stored fields, passing over those that a later release has added."""
+    known = kind.__annotations__
+    return kind(**{name: data[name] for name in known if name in data})
 
 
 def _joined(old: Iterable[_T], new: Iterable[_T]) -> list[_T]:

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import json
 import os
 import signal
@@ -34,7 +35,8 @@ def main() -> NoReturn:
     # CI cancels a job with either, and may have started it with SIGINT ignored.
     for request in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request, signal.default_int_handler)
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # files hold any bytes
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # what is quoted from a file can hold any bytes
     gc.set_threshold(50_000)  # at Python's 700, it takes a sixth of the start-up
     status = run(sys.argv[1:])
     gc.freeze()  # and as long again on exit

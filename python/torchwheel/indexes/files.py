@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ _LARGEST_DOWNLOAD = 64 << 20  # admits any companion, but not torch
 @contextlib.contextmanager
 def downloaded(wheel: ListedWheel, settings: IndexSettings) -> Iterator[Path]:
     """The file, held to its hashes, for as long as the block runs. Raises UnreachableError."""
+    sys.stderr.write(f"reading {wheel.file}\n")
     if wheel.path:
         yield wheel.path
         return
@@ -38,7 +40,10 @@ def downloaded(wheel: ListedWheel, settings: IndexSettings) -> Iterator[Path]:
     # Not the system's temporary folder, which is often in memory.
     storage.cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=storage.cache_folder()) as folder:
-        package, path = DistributionPackage.from_json_data(link), Path(folder, "download.whl")
+        package, path = (
+            DistributionPackage.from_json_data(link),
+            Path(folder, Path(wheel.file).name),
+        )
         try:
             with connect(wheel.page, settings) as index:
                 index.download_package(package, path, verify=bool(wheel.hashes))

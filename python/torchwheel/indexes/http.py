@@ -47,7 +47,8 @@ class _Session(requests.Session):
         self._index, self._settings, self._login = index, settings, login
         retry = Retry(
             settings.retries,
-            connect=1,  # behind a firewall, each further try would be a whole time-out
+            connect=1,  # each further try of these two could be a whole time-out
+            read=1,
             status_forcelist=(408, 429, 500, 502, 503, 504),
             backoff_factor=0.25,
             raise_on_status=False,

@@ -1,5 +1,6 @@
 """The files that a project is given, and how they are created without overwriting any."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from torchwheel import helpers
 from torchwheel.errors import UsageError
 from torchwheel.plan import Project, package_named
 from torchwheel.plan.project import only_package
+from torchwheel.system import storage
 
 _HELPERS = Path(helpers.__file__).parent
 _SESSIONS = """\
@@ -28,17 +30,9 @@ class NewFile:
 
     def create(self) -> bool:
         """False if something has that name already, even a link that leads nowhere."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            file = self.path.open("xb")
-        except FileExistsError:
+        if os.path.lexists(self.path):
             return False
-        try:
-            with file:
-                file.write(self.content)
-        except BaseException:
-            self.path.unlink()  # or the next run would keep half a file
-            raise
+        storage.write_atomically(self.path, self.content)
         return True
 
     @property

@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.sources import Source, exactly
 from torchwheel.install.companions import bound_on, choose_companion
+from torchwheel.install.locate import find_python
 from torchwheel.install.pylock import Lock
-from torchwheel.install.pythons import find_python
 from torchwheel.install.request import write_request
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv

@@ -1,6 +1,10 @@
-"""Choose the source of a cell's torch, and of the oldest torch that its wheel admits."""
+"""Find what a cell's venvs are made of: its Python, its torch, and the torch of its floor."""
 
+import os
+import re
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import UnreachableError
@@ -8,7 +12,7 @@ from torchwheel.indexes.sources import Source, SourceKind, UnavailableError, fin
 from torchwheel.install.uv import Uv
 from torchwheel.plan import Cell
 from torchwheel.system import storage
-from torchwheel.variants import TorchBuild, Variant, host
+from torchwheel.variants import RUNNING_PYTHON, TorchBuild, Variant
 from torchwheel.wording import redact
 
 
@@ -39,24 +43,49 @@ def find_floor(cell: Cell, floor: TorchBuild, own: Source, uv: Uv) -> Source:
 def _default_build(torch: TorchBuild, python: str, uv: Uv) -> Source | None:
     """The default index's build of that release, in whatever variant it is."""
     source = Source(SourceKind.DEFAULT_INDEX, torch, str(torch.release))
-    # A published release keeps its variant, so the index is asked once.
-    question = storage.digest(redact(uv.settings.mirror or ""), torch, python, host())
-    memo = storage.cache_folder() / "sources" / question
-    if not (variant := storage.read_stamp(memo)):
-        if (versions := uv.resolve([source.requirement], python)) is None:
-            return None
-        # Where the requirements do not tell, the check after installing does.
-        variant = str(Variant.of_requirements(versions) or torch.variant)
-        storage.write_atomically(memo, variant)
-    return replace(source, torch=replace(torch, variant=Variant(variant)))
+    if (versions := uv.resolve([source.requirement], python)) is None:
+        return None
+    # Where the requirements do not tell, the check after installing does.
+    variant = Variant.of_requirements(versions) or torch.variant
+    return replace(source, torch=replace(torch, variant=variant))
 
 
 def _from_default_index(cell: Cell, uv: Uv, detour: str) -> Source:
-    torch, source = cell.torch, _default_build(cell.torch, cell.python, uv)
-    if source and source.torch == torch:
-        return replace(source, detour=detour)
+    # A published release keeps its variant, so one that is the wrong variant is asked about once.
+    torch, question = cell.torch, (redact(uv.settings.mirror or ""), cell.torch, cell.platform)
+    memo = storage.cache_folder() / "sources" / storage.digest(question)
+    if not memo.exists() and (source := _default_build(torch, cell.python, uv)):
+        if source.torch == torch:
+            return replace(source, detour=detour)
+        storage.write_atomically(memo, str(source.torch.variant))
     found = f" has no torch {torch.release} for Python {cell.python}"
-    if source:
-        found = f"'s torch {torch.release} is the {source.torch.variant} variant"
+    if variant := storage.read_stamp(memo):
+        found = f"'s torch {torch.release} is the {variant} variant"
     cause = f"{detour}, and the default index{found}"
     raise UnavailableError(torch, cause, certain=not uv.settings.torch_index)
+
+
+def find_python(version: str) -> str:
+    """An interpreter's path, or else the bare version, for uv to find or download."""
+    if version == RUNNING_PYTHON:
+        return os.path.realpath(sys.executable)
+    return str(_in_pyenv(version) or version)
+
+
+def lacks_headers(interpreter: str, version: str) -> bool:
+    """Distributions put Python.h in a package of its own."""
+    path = Path(interpreter)
+    return path.is_absolute() and not any(
+        path.parent.parent.glob(f"include/python{version}/Python.h")
+    )
+
+
+def _in_pyenv(version: str) -> Path | None:
+    """Uv sees only pyenv's shims, and those fail for every version but the selected one."""
+    root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    number, free_threaded, _ = version.partition("t")
+    name = re.compile(rf"{re.escape(number)}\.(\d+){free_threaded}")
+    by_patch = {
+        int(m[1]): path for path in root.glob("versions/*") if (m := name.fullmatch(path.name))
+    }
+    return by_patch[max(by_patch)] / "bin" / "python" if by_patch else None

@@ -41,7 +41,7 @@ def write_request(
         # A nightly's triton is not on PyPI. A release's is, and with other hashes than here.
         page = f"{source.location}/triton/"
         links += [page] if client.reachable(page, "triton") else []
-    env["UV_FIND_LINKS"] = ",".join(map(as_url, links))
+    env["UV_FIND_LINKS"] = ",".join(as_url(link).replace(",", "%2C") for link in links)
     dependencies = [source.requirement, *requirements]
     document = {
         "project": {"name": "torchwheel-request", "version": "0", "dependencies": dependencies},

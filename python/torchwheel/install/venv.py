@@ -13,7 +13,7 @@ from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.indexes.sources import Source
 from torchwheel.install.bytecode import share_packages, share_standard_library
-from torchwheel.install.pythons import find_python, lacks_headers
+from torchwheel.install.locate import find_python, lacks_headers
 from torchwheel.install.request import write_request
 from torchwheel.install.uv import Uv
 from torchwheel.system import Command, Runner, environ, storage

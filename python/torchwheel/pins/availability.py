@@ -22,7 +22,7 @@ from torchwheel.variants.platforms import ANY_LINUX
 Bounds = dict[Version, Callable[[], SpecifierSet]]
 
 
-class Compatibility:
+class ShippedBounds:
     """Which companion goes with which torch, by the shipped facts that `check` goes by."""
 
     def choose(self, name: str, target: Target, torch: Version) -> Choice | None:
@@ -63,7 +63,7 @@ class Compatibility:
 
 
 @dataclass(frozen=True)
-class Indexes(Compatibility):
+class Indexes(ShippedBounds):
     """The same by the sources of a build, on Linux: a bump is often made on a laptop."""
 
     client: IndexClient

@@ -13,9 +13,10 @@ from torchwheel.pins import reminders
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.check import is_overridden, matrix_in_words
 from torchwheel.pins.companion_moves import CompanionMover, Decision
-from torchwheel.pins.edits import Change, Edit, changes_from
+from torchwheel.pins.document import Document
+from torchwheel.pins.edits import Edit, applied
 from torchwheel.pins.inventory import Inventory, OwnedPin
-from torchwheel.pins.move import Move
+from torchwheel.pins.move import Move, torch_setting
 from torchwheel.pins.spellings import Form
 from torchwheel.plan import Target
 
@@ -25,7 +26,7 @@ class Bump:
     """`unchecked` has, by target, why it is not known to have the release."""
 
     move: Move
-    changes: list[Change]
+    changes: dict[Document, str]
     left: list[Finding]
     reminders: list[Finding]
     unchecked: dict[str, str]
@@ -57,7 +58,7 @@ def plan_bump(inventory: Inventory, move: Move, indexes: Indexes) -> Bump:
     for pin_file in inventory.pin_files.values():
         left += reminders.mentions(pin_file, move)
         again += reminders.git_pins(pin_file) if set(move.old.values()) != {move.new} else []
-    return Bump(move, changes_from(edits), in_order(left), in_order(again), unchecked)
+    return Bump(move, applied(edits), in_order(left), in_order(again), unchecked)
 
 
 def _confirm(inventory: Inventory, move: Move, indexes: Indexes) -> dict[str, str]:
@@ -92,10 +93,8 @@ def _confirm(inventory: Inventory, move: Move, indexes: Indexes) -> dict[str, st
 
 
 def _ways_out(inventory: Inventory, target: Target) -> str:
-    quoted = ", ".join(f'"{release}"' for release in target.torch)
-    value = quoted if len(target.torch) == 1 else f"[{quoted}]"
     table = f"[{inventory.config.prefix}targets.{target.name}]"
-    keep = f"keep {target.name} where it is with torch = {value} under {table}"
+    keep = f"keep {target.name} where it is with {torch_setting(target.torch)} under {table}"
     return f"{keep}, or drop it by deleting that table"
 
 

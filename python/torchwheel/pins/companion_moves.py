@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from torchwheel.indexes.settings import UnreachableError
 from torchwheel.install.companions import Fit
-from torchwheel.pins.availability import Compatibility
+from torchwheel.pins.availability import ShippedBounds
 from torchwheel.pins.move import Move
 from torchwheel.pins.spellings import Pin
 from torchwheel.plan import Target
@@ -25,7 +25,7 @@ class CompanionMover:
     """Pins repeat from file to file, so each question is put to the indexes once."""
 
     move: Move
-    indexes: Compatibility
+    indexes: ShippedBounds
     _decided: dict[tuple[object, ...], Decision] = field(default_factory=dict)
 
     def decision(self, pin: Pin, owners: list[Target]) -> Decision:
@@ -42,7 +42,7 @@ class CompanionMover:
 
     def _recall(self, pin: Pin, owners: list[Target], doubt: str) -> Decision:
         """`check` judges by the shipped metadata, so a pin that is left would fail it."""
-        known = CompanionMover(self.move, Compatibility()).decision(pin, owners)
+        known = CompanionMover(self.move, ShippedBounds()).decision(pin, owners)
         if known.release and not known.remark:
             remark = f"{doubt}; it becomes {known.release}, by the metadata that torchwheel ships"
             return Decision(known.release, remark)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,44 +22,36 @@ class Edit:
     text: str
 
 
-@dataclass(frozen=True)
-class Change:
-    """The whole new text of a document."""
-
-    document: Document
-    text: str
-
-
-def changes_from(edits: Iterable[Edit]) -> list[Change]:
-    """One for each document that the edits make different. Edits do not overlap."""
+def applied(edits: Iterable[Edit]) -> dict[Document, str]:
+    """The new text of each document that the edits make different. Edits do not overlap."""
     by_document: dict[Document, list[Edit]] = {}
-    for edit in edits:
+    for edit in sorted(edits, key=lambda edit: (edit.document.name, edit.span)):
         by_document.setdefault(edit.document, []).append(edit)
-    changes = []
+    texts = {}
     for document, own in by_document.items():
         parts, done = [], 0
-        for edit in sorted(own, key=lambda edit: edit.span):
+        for edit in own:
             parts += [document.text[done : edit.span[0]], edit.text]
             done = edit.span[1]
         if (text := "".join([*parts, document.text[done:]])) != document.text:
-            changes.append(Change(document, text))
-    return sorted(changes, key=lambda change: change.document.name)
+            texts[document] = text
+    return texts
 
 
-def write(changes: Sequence[Change]) -> None:
+def write(texts: Mapping[Document, str]) -> None:
     """Every new file is complete on disk before the first one takes an old one's place.
 
     The old files are kept as links until the last is in place, so undoing needs no disk space.
     """
-    _refuse_obstacles(changes)
+    _refuse_obstacles(texts)
     token = os.urandom(4).hex()
-    paths = [change.document.path for change in changes]
+    paths = [document.path for document in texts]
     new, old = (
         {p: p.with_name(f".{p.name}.{token}.{age}") for p in paths} for age in ("new", "old")
     )
     try:
-        for change, path in zip(changes, paths, strict=True):
-            _write_like(path, new[path], change.document.encode(change.text))
+        for document, path in zip(texts, paths, strict=True):
+            _write_like(path, new[path], document.encode(texts[document]))
             storage.link_or_copy(path, old[path])
         try:
             for path in paths:
@@ -75,9 +67,9 @@ def write(changes: Sequence[Change]) -> None:
             leftover.unlink(missing_ok=True)
 
 
-def _refuse_obstacles(changes: Sequence[Change]) -> None:
+def _refuse_obstacles(documents: Iterable[Document]) -> None:
     obstacles = []
-    for document in (change.document for change in changes):
+    for document in documents:
         if not _is_writable(document.path):
             obstacles.append(f"{document.name} is read-only")
         elif not _is_writable(document.path.parent):

@@ -64,6 +64,11 @@ def plan_move(
     return Move(new, leaving, edits)
 
 
+def torch_setting(releases: Sequence[Version]) -> str:
+    quoted = ", ".join(f'"{release}"' for release in releases)
+    return f"torch = {quoted if len(releases) == 1 else f'[{quoted}]'}"
+
+
 def _named(inventory: Inventory, names: Sequence[str]) -> list[Target]:
     known = {target.name: target for target in inventory.config.targets}
     for name in names:
@@ -133,9 +138,7 @@ def _replace(
 def _add_key(inventory: Inventory, name: str, releases: Sequence[Version]) -> Edit:
     """Below the target's header, which the parser tells from one in a string."""
     document, text = inventory.config_document, inventory.config_document.text
-    quoted = ", ".join(f'"{release}"' for release in releases)
-    setting = f"torch = {quoted if len(releases) == 1 else f'[{quoted}]'}"
-    line = ("\r\n" if "\r\n" in text else "\n") + setting + _ADDED
+    line = ("\r\n" if "\r\n" in text else "\n") + torch_setting(releases) + _ADDED
     for end in (header.end() for header in _HEADER.finditer(text)):
         try:
             table = config_table(inventory.config, text[:end] + line + text[end:])

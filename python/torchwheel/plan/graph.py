@@ -50,7 +50,9 @@ class Artifact:
         """Each cell that the wheel has yet to be checked on, and the checks to make there."""
         pending = []
         for cell in self.cells:
-            is_first = not done and cell is self.cells[0]
+            if any(check.python == cell.python for check in done):
+                continue
+            is_first = not done and cell is self.cells[0]  # what no Python changes is checked once
             applies = {
                 CheckId.AUDIT: is_first,
                 CheckId.IMPORT: True,
@@ -60,8 +62,7 @@ class Artifact:
                 CheckId.GPU: cell.accelerator.has_gpu,
                 CheckId.FLOOR: is_first and cell.floor,
             }
-            if all(check.python != cell.python for check in done):
-                pending.append((cell, [check for check in CheckId if applies.get(check)]))
+            pending.append((cell, [check for check in CheckId if applies.get(check)]))
         return pending
 
 

@@ -18,8 +18,13 @@ _MOST_COMPRESSION, _COMPRESSION_COUNTS_FROM = 50, 64 * MIB
 
 def acceptable(file: File) -> Iterator[Finding]:
     if file.destination == "pypi":
-        for rule in _RULES:
-            yield from rule(file)
+        yield from _local_version(file)
+        yield from _platform_tag(file)
+        yield from _dependencies(file)
+        yield from _classifiers(file)
+        yield from _license_files(file)
+        yield from _compression(file)
+        yield from _description(file)
 
 
 def _local_version(file: File) -> Iterator[Finding]:
@@ -97,14 +102,3 @@ def _description(file: File) -> Iterator[Finding]:
     elif kind is None:
         message = "the description has no content type, so PyPI will take it for reST"
         yield Finding("description", file.name, message, fix, Severity.WARNING)
-
-
-_RULES = (
-    _local_version,
-    _platform_tag,
-    _dependencies,
-    _classifiers,
-    _license_files,
-    _compression,
-    _description,
-)

@@ -2,30 +2,23 @@
 
 import contextlib
 import hashlib
-import inspect
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import platformdirs
-
-_T = TypeVar("_T")
 
 WORK_FOLDER = ".torchwheel"
 
 
 def cache_folder() -> Path:
     """The cache that all of a user's projects share."""
-    chosen = os.environ.get("TORCHWHEEL_CACHE_DIR")
-    return (
-        Path(chosen).expanduser().absolute()
-        if chosen
-        else platformdirs.user_cache_path("torchwheel")
-    )
+    if chosen := os.environ.get("TORCHWHEEL_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("torchwheel")
 
 
 @dataclass(frozen=True)
@@ -98,15 +91,9 @@ def replacing(path: Path, *, published: bool = False) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
-
-
-def from_json(kind: type[_T], data: Mapping[str, Any]) -> _T:
-    """Make a dataclass of stored fields, passing over those that a later release has added."""
-    known = inspect.signature(kind).parameters
-    return kind(**{name: data[name] for name in known if name in data})
+def write_atomically(path: Path, content: str | bytes, *, published: bool = False) -> None:
+    with replacing(path, published=published) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def link_or_copy(file: str | Path, copy: str | Path) -> None:

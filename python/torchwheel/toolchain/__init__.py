@@ -13,6 +13,7 @@ TOOLKITS: dict[str, type[Toolkit]] = {"cpu": Toolkit, "cuda": CudaToolkit}  # by
 
 def provide(cell: Cell, folder: Path, build_env: Venv) -> Toolchain:
     """Find or install the cell's compilers. `folder` is its work folder."""
+    managed.check_platform(cell)
     toolkit = TOOLKITS[cell.accelerator.family].provide(cell, build_env)
     if cell.target.is_managed:
         return managed.provide(cell, folder, build_env, toolkit)

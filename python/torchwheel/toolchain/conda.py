@@ -32,11 +32,8 @@ class Packages:
     @classmethod
     def pinned(cls, name: str, platform: Platform, recipe: str = "", **values: object) -> Self:
         values |= {"subdir": platform.conda_subdir, "glibc": platform.glibc}
-        return cls(
-            name,
-            [spec.format(**values) for spec in facts.table("conda-packages")[name]],
-            recipe,
-        )
+        specs = [spec.format(**values) for spec in facts.table("conda-packages")[name]]
+        return cls(name, specs, recipe)
 
     @property
     def folder(self) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.install import Uv, find_torch
-from torchwheel.install.pythons import find_python
+from torchwheel.install.locate import find_python
 from torchwheel.plan import Cell, require_projects
 from torchwheel.toolchain import TOOLKITS, gcc, managed
 from torchwheel.toolchain.conda import Packages, availability, python_packages

@@ -15,7 +15,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
-from torchwheel.variants import REFERENCE, Platform, Variant
+from torchwheel.variants import Platform, Variant
 from torchwheel.wheel.archive import Member, UnreadableError, open_archive
 from torchwheel.wheel.built import installed_path, is_library_name
 from torchwheel.wheel.elf import Elf
@@ -84,7 +84,7 @@ class Contents:
         return bool(self.build_info) and all(tag.platform == "any" for tag in self.tags)
 
 
-def read_contents(path: Path, platform: Platform = REFERENCE) -> Contents:
+def read_contents(path: Path, platform: Platform) -> Contents:
     """Raises UnreadableError, or UncheckedError for another platform's wheel."""
     with open_archive(path) as archive:
         name, version, build, tags = _parse_name(path.name, platform)

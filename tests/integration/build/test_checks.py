@@ -29,7 +29,13 @@ def test_the_record_and_the_json_agree_and_the_words_come_from_the_checks(projec
         by_outcome[check["outcome"]].append(check)
         assert check["python"] == RUNNING_PYTHON
         assert check["torch"] == ("2.10.0+cpu" if check["id"] == "floor" else "2.13.0+cpu")
-    assert {check["id"] for check in by_outcome["passed"]} == {"audit", "import", "smoke", "tests"}
+    assert {check["id"] for check in by_outcome["passed"]} == {
+        "audit",
+        "import",
+        "smoke",
+        "tests",
+        "floor",
+    }
     assert entry["checked"] == [check["subject"] for check in by_outcome["passed"]]
     assert entry["not_checked"] == [
         f"{c['subject']} ({c['reason']})" for c in by_outcome["not-run"]

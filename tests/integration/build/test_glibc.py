@@ -118,3 +118,12 @@ def test_says_so_when_the_old_system_cannot_be_had(quick, tmp_path):
     assert "glibc 2.28" not in build["checked"]
     assert build["not_checked"][0].startswith("glibc 2.28")
     assert "offline" in build["not_checked"][0]
+
+
+def test_a_package_that_lacks_an_extra_does_not_keep_the_libraries_from_loading_there(quick):
+    only_there = """#include <stdlib.h>
+        __attribute__((constructor)) static void start(void) { if (getenv("TORCHWHEEL_GLIBC")) abort(); }
+    """  # noqa: E501
+    quick.write({"src/demo/lazy.c": only_there, "src/extras/__init__.py": "import typer"})
+
+    assert "demo/lazy.so fails to load on glibc 2.28" in quick.refusal()

@@ -6,7 +6,7 @@ import pytest
 from uv import find_uv_bin
 
 from support.stubs import stub_torch
-from torchwheel.install.pythons import find_python
+from torchwheel.install.locate import find_python
 from torchwheel.system.process import query
 from torchwheel.variants import RUNNING_PYTHON
 

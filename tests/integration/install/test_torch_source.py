@@ -214,6 +214,10 @@ def test_triton_comes_from_torchs_index_for_a_pre_release_alone(project, index, 
     make_wheel(index.variant("cpu"), "triton", "3.8+git1")
     make_wheel(index.default, "triton", "3.7")
 
-    project.replace("torchwheel.toml", "2.13.0", release).write({"src/demo/_C.c": ""}).run("build")
+    index.login = "me:s3,cret"  # uv splits its list of wheelhouses at commas
+    template = project.env["TORCHWHEEL_TORCH_INDEX"].replace("//", f"//{index.login}@")
+    project.replace("torchwheel.toml", "2.13.0", release).write({"src/demo/_C.c": ""})
+
+    project.run("build", TORCHWHEEL_TORCH_INDEX=template)
 
     assert project.work(f"build-env/lib/*/site-packages/triton-{triton}.dist-info")

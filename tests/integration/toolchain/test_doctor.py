@@ -53,3 +53,13 @@ def test_offline_with_a_cold_cache(project):
     assert found["compiler"]["status"] == "missing"
     assert found["old-system"]["status"] == "limited"
     assert "--offline" in found["compiler"]["error"]["fix"]
+
+
+def test_an_earlier_answer_does_not_hide_that_the_index_is_down(project, index, tmp_path):
+    stub_torch(index.default, label=None)
+    project.env["TORCHWHEEL_TORCH_INDEX"] = "pypi"
+    assert needs(project)["torch"]["status"] == "ok"
+
+    index.broken["/"], project.env["UV_CACHE_DIR"] = 503, str(tmp_path / "empty")
+
+    assert needs(project, status=1)["torch"]["status"] == "missing"

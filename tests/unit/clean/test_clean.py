@@ -175,3 +175,10 @@ def test_it_knows_every_folder_of_the_cache_that_the_tool_writes():
     used = set(re.findall(r'cache_folder\(\) / "([^"]+)"', sources))
     assert "toolchains" in used
     assert used <= {name.partition("/")[0] for name in CACHE_SECTIONS}
+
+
+def test_a_damaged_lock_is_named_and_nothing_in_its_folder_goes(clean, disk):
+    write_files(disk, {"cache/.torchwheel-in-use": "no database " * 100})
+
+    assert ".torchwheel-in-use cannot be locked" in clean(status=1)
+    assert left_on(disk) > set(CACHED)

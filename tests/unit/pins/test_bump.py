@@ -37,7 +37,7 @@ def test_the_stack_moves_and_comes_back(server, releases):
 def test_one_target_moves_alone_and_comes_back(server):
     bump = server.bump("2.10.0", "cpu")
 
-    assert [change.document.name for change in bump.changes] == [
+    assert [document.name for document in bump.changes] == [
         "kernels/pyproject_cpu.toml",
         "requirements/cpu.txt",
         "server/pyproject_cpu.toml",

@@ -61,11 +61,12 @@ def _torches(arguments: Namespace) -> Sequence[Torch | Unknown]:
     if len(at_hand) == len(names):
         return at_hand
     from torchwheel.audit.fetch import Fetcher  # slow to import
-    from torchwheel.audit.lookup import Lookup
+    from torchwheel.audit.lookup import find
     from torchwheel.indexes.settings import IndexSettings
 
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
-    return list(map(Lookup(Fetcher(settings)).find, names))
+    fetcher = Fetcher(settings)
+    return [find(name, fetcher) for name in names]
 
 
 def _audit(path: Path, criteria: Criteria) -> Audit:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from torchwheel.build.dist import Reuse
@@ -14,7 +14,7 @@ from torchwheel.cli.report import build as report
 from torchwheel.cli.report.progress import show_progress
 from torchwheel.errors import ExitStatus
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.plan import Plan, load_plan, require_projects
+from torchwheel.plan import Cell, load_plan, require_projects
 from torchwheel.system import locks
 from torchwheel.system.storage import Workspace, cache_folder
 
@@ -36,10 +36,7 @@ def add_build_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    plan = load_plan(Path.cwd())
-    cells = plan.select(arguments.cells)
-    require_projects(cells)
-    with open_matrix(plan, arguments) as matrix:
+    with open_matrix(arguments) as (matrix, cells):
         results = matrix.build(cells, Reuse.NOBODYS if arguments.force else Reuse.THIS_MACHINES)
     if arguments.json:
         print(json.dumps(report.as_json(results), indent=2))
@@ -49,8 +46,11 @@ def run(arguments: Namespace) -> ExitStatus:
 
 
 @contextlib.contextmanager
-def open_matrix(plan: Plan, arguments: Namespace) -> Iterator[Matrix]:
-    """A run with the options that `add_build_options` declares."""
+def open_matrix(arguments: Namespace) -> Iterator[tuple[Matrix, Sequence[Cell]]]:
+    """The chosen cells, and a run with the options that `add_build_options` declares."""
+    plan = load_plan(Path.cwd())
+    cells = plan.select(arguments.cells)
+    require_projects(cells)
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     workspace = Workspace(plan.config.root)
     jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
@@ -60,4 +60,4 @@ def open_matrix(plan: Plan, arguments: Namespace) -> Iterator[Matrix]:
         show_progress(verbose=arguments.verbose) as progress,
     ):
         limit = int(jobs) if jobs.isdecimal() else None
-        yield Matrix(workspace, settings, progress, limit, arguments.locked)
+        yield Matrix(workspace, settings, progress, limit, arguments.locked), cells

@@ -17,7 +17,7 @@ from torchwheel.pins import edits
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import Bump, plan_bump
 from torchwheel.pins.check import check
-from torchwheel.pins.document import split_lines
+from torchwheel.pins.document import Document, split_lines
 from torchwheel.pins.inventory import read_inventory
 from torchwheel.pins.move import plan_move
 from torchwheel.plan.config.values import torch_release
@@ -53,9 +53,9 @@ def run(arguments: Namespace) -> ExitStatus:
     return ExitStatus.OK
 
 
-def _print_diff(changes: Sequence[edits.Change]) -> None:
-    for change in changes:
-        name, old, new = change.document.name, change.document.lines, split_lines(change.text)
+def _print_diff(changes: dict[Document, str]) -> None:
+    for document, text in changes.items():
+        name, old, new = document.name, document.lines, split_lines(text)
         for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", n=1):
             styles = (style for start, style in _DIFF_STYLES.items() if line.startswith(start))
             _print(line.rstrip("\r\n"), next(styles, ""))

@@ -2,7 +2,6 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from rich.filesize import decimal
 
@@ -12,7 +11,6 @@ from torchwheel.cli.report import build as report
 from torchwheel.cli.report.terminal import console, print_findings, print_table
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import render
-from torchwheel.plan import load_plan, require_projects
 from torchwheel.release import verdict
 from torchwheel.release.remote import Index
 from torchwheel.release.review import review_release
@@ -26,6 +24,7 @@ _ELSEWHERE = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.set_defaults(cells=[])  # a release is of them all
     add_build_options(parser)
     parser.add_argument(
         "--check-url", metavar="URL", help="the index that lists what is published (default: PyPI)"
@@ -33,13 +32,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    plan = load_plan(Path.cwd())
-    require_projects(plan.cells)
-    for_pypi = any(target.destination == "pypi" for target in plan.config.targets)
-    with open_matrix(plan, arguments) as matrix, locks.locked(matrix.workspace.lock("release")):
+    with open_matrix(arguments) as (matrix, cells), locks.locked(matrix.workspace.lock("release")):
+        for_pypi = any(cell.target.destination == "pypi" for cell in cells)
         index = Index.for_review(arguments.check_url, matrix.settings, for_pypi=for_pypi)
         verdict.withdraw(matrix.workspace)
-        results = matrix.build(plan.cells, Reuse.ANY_MACHINES)
+        results = matrix.build(cells, Reuse.ANY_MACHINES)
         review = review_release(matrix, results, index)
     if arguments.json:
         files = [record.as_json() for record in review.records]

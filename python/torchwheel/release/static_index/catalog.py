@@ -15,7 +15,7 @@ from packaging.version import Version
 from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
 from torchwheel.system import storage
-from torchwheel.variants import Variant
+from torchwheel.variants import REFERENCE, Variant
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.contents import read_contents
 
@@ -108,7 +108,7 @@ def catalog_text(entries: Iterable[Entry]) -> str:
 def _gpus(wheel: Path) -> dict[str, str] | None:
     """From the code that the wheel holds, not from the archs that its build was asked for."""
     try:
-        rows = coverage(read_contents(wheel))
+        rows = coverage(read_contents(wheel, REFERENCE))
     except UncheckedError:  # a platform that the audit does not know
         return None
     return {str(gpu.arch): gpu.extent for gpu in rows if gpu.extent is not Extent.NONE}

@@ -52,12 +52,12 @@ def update_index(folder: Path, wheels: Mapping[Path, Record]) -> Update:
         for place in added:
             _copy(folder, sources[place], place, wheels[sources[place]].sha256)
         for entry in listed:
-            if not (folder / (sidecar := PurePosixPath(f"{entry.place}.metadata"))).exists():
+            if not (sidecar := folder / f"{entry.place}.metadata").exists():
                 with open_archive(folder / entry.place) as archive:
-                    _write(folder, sidecar, archive.info_file("METADATA"))
-        _write(folder, PurePosixPath(catalog.FILE_NAME), catalog.catalog_text(known.values()))
+                    _write(sidecar, archive.info_file("METADATA"))
+        _write(folder / catalog.FILE_NAME, catalog.catalog_text(known.values()).encode())
         for place, text in texts.items():
-            _write(folder, place, text)
+            _write(folder / place, text.encode())
     unchanged = [place for place in sources if place in present]
     found_only = [place for place in found if place not in sources]
     return Update(list(added), unchanged, found_only, withdrawn, len(listed))
@@ -123,9 +123,7 @@ def _copy(folder: Path, source: Path, place: PurePosixPath, sha256: str) -> None
         (folder / f"{place}.metadata").unlink(missing_ok=True)
 
 
-def _write(folder: Path, place: PurePosixPath, content: str | bytes) -> None:
+def _write(path: Path, data: bytes) -> None:
     """A file that would not change keeps its time, so that a sync does not upload it again."""
-    data = content.encode() if isinstance(content, str) else content
-    if not (folder / place).exists() or (folder / place).read_bytes() != data:
-        with storage.replacing(folder / place, published=True) as partial:
-            partial.write_bytes(data)
+    if not path.exists() or path.read_bytes() != data:
+        storage.write_atomically(path, data, published=True)

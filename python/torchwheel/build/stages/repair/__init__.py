@@ -5,7 +5,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -62,7 +62,7 @@ class Repair:
         (final,) = wheel.parent.glob("final/*.whl")
         return Wheel.read(final)
 
-    def parent(self, built: Wheel, extension: Wheel) -> Wheel:
+    def parent(self, built: Wheel, own_cell: Cell, extension: Wheel) -> Wheel:
         """Give the parent's wheel the extension's suffix, and tie it to that and to its torch."""
         if built.libraries or not any(file.suffix == ".py" for file in built.files):
             raise BuildError(
@@ -72,8 +72,6 @@ class Repair:
         on_torch = parent.torch_requirement(built, self.cell, self.snapshot.root, extension)
         requires = parent.with_extension(built.requires, self.cell, self.snapshot.root, extension)
         tree = self._unpack(built.path, self.folder / "parent" / "repair")
-        assert self.cell.parent
-        own_cell = replace(self.cell, project=self.cell.parent)
         return Wheel.read(self._pack(tree, own_cell, on_torch, requires))
 
     def _torch_requirement(self, tree: Path) -> str:
@@ -112,7 +110,8 @@ class Repair:
             "toolchain": str(self.toolchain),
             "torchwheel": __version__,
         }
-        loaders = tree.rglob("_loader.py") if cell is self.cell else ()
+        is_extension = cell.project == self.cell.project
+        loaders = tree.rglob("_loader.py") if is_extension else ()
         for path in (
             dist_info / BUILD_INFO,
             *(p.with_name(BUILD_INFO_IN_PACKAGE) for p in loaders),

@@ -3,14 +3,16 @@
 A wheel can be renamed once it is built. An sdist has to give the new name when it is built.
 """
 
+import gzip
 import re
 import shutil
+import tarfile
+import tempfile
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.build.stages.sdist.archive import pack, unpack
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
@@ -30,19 +32,19 @@ _INCLUDE_IT = {
 def finish(made: Path, staged: Path, cell: Cell, wheel: Wheel, time: int) -> Path:
     """Give the backend's sdist the wheel's name, public version and requirements."""
     folder, identity = storage.emptied(made.parent.with_name("final")), Identity.of(wheel)
-    tree = unpack(made, folder / "tree")
+    tree = _unpack(made, folder / "tree")
     # Git ignores the staged pyproject, and a backend that follows git's rules leaves it out.
     if (staged / "pyproject.toml").is_file() and not (tree / "pyproject.toml").exists():
         shutil.copyfile(staged / "pyproject.toml", tree / "pyproject.toml")
     rewrite(tree, cell, identity)
-    return pack(tree, folder / f"{identity.stem}.tar.gz", time)
+    return _pack(tree, folder / f"{identity.stem}.tar.gz", time)
 
 
 def lay_out(sdist: Path, work_folder: Path, staged: Path) -> None:
     """Put the sdist, and nothing else, where the sources were: the compiler's cache knows it."""
     for leftover in ("tree", "build"):
         storage.remove(work_folder / leftover)
-    unpack(sdist, staged)
+    _unpack(sdist, staged)
 
 
 def blame(cell: Cell, error: BuildError) -> BuildError:
@@ -85,3 +87,36 @@ def _from_repair(file: PurePosixPath) -> bool:
 def _include_it(cell: Cell) -> str:
     backend = cell.project.backend.partition(":")[0]
     return f"add what is missing to {_INCLUDE_IT.get(backend, 'the files of the sdist')}"
+
+
+def _unpack(sdist: Path, tree: Path) -> Path:
+    """Make `tree`, which must not exist, the sdist's top folder."""
+    tree.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
+        try:
+            with tarfile.open(sdist) as archive:
+                archive.extractall(scratch, filter="data")
+        except tarfile.TarError as error:
+            fix = "leave out links that point outside the project; pip refuses them"
+            raise BuildError(f"{sdist.name} cannot be unpacked: {error}", fix=fix) from None
+        tops = list(Path(scratch).iterdir())
+        if len(tops) != 1 or not (tops[0] / "PKG-INFO").is_file():
+            problem = f"{sdist.name} is not one folder with a PKG-INFO, as an sdist must be"
+            raise BuildError(problem, fix="upgrade the backend in [build-system]")
+        return tops[0].rename(tree)
+
+
+def _pack(tree: Path, sdist: Path, time: int) -> Path:
+    """The same files give the same bytes, so an upload can be resumed from another machine."""
+
+    def normalised(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.mtime, entry.mode = time, 0o755 if entry.mode & 0o100 else 0o644
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
+
+    with (
+        gzip.GzipFile(sdist, "wb", mtime=time) as stream,
+        tarfile.open(fileobj=stream, mode="w", format=tarfile.PAX_FORMAT) as archive,
+    ):
+        archive.add(tree, sdist.name.removesuffix(".tar.gz"), filter=normalised)  # in sorted order
+    return sdist

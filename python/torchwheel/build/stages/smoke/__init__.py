@@ -153,5 +153,6 @@ def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> l
         parts = list(judge(installed, observe(installed)))
     undone = [part for part in parts if part.outcome == Outcome.NOT_RUN]
     checks = [CheckId.FLOOR.not_run(f"on torch {torch}: {it.subject}", it.reason) for it in undone]
-    passed = CheckId.FLOOR.passed(f"the floor, torch {torch}")
-    return [replace(check, torch=torch) for check in checks or [passed]]
+    if len(undone) < len(parts):
+        checks.append(CheckId.FLOOR.passed(f"the floor, torch {torch}"))
+    return [replace(check, torch=torch) for check in checks]

@@ -150,7 +150,10 @@ def gpu_capability() -> object:
 
 
 def observe(request: dict[str, Any]) -> dict[str, Any]:
-    """Import the modules in their order. Then, unless one failed, load each library."""
+    """With no libraries to load, the modules are a package and its submodules, and are watched.
+
+    Otherwise the last of them is torch, which the libraries need.
+    """
     modules, libraries = request["modules"], request["libraries"]
     loads, absent = ([], []) if libraries else watch_loads()
     imports: list[dict[str, Any]] = []
@@ -158,19 +161,14 @@ def observe(request: dict[str, Any]) -> dict[str, Any]:
         announce(f"import {module}")
         imports.append(attempt(module, importlib.import_module))
         if imports[0]["error"] and not libraries:
-            break  # the rest are its submodules
-    if modules == ["torch"]:
-        gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
-    may_load = libraries and not any(each["error"] for each in imports)
-    return {
-        "imports": imports,
-        "loads": loads,
-        "absent": absent,
-        "libraries": [load_in_child(library) for library in libraries] if may_load else [],
-        "gpu": gpu_capability() if modules == ["torch"] and may_load else None,
-        "mapped": mapped_files(),
-        "libc": os.confstr("CS_GNU_LIBC_VERSION"),
-    }
+            break
+    seen: dict[str, Any] = {"imports": imports, "loads": loads, "absent": absent, "libraries": []}
+    if libraries and not imports[-1]["error"]:
+        if modules == ["torch"]:
+            gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
+            seen["gpu"] = gpu_capability()
+        seen["libraries"] = [load_in_child(library) for library in libraries]
+    return {**seen, "mapped": mapped_files(), "libc": os.confstr("CS_GNU_LIBC_VERSION")}
 
 
 def main() -> None:
