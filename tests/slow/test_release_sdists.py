@@ -6,7 +6,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from integration.test_release import answer_after_pip, release, rules
+from integration.release.test_release import answer_after_pip, release, rules
 from support.projects import INIT, REPOSITORY, SOURCE, Project, execute
 from support.releases import pypiserver
 from support.stubs import stub_torch
