@@ -7,7 +7,6 @@ from pathlib import Path
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Uv
 from torchwheel.system import Runner, storage
-from torchwheel.toolchain.baseline import make_baseline
 from torchwheel.toolchain.conda import HERE, Packages
 from torchwheel.variants import Platform
 
@@ -59,6 +58,8 @@ def install(platform: Platform, uv: Uv) -> Gcc:
 
 
 def _finish(gcc: Gcc, uv: Uv) -> None:
+    from torchwheel.toolchain.baseline import make_baseline  # slow to import
+
     def tool(name: str, *arguments: str | Path) -> str:
         # Without the log, which thousands of symbols would drown.
         runner = Runner(cancelled=uv.runner.cancelled)

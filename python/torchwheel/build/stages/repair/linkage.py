@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-
 from torchwheel.errors import BuildError
 from torchwheel.system import Command, storage
 from torchwheel.wheel.elf import ELF_MAGIC
@@ -40,6 +37,9 @@ def strip_absolute_rpaths(tree: Path, work: Path, run: Callable[[str, Command], 
 
 def _dynamic_entries(tree: Path) -> Iterator[tuple[Path, dict[str, list[str]]]]:
     """Of each ELF file, its `needed`, `rpath` and `runpath`. This reads any processor's."""
+    from elftools.common.exceptions import ELFError  # slow to import
+    from elftools.elf.elffile import ELFFile
+
     for path in sorted(filter(Path.is_file, tree.rglob("*"))):
         with path.open("rb") as file:
             if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
