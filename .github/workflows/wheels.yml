@@ -69,7 +69,7 @@ jobs:
         name: Make room for CUDA torch
         if: >-
           runner.environment == 'github-hosted'
-          && contains(needs.cells.outputs.matrix, '"target": "cu')
+          && contains(needs.cells.outputs.matrix, '"variant": "cu')
         run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet
       - *python
       - *install
@@ -100,7 +100,9 @@ jobs:
           compression-level: 0
 
   release:
-    needs: [cells, build]
+    needs:
+      - cells
+      - build
     runs-on: ubuntu-24.04
     # PyPI trusts this environment alone, and only a tag enters it.
     environment: ${{ github.ref_type == 'tag' && 'pypi' || '' }}
@@ -113,12 +115,14 @@ jobs:
       - *python
       - *install
       # Outside the checkout, where a new file would make every wheel stale.
-      - uses: actions/download-artifact@v8
+      - &download
+        uses: actions/download-artifact@v8
         with:
           pattern: cell-*
           merge-multiple: true
           path: ${{ runner.temp }}/cells
-      - name: Gather the wheels with their records
+      - &gather
+        name: Gather the wheels with their records
         run: |
           mkdir -p dist .torchwheel/records
           echo "*" > .torchwheel/.gitignore

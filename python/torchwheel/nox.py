@@ -27,8 +27,8 @@ def register_sessions() -> None:
     except TorchwheelError as error:
         print(error.describe(), file=sys.stderr)
         sys.exit(error.status)
-    for target in plan.config.targets:
-        _register_build(plan, target.name)
+    for target in dict.fromkeys(cell.target.name for cell in plan.cells):
+        _register_build(plan, target)
 
     @nox.session(python=False, default=False)
     def release(session: nox.Session) -> None:
@@ -46,12 +46,11 @@ def _register_build(plan: Plan, target: str) -> None:
 
 def _arguments_for(session: nox.Session, plan: Plan, target: str) -> list[str]:
     """Every chosen session gets the same arguments, so each picks out its own cells."""
-    owners = {name: cell.target.name for cell in plan.cells for name in cell.names}
-    named = [word for word in session.posargs if word.lower() in owners]
-    own = [word for word in named if owners[word.lower()] == target]
-    if named and not own:
+    named = [word for word in session.posargs if any(cell.matches(word) for cell in plan.cells)]
+    own = [cell.id for cell in plan.select(named) if cell.target.name == target]
+    if not own:
         session.error(f"no cell of {target} is among {', '.join(named)}")
-    return [*(own or [target]), *(word for word in session.posargs if word not in named)]
+    return [*(own if named else [target]), *(word for word in session.posargs if word not in named)]
 
 
 def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:

@@ -18,7 +18,7 @@ from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
-from torchwheel.findings.rules import finding
+from torchwheel.findings.rules import finding, narrowest_waiver, waives
 from torchwheel.variants import REFERENCE, Arch
 from torchwheel.wheel.contents import read_contents
 
@@ -113,6 +113,7 @@ def _not_checked(claims: Claims) -> list[str]:
 
 
 def _weigh(found: Finding, criteria: Criteria) -> Finding:
-    if found.rule in criteria.waive:
+    if any(waives(waiver, found) for waiver in criteria.waive):
         return replace(found, severity=Severity.WAIVED)
-    return replace(found, severity=Severity.ERROR) if found.rule in criteria.strict else found
+    severity = Severity.ERROR if found.rule in criteria.strict else found.severity
+    return replace(found, severity=severity, waiver=narrowest_waiver(found))

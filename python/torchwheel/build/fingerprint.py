@@ -2,14 +2,15 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
 
 from torchwheel import __version__, toolchain
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.plan import Cell
+from torchwheel.install.fetch import known_version
+from torchwheel.plan import Cell, placeholders
 from torchwheel.system import environ, storage
 from torchwheel.system.git import Checkout, Revision, git
 from torchwheel.wording import redact
@@ -17,12 +18,18 @@ from torchwheel.wording import redact
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A cell's checkout at one moment."""
+    """A cell's checkout at one moment.
+
+    A clone lacks what `include` and a source's `path` bring, so `unversioned` has those apart: a
+    hash for each pattern and source that is here.
+    """
 
     root: Path
     checkout: Checkout
     revision: Revision
     contents: str
+    included: tuple[str, ...] = ()
+    unversioned: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def take(cls, root: Path, cell: Cell) -> Self:
@@ -30,11 +37,22 @@ class Snapshot:
         checkout = Checkout.scan(root, Path(os.path.commonpath(folders)))
         named = {os.path.relpath(path, checkout.top) for path in _named_files(root, cell, checkout)}
         contents = _contents(checkout.top, sorted(named.union(checkout.files)))
-        return cls(root, checkout, Revision.of(checkout, root / "dist"), contents)
+        included, unversioned = set(), {}
+        for pattern in cell.target.include:
+            if names := sorted(set(checkout.matching(root, pattern)).difference(checkout.files)):
+                included.update(names)
+                unversioned[f"include {pattern}"] = _contents(checkout.top, names)
+        for source in cell.target.sources:
+            folder = root / source.path
+            if source.path and folder.is_dir() and (files := Checkout.whole(folder).files):
+                unversioned[placeholders.of_source(source.name)] = _contents(folder, files)
+        revision = Revision.of(checkout, root / "dist")
+        return cls(root, checkout, revision, contents, tuple(sorted(included)), unversioned)
 
     def fingerprint(self, cell: Cell) -> str:
         """The same on every machine: the sources, their revision, the settings and the tool."""
-        settings = [getattr(cell.target, key.name) for key in fields(cell.target)]
+        # The Python is in the wheel's tag, and its default differs between machines.
+        settings = [getattr(cell.target, k.name) for k in fields(cell.target) if k.name != "python"]
         portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
         # The plan was read earlier than the files were, and they may have been edited since.
         planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]
@@ -45,12 +63,15 @@ class Snapshot:
     def machine_fingerprint(self, cell: Cell, settings: IndexSettings) -> str:
         """What this machine adds: its toolchain, its variables, and where it gets torch."""
         scripts = filter(environ.BUILD_SCRIPT.search, self.checkout.files)
+        settings = settings.configured(cell.target.torch_index, cell.target.extra_indexes)
         places = [settings.torch_index, settings.mirror, *settings.wheelhouses]
         wheels = (
             wheel for house in settings.wheelhouses for wheel in Path(house).glob("torch*.whl")
         )
         return storage.digest(
-            toolchain.identity(cell),
+            self.unversioned,
+            [known_version(source, self.root) for source in cell.target.sources if source.git],
+            toolchain.identity(cell.at({placeholders.PROJECT: self.root})),
             environ.build_flags(),
             environ.named_in(self.checkout.top / name for name in scripts),
             [redact(place or "") for place in places],

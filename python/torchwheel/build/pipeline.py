@@ -1,7 +1,7 @@
 """The order of the stages. Cells differ only in the data that flows through them."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,23 @@ from torchwheel.build.stages import sdist, smoke
 from torchwheel.build.stages.audit import audit_build
 from torchwheel.build.stages.compile import Backend, must_ask_backend
 from torchwheel.build.stages.repair import Repair
-from torchwheel.build.stages.sources import stage_sources
+from torchwheel.build.stages.smoke.floor import on_floor
+from torchwheel.build.stages.sources import ignored, stage_sources, third_party
 from torchwheel.errors import BuildError
 from torchwheel.install import Installer, Venv
-from torchwheel.plan import Artifact, Check, CheckId, Compilation, Part, without_torch
-from torchwheel.system import Log
+from torchwheel.install.fetch import Fetcher
+from torchwheel.install.pylock import Pinned
+from torchwheel.plan import Artifact, Cell, Check, CheckId, Compilation, Part, without_torch
+from torchwheel.plan.placeholders import (
+    LIBRARIES,
+    PROJECT,
+    Places,
+    of_source,
+    used_in,
+    without_build_variables,
+)
+from torchwheel.system import Log, storage
+from torchwheel.toolchain.libraries import Libraries
 from torchwheel.wheel.built import Wheel
 
 _GROUPS = {"extension": "build", "parent": "parent"}  # of each part's build venv, in a lock
@@ -30,11 +42,13 @@ class Pipeline:
     snapshot: Snapshot
     folder: Path
     log: Log
+    build_tag: str = ""
+    _source_versions: dict[str, str] = field(default_factory=dict)
 
     def make(self, artifact: Artifact, jobs: Callable[[], int]) -> dict[Part, Wheel]:
         """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
         (compilation,) = artifact.compilations
-        cell, root, runner = compilation.cell, self.snapshot.root, self.installer.uv.runner
+        cell, root = compilation.cell, self.snapshot.root
         backend = self._set_up(compilation)
         with self.log.stage("preflight"):
             backend.preflight()
@@ -49,8 +63,13 @@ class Pipeline:
             compiled = backend.build_wheel(jobs())
             wait_for_smoke_venv()
         with self.log.stage("repair"):
-            repair = Repair(cell, self.folder, backend.toolchain, self.snapshot, runner)
+            third_party.keep_downloads(self.folder, self._inputs, self.log)
+            repair = Repair(
+                backend.cell, self.folder, backend.toolchain, backend.venv, self.snapshot,
+                self._source_versions, self.build_tag,
+            )  # fmt: skip
             wheel = repair.extension(compiled)
+            ignored.note_left_out(cell, self.snapshot.checkout, root, wheel, self.log)
             if artifact.parent:
                 return {
                     "extension": wheel,
@@ -60,22 +79,17 @@ class Pipeline:
 
     def check(self, wheels: Sequence[Wheel], wanted: Collection[CheckId]) -> Iterator[Check]:
         """Check the final bytes. The first check that fails raises CheckFailedError."""
-        cell = self.installer.cell
+        installer = self._for_checks()
+        cell = installer.cell
         if CheckId.AUDIT in wanted:
             with self.log.stage("audit"):
-                yield audit_build(cell, wheels[0], self._venv("build").site_packages, self.log)
-        with self.log.stage("smoke"):
-            installed = smoke.install(wheels, self.installer, self._venv("smoke"))
-            seen = smoke.observe(installed, on_old_glibc=CheckId.GLIBC in wanted)
-            yield from smoke.judge(installed, seen)
-        if CheckId.TESTS in wanted:
-            with self.log.stage("test"):
-                yield smoke.run_tests(installed, seen, self.installer, self.snapshot.root)
-        if CheckId.GPU in wanted:
-            yield smoke.judge_gpu(cell, seen)
+                if not (venv := self._venv("build")).python.exists():  # it was built elsewhere
+                    (venv := self._venv("smoke")).sync([])
+                yield audit_build(cell, wheels[0], venv.site_packages, self.log)
+        yield from smoke.exercise(wheels, installer, self._venv("smoke"), wanted)
         if CheckId.FLOOR in wanted and cell.floor and cell.exact_torch not in wheels[0].requires:
             with self.log.stage(f"smoke on torch {cell.floor.release}"):
-                yield from smoke.on_floor(wheels[0], cell.floor, self.installer, self.folder)
+                yield from on_floor(wheels[0], cell.floor, installer, self.folder)
 
     def make_sdist(self, compilation: Compilation, wheel: Wheel, jobs: int) -> tuple[Path, Check]:
         """No list of files can show that an sdist is complete, so it is built from."""
@@ -109,17 +123,81 @@ class Pipeline:
             folder = self.folder / "resolve"
             return {group: self.installer.resolve(texts, folder) for group, texts in wanted.items()}
 
+    def pin(self) -> dict[str, Pinned]:
+        """All that a build takes besides Python packages, by its name in a lock."""
+        cell, uv = self.installer.cell, self.installer.uv
+        with self.log.stage("pin"):
+            return (
+                toolchain.pin(cell.at({PROJECT: self.snapshot.root}), uv) | self.follow_revisions()
+            )
+
+    def follow_revisions(self) -> dict[str, Pinned]:
+        """Ask again what each source's `rev` stands for. A lock leaves nothing to ask."""
+        installer = self.installer
+        sources = (it for it in installer.cell.target.sources if not (it.path or installer.lock))
+        return {
+            of_source(it.name): Fetcher(it, self.snapshot.root, installer.uv).pin()
+            for it in sources
+        }
+
     def _set_up(self, compilation: Compilation) -> Backend:
         cell, is_parent = compilation.cell, compilation.part == "parent"
         folder = self.folder / "parent" if is_parent else self.folder
+        root, checkout, tree = self.snapshot.root, self.snapshot.checkout, folder / "tree"
+        staged_root = tree / root.relative_to(checkout.top)
         with self.log.stage("build environment"):
             venv = self.installer.venv(folder / "build-env", _GROUPS[compilation.part])
             venv.sync(self.installer.to_build(cell.project), keep_additions=True)
-        with self.log.stage("toolchain"):
-            tools = toolchain.provide(cell, folder, venv)
         with self.log.stage("sources"):
-            staged = stage_sources(cell, self.snapshot.checkout, folder / "tree", self.log)
-        return Backend(cell, folder, staged, venv, tools)
+            staged = stage_sources(cell, checkout, tree, self.log, self.snapshot.included)
+            ignored.note_named_but_ignored(cell.target, root, staged_root, self.log)
+            libraries, sources = self._provide(cell, folder)
+            placed = cell.at(_places(staged_root, libraries, sources))
+            if venv.uv.settings.offline and not is_parent:
+                sources |= third_party.stage_kept_downloads(folder, self._inputs, self.log)
+        with self.log.stage("toolchain"):
+            tools = toolchain.provide(placed, folder, venv, libraries, self.installer.lock)
+        backend = Backend(placed, folder, staged, venv, tools, sources)
+        if cell.target.before_build:
+            with self.log.stage("before-build"):
+                backend.before_build(staged_root)
+        if not is_parent:
+            ignored.require_matches(cell.target, checkout, tree, staged_root)
+        ignored.ship_additions(cell, checkout, tree, staged)
+        return backend
+
+    def _provide(self, cell: Cell, folder: Path) -> tuple[Libraries | None, dict[str, Path]]:
+        uv, lock, root = self.installer.uv, self.installer.lock, self.snapshot.root
+        staged = third_party.stage_declared(cell.target.sources, root, folder, uv, lock)
+        self._source_versions.update({name: source.version for name, source in staged.items()})
+        libraries = Libraries.provide(cell, folder / "libraries", uv, lock)
+        return libraries, {name: source.folder for name, source in staged.items()}
+
+    def _for_checks(self) -> Installer:
+        """Here `{project}` is the checkout, and only what `test-command` names is fetched."""
+        cell = self.installer.cell
+        target, named = without_build_variables(cell.target), used_in(cell.target.test_command)
+        places: Places = {PROJECT: self.snapshot.root}
+        if named - {PROJECT}:
+            wanted = replace(
+                target,
+                libraries=target.libraries if LIBRARIES in named else (),
+                sources=tuple(it for it in target.sources if of_source(it.name) in named),
+            )
+            provided = self._provide(replace(cell, target=wanted), self.folder / "for-tests")
+            places = _places(self.snapshot.root, *provided)
+        return replace(self.installer, cell=replace(cell, target=target).at(places))
+
+    @property
+    def _inputs(self) -> str:
+        return storage.digest(
+            self.snapshot.fingerprint(self.installer.cell), self.snapshot.unversioned
+        )
 
     def _venv(self, group: str) -> Venv:
         return self.installer.venv(self.folder / f"{group}-env", group)
+
+
+def _places(project: Path, libraries: Libraries | None, sources: Mapping[str, Path]) -> Places:
+    places = {PROJECT: project} | {of_source(name): folder for name, folder in sources.items()}
+    return places | ({LIBRARIES: libraries.link} if libraries else {})

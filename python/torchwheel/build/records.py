@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+from torchwheel.build import outcomes
+from torchwheel.errors import TorchwheelError
 from torchwheel.plan import Check, Outcome
 from torchwheel.system import storage
 
@@ -37,6 +39,8 @@ class Record:
     checked: Sequence[str] = ()
     not_checked: Sequence[str] = ()
     notes: Sequence[str] = ()
+    required: Sequence[str] = ()  # the checks that a release waits for
+    unversioned: Mapping[str, str] = field(default_factory=dict)  # the inputs that git lacks
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -58,16 +62,33 @@ class Record:
 
     def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
         """The same record, with what has been learnt since."""
-        passed = [it.subject for it in checks if it.outcome == Outcome.PASSED]
-        not_run = [f"{it.subject} ({it.reason})" for it in checks if it.outcome == Outcome.NOT_RUN]
+        every = outcomes.merged([*self.checks, *checks])
+        passed = [it.subject for it in every if it.outcome == Outcome.PASSED]
+        not_run = [f"{it.subject} ({it.reason})" for it in outcomes.still_open(every) if it.subject]
         return replace(
             self,
             cells=_joined(self.cells, cells),
-            checks=_joined(self.checks, checks),
-            checked=_joined(self.checked, passed),
-            not_checked=_joined(self.not_checked, not_run),
+            checks=every,
+            checked=_joined(() if self.checks else self.checked, passed),
+            not_checked=_joined(() if self.checks else self.not_checked, not_run),
             notes=_joined(self.notes, notes),
         )
+
+    def with_test_runs(self, workspace: storage.Workspace) -> Self:
+        """With all that `torchwheel test` has found of these bytes, on any machine."""
+        paths = [
+            workspace.record(self.file),
+            *sorted(workspace.test_runs(self.sha256).glob("*.json")),
+        ]
+        checks: list[Check] = []
+        for path in paths:
+            other = Record.load(path)
+            if other and other.sha256 == self.sha256:
+                checks += [check for check in other.checks if check.machine]
+            elif path != paths[0]:  # it may be the one that tells of a failure
+                fix = "copy it again from the machine that wrote it, or delete it"
+                raise TorchwheelError(f"{path} is damaged, or from a newer torchwheel", fix=fix)
+        return self.adding((), checks, ()) if checks else self
 
     def describes(self, path: Path) -> bool:
         return path.is_file() and path.name == self.file and storage.sha256_of(path) == self.sha256
@@ -76,7 +97,8 @@ class Record:
 def record_of(workspace: storage.Workspace, name: str) -> Record | None:
     """The record of a file in `dist/`, if it is of the very bytes that lie there."""
     record = Record.load(workspace.record(name))
-    return record if record and record.describes(workspace.dist / name) else None
+    is_its_own = record and record.describes(workspace.dist / name)
+    return record.with_test_runs(workspace) if record and is_its_own else None
 
 
 def _from_json(kind: type[_T], data: Mapping[str, Any]) -> _T:

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel.system import locks, storage
-from torchwheel.variants.names import PATTERN
+from torchwheel.variants.names import TARGET_NAME
 
 _DIGEST = "[0-9a-f]{16}"  # from storage.digest
 # For each folder of the cache: what it holds, and how our entries in it are named.
 CACHE_SECTIONS = {
     "toolchains": ("compilers and CUDA toolkits", rf"[a-z][a-z0-9.-]*-{_DIGEST}"),
     "toolchains/conda": ("conda-forge downloads", "listings|packages"),
+    "fetched": ("sources that builds need", rf"[\w.+-]+-{_DIGEST}"),
     "ccache": ("compiled objects", "torchwheel"),
     "bytecode": ("Python bytecode", rf"[\w.]+-{_DIGEST}"),
     "exports/v1": ("symbols of torch builds", rf"({_DIGEST}|2\.\d+\.\d+[\w.+]*)\.zip"),
@@ -28,7 +29,7 @@ CACHE_SECTIONS = {
     "test-wheels": ("wheels for torchwheel's tests", _DIGEST),
 }
 _WORK_SECTIONS = {"work": "venvs and build folders", "logs": "build logs"}
-_OF_A_CELL = rf"({PATTERN})-torch\d.*"
+_OF_A_CELL = rf"{TARGET_NAME}-torch\d+\.\d+\.\d.*"
 _BEING_REMOVED = ".removing"
 
 

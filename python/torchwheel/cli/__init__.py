@@ -17,6 +17,7 @@ from torchwheel.errors import ExitStatus, TorchwheelError
 # Each is a module in `commands`.
 COMMANDS = {
     "build": "build wheels, check them, and put them in dist/",
+    "test": "check the wheels in dist/ on this machine, and add to their records",
     "doctor": "say what this machine can build, from which sources, and what is missing",
     "clean": "show and free the disk space that torchwheel uses",
     "init": "write the configuration and noxfile for an existing project",

@@ -29,6 +29,7 @@ class Finding:
     line: int | None = None
     member: str | None = None  # of a wheel
     torch: tuple[str, ...] = ()  # the builds that it is about
+    waiver: str | None = None  # the narrowest one that would accept it
 
     @property
     def place(self) -> str | None:

@@ -23,7 +23,16 @@ class ConflictError(BuildError):
     """No set of packages meets the requirements."""
 
 
-_KINDS = {"machine": MachineError, "disk-full": DiskFullError, "conflict": ConflictError}
+class MissingError(BuildError):
+    """A header or library was not found."""
+
+
+_KINDS = {
+    "machine": MachineError,
+    "disk-full": DiskFullError,
+    "conflict": ConflictError,
+    "missing": MissingError,
+}
 _ANY_ERROR = r"^(E  |FAILED |ERROR\b|error\b|[\w.]+(Error|Exception)\b)|\bfatal\b|what\(\):"
 
 
@@ -41,15 +50,17 @@ def explain(problem: str, output: str, *, cause: str = "", fix: str) -> BuildErr
     known = read_toml(Path(__file__).with_name("diagnoses.toml"))["diagnosis"]
     for diagnosis in (*known, {"pattern": _ANY_ERROR, "cause": cause, "fix": fix}):
         for index, line in enumerate(lines):
-            if re.search(diagnosis["pattern"], line):
+            if not re.search(diagnosis["pattern"], line):
+                continue
+            if re.search(diagnosis.get("holding", ""), evidence := _excerpt(lines, index)):
                 cause, fix = diagnosis["cause"], diagnosis["fix"]
                 error = _KINDS.get(diagnosis.get("kind", ""), BuildError)
-                return error(problem, evidence=_excerpt(lines, index), cause=cause, fix=fix)
+                return error(problem, evidence=evidence, cause=cause, fix=fix)
     return BuildError(problem, evidence="\n".join(lines[-_CONTEXT_LINES:]), cause=cause, fix=fix)
 
 
 def _excerpt(lines: list[str], index: int) -> str:
     """A line, and the indented ones that continue it."""
-    following = filter(None, lines[index + 1 :])
+    following = filter(None, itertools.islice(lines, index + 1, None))
     continued = itertools.takewhile(lambda line: line[0].isspace(), following)
     return "\n".join([lines[index], *itertools.islice(continued, _CONTEXT_LINES)]).strip()

@@ -1,6 +1,7 @@
 """Findings as JSON, and as an outline that a terminal or Markdown shows."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ def as_json(finding: Finding) -> dict[str, object]:
         "message": redact(finding.text),
         "fix": finding.fix,
         "torch": finding.torch,
+        "waiver": finding.waiver,
     }
 
 
@@ -54,6 +56,10 @@ def outline(findings: Iterable[Finding], *, brief: bool = False) -> Iterator[Lin
             yield from (Line(2, "in:", each.place) for each in alike if each.place)
         if severity is not Severity.WAIVED:
             yield Line(1, "fix:", fix)
+        waivers = dict.fromkeys(it.waiver for alike in by_text.values() for it in alike)
+        narrow = [waiver for waiver in waivers if waiver and waiver != rule]
+        if severity is Severity.ERROR and 0 < len(narrow) <= in_full:
+            yield Line(1, "if it is meant, waive:", " ".join(map(shlex.quote, narrow)))
 
 
 def first_details(finding: Finding) -> list[str]:

@@ -1,14 +1,18 @@
 """The audit's rules by name, from `rules.toml`. Both the audit and the `waive` key use them."""
 
+import glob
+import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from torchwheel.findings import Finding, Severity
 from torchwheel.wording import suggest
 
 RULES = tomllib.loads(Path(__file__).with_name("rules.toml").read_text(encoding="utf-8"))
+_PYTHON_TAG = re.compile(r"\.cpython-[\w-]+\.so$")
 
 
 def finding(
@@ -29,9 +33,27 @@ def warning(rule: str, member: str | None, text: str, details: Iterable[str] = (
     return replace(finding(rule, member, text, details), severity=Severity.WARNING)
 
 
-def parse_rules(names: Sequence[str]) -> tuple[str, ...]:
-    """Raises ValueError with advice."""
-    for name in names:
-        if name not in RULES:
-            raise ValueError(f"{name!r} is not an audit rule; {suggest(name, RULES)}")
-    return tuple(names)
+def parse_waivers(texts: Sequence[str]) -> tuple[str, ...]:
+    """Each is a rule, or `rule:pattern` for some members alone. Raises ValueError with advice."""
+    waivers = []
+    for text in texts:
+        rule, colon, pattern = map(str.strip, text.partition(":"))
+        if rule not in RULES:
+            raise ValueError(f"{rule!r} is not an audit rule; {suggest(rule, RULES)}")
+        if colon and not pattern:
+            raise ValueError(f"{text!r} names no member; add a pattern, or drop the colon")
+        waivers.append(rule + colon + pattern)
+    return tuple(waivers)
+
+
+def waives(waiver: str, found: Finding) -> bool:
+    rule, _, pattern = waiver.partition(":")
+    is_covered = not pattern or (found.member is not None and fnmatchcase(found.member, pattern))
+    return rule == found.rule and is_covered
+
+
+def narrowest_waiver(found: Finding) -> str:
+    """It also fits the same module in the wheel of another Python."""
+    if not found.member:
+        return found.rule
+    return f"{found.rule}:{_PYTHON_TAG.sub('.*.so', glob.escape(found.member))}"

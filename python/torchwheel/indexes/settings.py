@@ -5,14 +5,14 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.system import environ, read_toml
-from torchwheel.variants import Variant
+from torchwheel.variants import TorchBuild
 from torchwheel.wording import redact
 
 DEFAULT_TORCH_INDEX = "https://download.pytorch.org/whl/{variant}"
@@ -48,6 +48,10 @@ class IndexSettings:
     proxy: str | None = field(default=None, repr=False)
     offline: bool = False
     retries: int = _RETRIES
+    is_torch_index_set: bool = False  # by the environment, which wins over a configuration
+    extra_indexes: tuple[str, ...] = field(default=(), repr=False)
+    # The extra indexes in pip's and uv's settings, each with the setting that names it.
+    ignored: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_environment(cls, find_links: Sequence[str] = (), *, offline: bool = False) -> Self:
@@ -59,9 +63,12 @@ class IndexSettings:
         mirrors = (env.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
         bundles = (env.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"))
         retries = env.get("UV_HTTP_RETRIES", "")
+        torch_index, uv = env.get("TORCHWHEEL_TORCH_INDEX", "").strip(), list(_uv_settings())
         return cls(
-            torch_index=_torch_index(env.get("TORCHWHEEL_TORCH_INDEX", "").strip()),
-            mirror=next(filter(None, [*mirrors, *_uv_mirrors(), pip.get("index-url")]), None),
+            torch_index=_torch_index(torch_index),
+            is_torch_index_set=bool(torch_index),
+            ignored=dict(_extra_indexes(pip, uv)),
+            mirror=next(filter(None, [*mirrors, *_uv_mirrors(uv), pip.get("index-url")]), None),
             wheelhouses=tuple(dict.fromkeys(filter(None, map(_wheelhouse, links)))),
             certificates=next(filter(None, [*bundles, pip.get("cert")]), None),
             proxy=env.get("PIP_PROXY") or pip.get("proxy"),
@@ -70,17 +77,43 @@ class IndexSettings:
         )
 
     def __post_init__(self) -> None:
-        for url in filter(None, (self.torch_index, self.mirror, *self.wheelhouses)):
+        for url in filter(
+            None, (self.torch_index, self.mirror, *self.wheelhouses, *self.extra_indexes)
+        ):
             split_credentials(url)  # a password that cannot be read is refused before it is sent
 
-    def index_for(self, variant: Variant) -> str | None:
-        return self.torch_index and self.torch_index.replace("{variant}", variant.name).rstrip("/")
+    def configured(self, torch_index: str | None, extra_indexes: Sequence[str]) -> Self:
+        """With the keys of a target."""
+        own = replace(self, extra_indexes=tuple(extra_indexes))
+        if torch_index and not self.is_torch_index_set:
+            return replace(own, torch_index=_torch_index(torch_index))
+        return own
+
+    def indexes_for(self, torch: TorchBuild) -> list[str]:
+        """Where to look for that build, in order."""
+        if not (template := self.torch_index):
+            return []
+        places = (template.replace("{variant}", torch.variant.name), index_of(torch, template))
+        return list(dict.fromkeys(place.rstrip("/") for place in places))
+
+    @property
+    def ignored_in_words(self) -> str:
+        """Empty if no extra index is ignored."""
+        used = {_bare(url) for url in (*self.extra_indexes, self.mirror or "")}
+        settings = [
+            name for name, urls in self.ignored.items() if {*map(_bare, urls.split())} - used
+        ]
+        return f"the extra index in {', '.join(settings)} is ignored" if settings else ""
+
+    @property
+    def default_index(self) -> str:
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+        return as_url(self.mirror or PYPI_SIMPLE_ENDPOINT).rstrip("/")
 
     def default_page(self, project: str) -> str:
         """The project's page on the default index."""
-        from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-        return f"{as_url(self.mirror or PYPI_SIMPLE_ENDPOINT).rstrip('/')}/{project}/"
+        return f"{self.default_index}/{project}/"
 
     def uv_environ(self) -> dict[str, str]:
         """The environment for uv. URLs travel here, since arguments are visible to every user."""
@@ -94,6 +127,13 @@ class IndexSettings:
             "HTTPS_PROXY": self.proxy,
         }
         return env | {name: value for name, value in chosen.items() if value}
+
+
+def index_of(torch: TorchBuild, template: str = DEFAULT_TORCH_INDEX) -> str:
+    """PyTorch keeps nightlies apart, in `whl/nightly/cpu` beside `whl/cpu`."""
+    is_apart = torch.release.is_devrelease and "/nightly/" not in template
+    channel = template.replace("/{variant}", "/nightly/{variant}") if is_apart else template
+    return channel.replace("{variant}", torch.variant.name)
 
 
 def split_credentials(url: str) -> tuple[str, Login | None]:
@@ -115,6 +155,11 @@ def as_url(place: str) -> str:
 
 def local_path(url: str) -> Path | None:
     return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+
+
+def _bare(url: str) -> str:
+    """Without the name that uv allows in front of it, its credentials and its last slash."""
+    return re.sub(r"^[\w.-]+=|(?<=://)[^/]*@|/$", "", url)
 
 
 def _torch_index(value: str) -> str | None:
@@ -151,6 +196,7 @@ def _pip_settings() -> Mapping[str, str]:
     """The settings in pip's own files, where companies tend to name their mirror."""
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     files: list[str | Path] = [
+        "/etc/xdg/pip/pip.conf",
         "/etc/pip.conf",
         Path.home() / ".pip/pip.conf",
         _config_home() / "pip/pip.conf",
@@ -163,12 +209,28 @@ def _pip_settings() -> Mapping[str, str]:
     return {key.replace("_", "-"): value for section in sections for key, value in section.items()}
 
 
-def _uv_mirrors() -> Iterator[str | None]:
-    """The default index in the user's and the system's uv.toml."""
-    if os.environ.get("UV_NO_CONFIG"):
-        return
-    for path in (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")):
+def _uv_settings() -> Iterator[dict[str, Any]]:
+    """The user's uv.toml, then the system's."""
+    paths = (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml"))
+    for path in () if os.environ.get("UV_NO_CONFIG") else paths:
         with contextlib.suppress(ValueError):  # absent, or uv itself will complain
-            settings = read_toml(path)
-            yield from (i.get("url") for i in settings.get("index", []) if i.get("default"))
-            yield settings.get("index-url") or settings.get("pip", {}).get("index-url")
+            yield read_toml(path)
+
+
+def _uv_mirrors(files: Sequence[dict[str, Any]]) -> Iterator[str | None]:
+    for settings in files:
+        yield from (i.get("url") for i in settings.get("index", []) if i.get("default"))
+        yield settings.get("index-url") or settings.get("pip", {}).get("index-url")
+
+
+def _extra_indexes(
+    pip: Mapping[str, str], uv: Sequence[dict[str, Any]]
+) -> Iterator[tuple[str, str]]:
+    """Each setting that can name some, and their URLs with spaces between."""
+    for name in ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
+        yield name, os.environ.get(name, "")
+    yield "pip.conf", pip.get("extra-index-url", "")
+    urls = [i.get("url", "") for file in uv for i in file.get("index", []) if not i.get("default")]
+    tables = (table for file in uv for table in (file, file.get("pip", {})))
+    urls += [url for table in tables for url in table.get("extra-index-url", [])]
+    yield "uv.toml", " ".join(urls)

@@ -1,5 +1,6 @@
 """Where torch comes from: a wheelhouse, else its variant's index, else the default index."""
 
+import contextlib
 import enum
 import shlex
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from torchwheel.wheel.identify import build_of_wheel
 from torchwheel.wording import redact
 
 _OTHER_SOURCES = (
-    "set TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a folder that "
-    "holds its wheel, or change `torch`"
+    "set `torch-index` or TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a "
+    "folder that holds its wheel, or change `torch`"
 )
 
 
@@ -87,8 +88,20 @@ def find_listed(
         # A wheel without a label is PyPI's, and only its contents tell its variant.
         if wheel and (wheel.version.local or (wheel.path and build_of_wheel(wheel.path) == torch)):
             return Source(SourceKind.WHEELHOUSE, torch, str(wheel.version), house, wheel)
-    if not (index := client.settings.index_for(torch.variant)):
-        raise UnreachableError("TORCHWHEEL_TORCH_INDEX is pypi")
+    if not (indexes := client.settings.indexes_for(torch)):
+        chosen_by = (
+            "TORCHWHEEL_TORCH_INDEX" if client.settings.is_torch_index_set else "`torch-index`"
+        )
+        raise UnreachableError(f"{chosen_by} is pypi")
+    for index in indexes[:-1]:
+        with contextlib.suppress(UnavailableError, UnreachableError):
+            return _on_index(index, torch, platform, python, client)
+    return _on_index(indexes[-1], torch, platform, python, client)
+
+
+def _on_index(
+    index: str, torch: TorchBuild, platform: Platform, python: str | None, client: IndexClient
+) -> Source:
     try:
         wheels = client.wheels(f"{index}/torch/", "torch")
     except UnreachableError as error:

@@ -15,25 +15,30 @@ from torchwheel.variants import RUNNING_PYTHON
 PLACE = Path(".github/workflows/wheels.yml")
 
 
-def workflow_file(root: Path, *, to_pypi: bool) -> NewFile:
+def workflow_file(root: Path, *, to_pypi: bool, with_gpu: bool) -> NewFile:
     """For the project in `root`. GitHub reads workflows only at the top of a repository."""
     top = top_of(root) or root
     source = source_for_runners(_direct_url(), top)
     folder = str(root.resolve().relative_to(top.resolve()))
-    text = workflow_text(source or "", folder, RUNNING_PYTHON, to_pypi=to_pypi)
+    text = workflow_text(source or "", folder, RUNNING_PYTHON, to_pypi=to_pypi, with_gpu=with_gpu)
     advice = []
     if not source:
         advice.append("set TORCHWHEEL_SOURCE in it: a runner cannot reach this torchwheel's source")
+    if with_gpu:
+        advice.append("in its `gpu` job, set `runs-on` to your GPU runner")
     if to_pypi:
         advice.append(f"on PyPI, add a trusted publisher: workflow {PLACE.name}, environment pypi")
     different = "it is not what this torchwheel writes; to replace it, delete it and run this again"
     return NewFile(top / PLACE, text.encode(), "\n".join(advice), different)
 
 
-def workflow_text(source: str, folder: str, python: str, *, to_pypi: bool) -> str:
-    """Fill the template: `<name>` takes a value, and lines that end in `#pypi` are optional."""
+def workflow_text(
+    source: str, folder: str, python: str, *, to_pypi: bool, with_gpu: bool = False
+) -> str:
+    """In the template `<name>` takes a value. Lines that end in `#pypi` or `#gpu` are optional."""
     template = Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8")
-    template = re.sub(r"(?m)^(.*?) +#pypi\n", r"\1\n" if to_pypi else "", template)
+    for mark, is_kept in {"pypi": to_pypi, "gpu": with_gpu}.items():
+        template = re.sub(rf"(?m)^(.*?) +#{mark}\n", r"\1\n" if is_kept else "", template)
     values = {"source": source, "folder": folder, "python": python}
     return re.sub(r"(?m)(?<=: )<(\w+)>$", lambda name: _quoted(values[name[1]]), template)
 

@@ -69,7 +69,7 @@ jobs:
         name: Make room for CUDA torch
         if: >-
           runner.environment == 'github-hosted'
-          && contains(needs.cells.outputs.matrix, '"target": "cu')
+          && contains(needs.cells.outputs.matrix, '"variant": "cu')
         run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet
       - *python
       - *install
@@ -100,7 +100,10 @@ jobs:
           compression-level: 0
 
   release:
-    needs: [cells, build]
+    needs:
+      - cells
+      - build
+      - gpu #gpu
     runs-on: ubuntu-24.04
     # PyPI trusts this environment alone, and only a tag enters it. #pypi
     environment: ${{ github.ref_type == 'tag' && 'pypi' || '' }} #pypi
@@ -113,12 +116,14 @@ jobs:
       - *python
       - *install
       # Outside the checkout, where a new file would make every wheel stale.
-      - uses: actions/download-artifact@v8
+      - &download
+        uses: actions/download-artifact@v8
         with:
           pattern: cell-*
           merge-multiple: true
           path: ${{ runner.temp }}/cells
-      - name: Gather the wheels with their records
+      - &gather
+        name: Gather the wheels with their records
         run: |
           mkdir -p dist .torchwheel/records
           echo "*" > .torchwheel/.gitignore
@@ -128,6 +133,12 @@ jobs:
               cp "$wheel.json" .torchwheel/records
             fi
           done
+      - uses: actions/download-artifact@v8 #gpu
+        with: #gpu
+          name: tested #gpu
+          path: ${{ runner.temp }}/tested #gpu
+      - name: Add what the GPU runner found #gpu
+        run: cp -r "$RUNNER_TEMP/tested" .torchwheel/records #gpu
       - name: Check the release
         env:
           CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # each sdist is compiled
@@ -159,3 +170,27 @@ jobs:
       - name: Publish #pypi
         if: github.ref_type == 'tag' #pypi
         run: torchwheel publish #pypi
+ #gpu
+  gpu: #gpu
+    needs: build #gpu
+    # A fork's code must not run on a machine of yours. #gpu
+    if: ${{ !github.event.pull_request.head.repo.fork }} #gpu
+    # SETTING: the labels of a runner with a GPU that `archs` covers. It needs no compiler. #gpu
+    runs-on: [self-hosted, gpu] #gpu
+    steps: #gpu
+      - *checkout #gpu
+      - *python #gpu
+      - *install #gpu
+      - *download #gpu
+      - *gather #gpu
+      - name: Test #gpu
+        run: | #gpu
+          if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi #gpu
+          torchwheel test --verbose "$@" #gpu
+          cp -r .torchwheel/records/tested "$RUNNER_TEMP" #gpu
+      - uses: actions/upload-artifact@v7 #gpu
+        with: #gpu
+          name: tested #gpu
+          path: ${{ runner.temp }}/tested #gpu
+          if-no-files-found: error #gpu
+          overwrite: true #gpu

@@ -1,8 +1,7 @@
 """A cell's venvs, which all hold one torch and the same releases of its companions."""
 
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,11 @@ from packaging.utils import canonicalize_name
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.sources import Source, exactly
 from torchwheel.install.companions import bound_on, choose_companion
-from torchwheel.install.locate import find_python
 from torchwheel.install.pylock import Lock
-from torchwheel.install.request import write_request
+from torchwheel.install.request import Request
 from torchwheel.install.uv import Uv
 from torchwheel.install.venv import Venv
 from torchwheel.plan import Cell, Project, without_torch
-from torchwheel.system import read_toml, storage
 from torchwheel.variants import facts
 
 
@@ -36,7 +33,10 @@ class Installer:
         """Nothing is installed until its `sync`."""
         python, overrides = self.cell.python, self.cell.target.overrides
         pins = self.lock.of(lock_group) if self.lock else ()
-        return Venv(path, python, self.source, self.uv, overrides, pins, self.spare_python)
+        venv = Venv(path, python, self.source, self.uv, overrides, pins, self.spare_python)
+        if self.spare_python and self.cell.platform.is_newer_than_host:
+            return replace(venv, interpreter=self.spare_python())
+        return venv
 
     def with_companions(self, requirements: Sequence[str]) -> list[str]:
         """The requirements, and after them an exact pin on each companion among them."""
@@ -61,15 +61,10 @@ class Installer:
 
     def resolve(self, requirements: Sequence[str], folder: Path) -> list[dict[str, Any]]:
         """The packages that a venv with those requirements would hold, as a lock lists them."""
-        python, overrides = self.cell.python, self.cell.target.overrides
-        storage.emptied(folder)  # or uv would prefer the versions that it chose the last time
-        options, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
-        # uv wants an interpreter, and only a free-threaded one can stand for such a Python.
-        interpreter = find_python(python) if python.endswith("t") else sys.executable
-        options += ["--python", interpreter, "--python-version", python.removesuffix("t")]
-        arguments = ["pip", "compile", "pyproject.toml", "--quiet", "--output-file", "pylock.toml"]
-        self.uv.check("the requirements could not be resolved", [*arguments, *options], env)
-        return list(read_toml(folder / "pylock.toml")["packages"])
+        request = Request(
+            folder, self.source, self.cell.python, self.uv, self.cell.target.overrides
+        )
+        return request.resolve(requirements)
 
     def _pin(self, name: str, required: list[Requirement]) -> str:
         cell, torch = self.cell, self.source.torch

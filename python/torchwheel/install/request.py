@@ -4,53 +4,145 @@ That form is a pyproject with an explicit index. Naming an index on the command 
 let it serve every project, and the PyTorch index holds stale copies of many.
 """
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import ConflictError, diagnose
 from torchwheel.indexes.client import IndexClient
-from torchwheel.indexes.settings import IndexSettings, as_url, split_credentials
+from torchwheel.indexes.settings import as_url, split_credentials
 from torchwheel.indexes.sources import Source, SourceKind
 from torchwheel.install.companions import comes_with_torch
-from torchwheel.system import storage
+from torchwheel.install.locate import find_python
+from torchwheel.install.uv import Uv
+from torchwheel.system import Command, Completed, read_toml, storage
 from torchwheel.variants import facts
 
+_Place = tuple[str, str]  # a URL or folder, and its format for uv
 
-def write_request(
-    folder: Path,
-    source: Source,
-    requirements: Sequence[str],
-    settings: IndexSettings,
-    overrides: Sequence[str],
-) -> tuple[list[str], dict[str, str]]:
-    """Write `folder/pyproject.toml`. Returns the options and environment that go with it."""
-    client, links, env = IndexClient(settings, recall="unreachable"), [*settings.wheelhouses], {}
-    indexes, tied = [], []
-    if source.kind is not SourceKind.DEFAULT_INDEX:
-        url, login = split_credentials(as_url(source.location))
-        form = "simple" if source.kind is SourceKind.INDEX else "flat"
-        indexes = [{"name": "torch", "url": url, "format": form, "explicit": True}]
-        if login:
-            env["UV_INDEX_TORCH_USERNAME"], env["UV_INDEX_TORCH_PASSWORD"] = login
-        names = facts.companions() & {canonicalize_name(Requirement(t).name) for t in requirements}
-        tied = ["torch", *(n for n in sorted(names) if comes_with_torch(n, source, client))]
-    if source.kind is SourceKind.INDEX and source.torch.release.is_prerelease:
+
+@dataclass(frozen=True)
+class Request:
+    """Requirements beside the torch of `source`. Its files are written in `folder`."""
+
+    folder: Path
+    source: Source
+    python: str
+    uv: Uv
+    overrides: Sequence[str] = ()
+
+    def run(self, arguments: Command, requirements: Sequence[str]) -> Completed:
+        """Run a command of uv that reads them from `pyproject.toml`."""
+        extras = self.uv.settings.extra_indexes
+        family = self._family(requirements) if extras else ()
+        return self._run(arguments, requirements, family, extras)
+
+    def resolve(self, requirements: Sequence[str]) -> list[dict[str, Any]]:
+        """The packages that a venv with them would hold, as a lock lists them."""
+        return self._resolved(self.run(self._compile, requirements))
+
+    def failure(self, problem: str, done: Completed) -> BuildError:
+        error = diagnose(problem, done)
+        if isinstance(error, ConflictError) and (ignored := self.uv.settings.ignored_in_words):
+            error.fix += f"; {ignored}, so if a package is only there, list it in `extra-indexes`"
+        return error
+
+    def _family(self, requirements: Sequence[str]) -> set[str]:
+        """Torch, its GPU libraries and the companions. Uv can tie only what it is given by name."""
+        alone = self._resolved(self._run(self._compile, (), (), ()))
+        family = {package["name"] for package in alone if facts.is_part_of_torch(package["name"])}
+        with contextlib.suppress(BuildError):  # the command itself will say so
+            extras = self.uv.settings.extra_indexes
+            whole = self._resolved(self._run(self._compile, requirements, family, extras))
+            family |= facts.companions() & {package["name"] for package in whole}
+        return family
+
+    @property
+    def _compile(self) -> Command:
+        # uv wants an interpreter, and only a free-threaded one can stand for such a Python.
+        interpreter = find_python(self.python) if self.python.endswith("t") else sys.executable
+        python = ["--python", interpreter, "--python-version", self.python.removesuffix("t")]
+        return ["pip", "compile", "pyproject.toml", "--quiet", "-o", "pylock.toml", *python]
+
+    def _resolved(self, done: Completed) -> list[dict[str, Any]]:
+        if not done.ok:
+            raise self.failure("the requirements could not be resolved", done)
+        return list(read_toml(self.folder / "pylock.toml")["packages"])
+
+    def _run(
+        self,
+        arguments: Command,
+        requirements: Sequence[str],
+        family: Collection[str],
+        extra_indexes: Sequence[str],
+    ) -> Completed:
+        """`family` are further packages to require, and to keep from the extra indexes."""
+        dependencies = [self.source.requirement, *requirements, *sorted(family)]
+        names = {canonicalize_name(Requirement(text).name) for text in dependencies}
+        tied = sorted(names & {"torch", *facts.companions(), *family})
+        places = {n: place for n in tied if (place := self._place_of(n))}
+        labels = {place: f"own{number}" for number, place in enumerate(places.values())}
+        env: dict[str, str] = {}
+
+        def bare(label: str, place: str) -> str:
+            """Credentials go by variables, so that no file or lock gets them."""
+            url, login = split_credentials(as_url(place))
+            for part, value in zip(("USERNAME", "PASSWORD"), login or (), strict=False):
+                env[f"UV_INDEX_{label.upper()}_{part}"] = value
+            return url
+
+        indexes = [
+            {"name": label, "url": bare(label, place), "format": form, "explicit": True}
+            for (place, form), label in labels.items()
+        ]
+        extras = [f"extra{n}={bare(f'extra{n}', url)}" for n, url in enumerate(extra_indexes)]
+        env["UV_INDEX"] = " ".join(extras)
+        env["UV_FIND_LINKS"] = ",".join(as_url(it).replace(",", "%2C") for it in self._links())
+        sources = {name: {"index": labels[place]} for name, place in places.items()}
+        document = {
+            "project": {"name": "torchwheel-request", "version": "0", "dependencies": dependencies},
+            "tool": {"uv": {"index": indexes, "sources": sources}},
+        }
+        storage.write_atomically(self.folder / "pyproject.toml", tomlkit.dumps(document))
+        (self.folder / "pylock.toml").unlink(missing_ok=True)  # or uv would prefer its versions
+        # Relative names, because uv splits some of these values at spaces.
+        options = ["--directory", str(self.folder)]
+        if self.overrides:
+            storage.write_atomically(self.folder / "overrides.txt", "\n".join(self.overrides))
+            options += ["--overrides", "overrides.txt"]
+        return self.uv.run([*arguments, *options], {k: v for k, v in env.items() if v})
+
+    def _place_of(self, name: str) -> _Place | None:
+        """None if uv may look for it as it would for any package."""
+        source, client = self.source, self._client
+        own = source.location, "simple" if source.kind is SourceKind.INDEX else "flat"
+        if name == "torch" and source.location:
+            return own
+        if name in facts.companions() and comes_with_torch(name, source, client):
+            return own
+        if not self.uv.settings.extra_indexes:
+            return None
+        houses = (link for link in self._links() if client.reachable(link, name))
+        house = next(houses, None) if name != "torch" else None
+        return (house, "flat") if house else (self.uv.settings.default_index, "simple")
+
+    def _links(self) -> list[str]:
+        links, page = [*self.uv.settings.wheelhouses], f"{self.source.location}/triton/"
         # A nightly's triton is not on PyPI. A release's is, and with other hashes than here.
-        page = f"{source.location}/triton/"
-        links += [page] if client.reachable(page, "triton") else []
-    env["UV_FIND_LINKS"] = ",".join(as_url(link).replace(",", "%2C") for link in links)
-    dependencies = [source.requirement, *requirements]
-    document = {
-        "project": {"name": "torchwheel-request", "version": "0", "dependencies": dependencies},
-        "tool": {"uv": {"index": indexes, "sources": {name: {"index": "torch"} for name in tied}}},
-    }
-    storage.write_atomically(folder / "pyproject.toml", tomlkit.dumps(document))
-    # Relative names, because uv splits some of these values at spaces.
-    arguments = ["--directory", str(folder)]
-    if overrides:
-        storage.write_atomically(folder / "overrides.txt", "\n".join(overrides))
-        arguments += ["--overrides", "overrides.txt"]
-    return arguments, {name: value for name, value in env.items() if value}
+        is_nightly = (
+            self.source.kind is SourceKind.INDEX and self.source.torch.release.is_prerelease
+        )
+        return [*links, page] if is_nightly and self._client.reachable(page, "triton") else links
+
+    @functools.cached_property
+    def _client(self) -> IndexClient:
+        return IndexClient(self.uv.settings, recall="unreachable")

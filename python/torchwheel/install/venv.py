@@ -14,7 +14,7 @@ from torchwheel.findings.diagnosis import diagnose
 from torchwheel.indexes.sources import Source
 from torchwheel.install.bytecode import share_packages, share_standard_library
 from torchwheel.install.locate import find_python, lacks_headers
-from torchwheel.install.request import write_request
+from torchwheel.install.request import Request
 from torchwheel.install.uv import Uv
 from torchwheel.system import Command, Runner, environ, storage
 from torchwheel.variants import facts
@@ -44,6 +44,7 @@ class Venv:
     overrides: Sequence[str] = ()
     pins: Sequence[str] = ()  # from a lock, with hashes: nothing else may be installed
     spare_python: Callable[[], Path] | None = None  # if the machine's will not do
+    interpreter: Path | None = None  # if it is known already that the machine's will not
 
     @property
     def bin(self) -> Path:
@@ -66,8 +67,8 @@ class Venv:
 
     def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
         """Make the venv hold torch, these requirements, and nothing else."""
-        interpreter = find_python(self.python_version)
-        source = (self.source.identity, self.overrides, self.pins)
+        interpreter = str(self.interpreter or find_python(self.python_version))
+        source = (self.source.identity, self.overrides, self.pins, *self.uv.settings.extra_indexes)
         normalised = sorted({str(Requirement(text)) for text in requirements})
         wanted = _State(storage.digest(self.path, interpreter, source), normalised)
         state = self._state()
@@ -145,15 +146,15 @@ class Venv:
         self._stamp.unlink(missing_ok=True)
         folder, requirements = self.path / "request", state.base + state.added
         overrides = [self._locked(text) for text in self.overrides]
-        more, env = write_request(folder, self.source, requirements, self.uv.settings, overrides)
+        request, more = Request(folder, self.source, self.python_version, self.uv, overrides), []
         if self.pins:
             storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
-            more += ["--constraints", "pins.txt", "--require-hashes"]
+            more = ["--constraints", "pins.txt", "--require-hashes"]
         install = ["pip", "install", "--python", str(self.python), "-r", "pyproject.toml"]
-        done = self.uv.run([*install, *more, *options], env)
+        done = request.run([*install, *more, *options], requirements)
         if not done.ok:
             problem = f"torch {self.source.torch} and the other requirements could not be installed"
-            failure = diagnose(problem, done)
+            failure = request.failure(problem, done)
             if self.pins and re.search("No solution|[Hh]ash", done.output):
                 failure.cause = "the lock is out of date, or a file differs from the one it names"
                 failure.fix = "if the change is intended, run `torchwheel lock` again"

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -14,7 +14,7 @@ from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import find_listed
 from torchwheel.install.companions import Choice, Fit, bound_on, choose_release, fit_of
 from torchwheel.pins.compatibility import bounds
-from torchwheel.plan import Target
+from torchwheel.plan import Cell, Project, Target
 from torchwheel.variants import CPU, REFERENCE, TorchBuild, Variant
 from torchwheel.variants.platforms import ANY_LINUX
 
@@ -70,9 +70,12 @@ class Indexes(ShippedBounds):
 
     def confirm(self, target: Target, release: Version) -> None:
         """Raises UnavailableError if the target cannot have it, UnreachableError if unknown."""
+        torch, client = TorchBuild(release, target.variant), self._client_of(target)
         for python in target.python:
+            if Cell(target, torch, python, ANY_LINUX, Project(target.source)).is_excluded:
+                continue
             try:
-                find_listed(TorchBuild(release, target.variant), ANY_LINUX, python, self.client)
+                find_listed(torch, ANY_LINUX, python, client)
             except UnreachableError as detour:
                 if lack := self._default_lacks(target, release, python):
                     raise UnreachableError(f"{detour}, and the default index {lack}") from None
@@ -97,10 +100,15 @@ class Indexes(ShippedBounds):
         return None if variant == target.variant else f"has {variant}"
 
     def _places(self, name: str, target: Target) -> list[str]:
-        settings = self.client.settings
-        index = settings.index_for(target.variant)
-        own = [f"{index}/{name}/"] if index else []
+        settings = self._client_of(target).settings
+        indexes = settings.indexes_for(TorchBuild(max(target.torch), target.variant))
+        own = [f"{index}/{name}/" for index in indexes]
         return [*settings.wheelhouses, *own, settings.default_page(name)]
+
+    def _client_of(self, target: Target) -> IndexClient:
+        return replace(
+            self.client, settings=self.client.settings.configured(target.torch_index, ())
+        )
 
     def _sources(self, name: str, target: Target) -> list[Bounds]:
         """Raises UnreachableError if no source lists the package, and one could not be asked."""

@@ -163,7 +163,6 @@ class _Reader:
             tomllib.loads(document.text)  # so that an error tells of the file as it is
             keys = tomlkeys.keys_at(document.text, [pin.span for pin in pins])
         words = functools.cache(lambda rows: mentions.words_in_text(layout.joined(rows)))
-        variants = [target.variant for target in self.config.targets]
         found = []
         for pin, key in zip(pins, keys, strict=True):
             if key is None or (users := self._users_of(document, key)) == frozenset():
@@ -182,7 +181,8 @@ class _Reader:
                 mentions.words_in_name(key[-1] if _is_group(key) else ""),
                 mentions.words_in_name(pin.hint),
             ]
-            claim = owners.claim(users, [*far, words(layout.block(row)), *beside, *near], variants)
+            clues = [*far, words(layout.block(row)), *beside, *near]
+            claim = owners.claim(users, clues, self.config.targets)
             # Another command's talk of ROCm may or may not be about this pin.
             is_hearsay = mentions.is_other_hardware(beside[0]) and not any(
                 map(mentions.is_other_hardware, [*far, *near])

@@ -29,6 +29,10 @@ class Check:
     torch: str = ""
     gpu: str = ""
     transient: bool = False  # what kept it from running may pass, like an outage
+    optional: bool = False  # it is left out on purpose, so no release waits for it
+    # Where and when `torchwheel test` made it. The checks of a build have neither.
+    machine: str = ""
+    time: str = ""
 
     def on(self, cell: Cell) -> "Check":
         """With the cell's environment, where it names none of its own."""
@@ -61,6 +65,9 @@ class CheckId(enum.StrEnum):
 
     def not_run(self, subject: str, reason: str, *, transient: bool = False) -> Check:
         return Check(self, Outcome.NOT_RUN, subject, reason, transient=transient)
+
+    def left_out(self, subject: str, reason: str) -> Check:
+        return Check(self, Outcome.NOT_RUN, subject, reason, optional=True)
 
     @contextlib.contextmanager
     def judging(self, torch: str = "") -> Iterator[None]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from torchwheel.plan.cells import Cell
 from torchwheel.plan.checks import Check, CheckId
+from torchwheel.plan.placeholders import without_build_variables
 
 Part = Literal["extension", "parent"]
 
@@ -40,7 +41,14 @@ class Artifact:
         cell = self.cells[0]
         if not cell.parent:
             return None
-        target = replace(cell.target, config_settings={})
+        target = replace(
+            without_build_variables(cell.target),
+            config_settings={},
+            libraries=(),
+            sources=(),
+            before_build=(),
+            debug_symbols=False,
+        )
         return Compilation(replace(cell, target=target, project=cell.parent, parent=None), "parent")
 
     def narrowed_to(self, wheel_name: str) -> "Artifact":
@@ -52,18 +60,32 @@ class Artifact:
         for cell in self.cells:
             if any(check.python == cell.python for check in done):
                 continue
-            is_first = not done and cell is self.cells[0]  # what no Python changes is checked once
-            applies = {
-                CheckId.AUDIT: is_first,
-                CheckId.IMPORT: True,
-                CheckId.SMOKE: cell.target.smoke,
-                CheckId.GLIBC: cell.target.is_managed,
-                CheckId.TESTS: cell.target.test_command,
-                CheckId.GPU: cell.accelerator.has_gpu,
-                CheckId.FLOOR: is_first and cell.floor,
-            }
-            pending.append((cell, [check for check in CheckId if applies.get(check)]))
+            is_first = not done and cell is self.cells[0]
+            pending.append((cell, checks_of(cell, with_shared=is_first)))
         return pending
+
+
+def checks_of(cell: Cell, *, with_shared: bool) -> list[CheckId]:
+    """Those that apply to it. The shared ones come out the same on every Python."""
+    applies = {
+        CheckId.AUDIT: with_shared,
+        CheckId.IMPORT: True,
+        CheckId.SMOKE: cell.target.smoke,
+        CheckId.GLIBC: cell.target.is_managed,
+        CheckId.TESTS: cell.target.test_command,
+        CheckId.GPU: cell.accelerator.has_gpu,
+        CheckId.FLOOR: with_shared and cell.floor,
+    }
+    return [check for check in CheckId if applies.get(check)]
+
+
+def required_of(cell: Cell, wheel_requires: Sequence[str]) -> list[str]:
+    """`require-checks`, less what makes no sense for this wheel. Targets share the key."""
+    senseless = {
+        CheckId.GPU.value: not cell.accelerator.has_gpu,
+        CheckId.FLOOR.value: not cell.floor or cell.exact_torch in wheel_requires,
+    }
+    return [check for check in cell.target.require_checks if not senseless.get(check)]
 
 
 def artifacts_of(cells: Sequence[Cell]) -> list[Artifact]:

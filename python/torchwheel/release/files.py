@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from torchwheel.plan import Part
 from torchwheel.wheel.archive import open_archive
+from torchwheel.wheel.built import build_tag_of
 
 
 class Member(NamedTuple):
@@ -49,6 +50,10 @@ class File:
     @property
     def is_wheel(self) -> bool:
         return self.path.suffix == ".whl"
+
+    @property
+    def build_tag(self) -> str:
+        return build_tag_of(self.name)
 
     @property
     def project(self) -> str:

@@ -30,14 +30,32 @@ class Published:
     @classmethod
     def fetch(cls, index: Index, files: Sequence[File]) -> Self:
         """Raises UncheckedError."""
-        names = sorted({file.project for file in files})
+        names = sorted(
+            {f.project for f in files if f.destination == "pypi" or not index.stands_for_pypi}
+        )
         return cls({name: index.files_of(name) for name in names}, index.stands_for_pypi)
 
     def namesake(self, file: File) -> DistributionPackage | None:
-        return next((p for p in self.projects[file.project] if p.filename == file.name), None)
+        packages = self.projects.get(file.project, ())
+        return next((p for p in packages if p.filename == file.name), None)
 
     def is_new(self, project: str) -> bool:
-        return not self.projects[project]
+        return not self.projects.get(project)
+
+    def has_sdist(self, project: str, version: Version) -> bool:
+        sdists = (p for p in self.projects.get(project, ()) if p.package_type == "sdist")
+        return Version(version.public) in map(_version, sdists)
+
+    def superfluous(self, files: Sequence[File]) -> Iterator[Finding]:
+        """In an addition to a release: what was only rebuilt along the way, and is out already."""
+        is_numbered = any(file.build_tag for file in files)
+        for file in files:
+            is_meant = file.build_tag if is_numbered else file.part == "extension"
+            namesake = None if is_meant else self.namesake(file)
+            if namesake and any(_same_bytes(file, namesake)):
+                message = "it is left out, because the index has a file of that name"
+                fix = "if users are to get this one, name its cell and give --build-tag"
+                yield Finding("already-published", file.name, message, fix, Severity.WARNING)
 
     def judge(self, files: Sequence[File]) -> Iterator[Finding]:
         """If this finds nothing, a file that has a namesake is published already."""
@@ -98,7 +116,10 @@ def _same_bytes(file: File, theirs: DistributionPackage) -> Iterator[Finding]:
         ours = hashlib.file_digest(opened, algorithm).hexdigest()
     if ours != theirs.digests[algorithm].lower():
         message = "the index has a file of that name with other contents, and never replaces one"
-        yield Finding("name-taken", file.name, message, _NEW_VERSION)
+        fix = _NEW_VERSION
+        if file.is_wheel:
+            fix += ", or replace one cell's wheel: `torchwheel release CELL --build-tag N`"
+        yield Finding("name-taken", file.name, message, fix)
 
 
 def _version(package: DistributionPackage) -> Version | None:

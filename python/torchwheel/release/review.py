@@ -1,13 +1,16 @@
 """Complete a release with its sdists, and hold the whole to every rule."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
-from torchwheel.build.matrix import Matrix, Result
+from torchwheel.build.matrix import Matrix
 from torchwheel.build.records import Record, record_of
+from torchwheel.build.result import Result
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
 from torchwheel.findings import Finding, Severity, status_of
 from torchwheel.plan import Cell, Part
@@ -15,8 +18,16 @@ from torchwheel.release import pypi, rules, verdict
 from torchwheel.release.files import File, strays
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
+from torchwheel.release.required import checks_are_in
+from torchwheel.system.storage import Workspace
 
-_Origins = dict[str, tuple[Part, Cell]]  # by name: what a file is, and a cell that it comes from
+
+class _Origin(NamedTuple):
+    """What a file is, and a cell that it comes from."""
+
+    record: Record
+    part: Part
+    cell: Cell
 
 
 @dataclass(frozen=True)
@@ -31,66 +42,93 @@ class Review:
         return status_of(self.findings)
 
 
-def review_release(matrix: Matrix, results: Sequence[Result], index: Index | None) -> Review:
+def review_release(
+    matrix: Matrix, results: Sequence[Result], index: Index | None, *, is_partial: bool = False
+) -> Review:
     """Stores the verdict if it passes. `index` lists what is published, if anything does."""
     if failed := [cell.id for result in results if result.error for cell in result.cells]:
         message = f"there is no wheel for {', '.join(failed)}"
         return Review((), (Finding("missing-cell", None, message, "mend the builds that failed"),))
-    workspace = matrix.workspace
-    origins, findings = _gather(results, matrix)
+    workspace, wheels = matrix.workspace, _wheels_of(results)
+    files = _read(workspace, wheels)
+    published, findings = _ask(index, files)
+    # Such a release joins one that may be out, whose other files are no concern of its own.
+    is_addition = is_partial or any(file.build_tag for file in files)
+    sdists, failures = _make_sdists(matrix, wheels, published if is_addition else None)
+    origins, files = wheels | sdists, files + _read(workspace, sdists)
+    findings += failures
     # An sdist that failed has no place in the set, and its older namesake would be called a stray.
-    if not findings:
+    if not failures and not is_addition:
         findings += rules.no_strays(strays(workspace.dist, origins))
+    if published and is_addition:
+        superfluous = list(published.superfluous(files))
+        files = [file for file in files if file.name not in {it.file for it in superfluous}]
+        findings += superfluous
 
-    records, files = [], []
-    for name, (part, cell) in origins.items():
-        record = record_of(workspace, name)
-        if not record:
+    records = []
+    for file in files:
+        if record := record_of(workspace, file.name):
+            records.append(record)
+        else:
             message = "there is no record of checks on these bytes"
-            findings.append(Finding("no-record", name, message, "run the release again"))
-            continue
-        file = File.read(workspace.dist / name, part, cell.target.destination)
-        records.append(record)
-        files.append(file)
-        findings += [*rules.valid_metadata(file), *rules.small_enough(file, cell)]
+            findings.append(Finding("no-record", file.name, message, "run the release again"))
+        findings += [
+            *rules.valid_metadata(file),
+            *rules.small_enough(file, origins[file.name].cell),
+        ]
         findings += pypi.acceptable(file)
-    findings += [*rules.one_version(files), *rules.one_revision(records), *_outside(files, index)]
+    findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
+    findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
     if status_of(findings) is ExitStatus.OK:
-        verdict.grant(workspace, files, [record.sha256 for record in records])
+        hashes = [record.sha256 for record in records]
+        verdict.grant(workspace, files, hashes, is_addition=is_addition)
     return Review(tuple(records), tuple(findings))
 
 
-def _gather(results: Sequence[Result], matrix: Matrix) -> tuple[_Origins, list[Finding]]:
-    """Every cell's wheels, and an sdist for each name, made by the first cell that has it."""
-    origins: _Origins = {}
-    firsts: dict[str, Record] = {}
-    # Where one name goes to both, its sdist goes to PyPI.
+def _wheels_of(results: Sequence[Result]) -> dict[str, _Origin]:
+    """Those for PyPI come first: where one name goes to both, so does its sdist."""
+    wheels: dict[str, _Origin] = {}
     for result in sorted(results, key=lambda it: it.cells[0].target.destination != "pypi"):
-        for wheel in result.records:
-            part: Part = "parent" if wheel.role == "parent" else "extension"
-            origins.setdefault(wheel.file, (part, result.cells[0]))
-            firsts.setdefault(canonicalize_name(wheel.distribution), wheel)
-    findings = []
-    for wheel in firsts.values():
-        (part, cell), work_name = origins[wheel.file], f"sdist-{wheel.distribution}"
+        for record in result.records:
+            part: Part = "parent" if record.role == "parent" else "extension"
+            wheels.setdefault(record.file, _Origin(record, part, result.cells[0]))
+    return wheels
+
+
+def _read(workspace: Workspace, origins: Mapping[str, _Origin]) -> list[File]:
+    return [
+        File.read(workspace.dist / name, origin.part, origin.cell.target.destination)
+        for name, origin in origins.items()
+    ]
+
+
+def _ask(index: Index | None, files: Sequence[File]) -> tuple[Published | None, list[Finding]]:
+    try:
+        return Published.fetch(index, files) if index else None, []
+    except UncheckedError as error:
+        return None, [_finding("index", error)]
+
+
+def _make_sdists(
+    matrix: Matrix, wheels: Mapping[str, _Origin], out_already: Published | None
+) -> tuple[dict[str, _Origin], list[Finding]]:
+    """One for each name, made by the first cell that has that name and wants one."""
+    firsts: dict[str, _Origin] = {}
+    for origin in wheels.values():
+        if origin.cell.target.sdist:
+            firsts.setdefault(canonicalize_name(origin.record.distribution), origin)
+    sdists, findings = {}, []
+    for project, (wheel, part, cell) in firsts.items():
+        if out_already and out_already.has_sdist(project, Version(wheel.version)):
+            continue
+        work_name = f"sdist-{wheel.distribution}"
         try:
-            origins[matrix.sdist(cell, wheel, work_name).file] = part, cell
+            record = matrix.sdist(cell, wheel, work_name)
+            sdists[record.file] = _Origin(record, part, cell)
         except TorchwheelError as error:
             log = f"log: {os.path.relpath(matrix.workspace.log(work_name))}"
             findings.append(_finding("sdist", error, f"{wheel.distribution}: ", log))
-    return origins, findings
-
-
-def _outside(files: Sequence[File], index: Index | None) -> Iterator[Finding]:
-    published = None
-    if index:
-        bound = [f for f in files if f.destination == "pypi" or not index.stands_for_pypi]
-        try:
-            published = Published.fetch(index, bound)
-            yield from published.judge(bound)
-        except UncheckedError as error:
-            yield _finding("index", error)
-    yield from parent_pins(files, published)
+    return sdists, findings
 
 
 def _finding(rule: str, error: TorchwheelError, subject: str = "", *more: str) -> Finding:

@@ -19,12 +19,16 @@ def location(workspace: Workspace) -> Path:
     return workspace.record("release")
 
 
-def grant(workspace: Workspace, files: Sequence[File], hashes: Sequence[str]) -> None:
+def grant(
+    workspace: Workspace, files: Sequence[File], hashes: Sequence[str], *, is_addition: bool = False
+) -> None:
+    """An addition to a release says nothing of the other files in `dist/`."""
     entries = [
         {"file": file.name, "sha256": sha256, "part": file.part, "destination": file.destination}
         for file, sha256 in zip(files, hashes, strict=True)
     ]
-    text = json.dumps({"format": FORMAT, "files": entries}, indent=2)
+    more = {"addition": True} if is_addition else {}
+    text = json.dumps({"format": FORMAT, "files": entries, **more}, indent=2)
     storage.write_atomically(location(workspace), text + "\n")
 
 
@@ -44,6 +48,8 @@ def passed_files(workspace: Workspace) -> list[File]:
             raise TorchwheelError(problem, fix=f"upgrade this one, or {_RUN_RELEASE} with it")
         entries = {Path(entry["file"]).name: entry for entry in document["files"]}
         differences = list(_differences(dist, {name: e["sha256"] for name, e in entries.items()}))
+        if not document.get("addition"):
+            differences += [f"added: {name}" for name in strays(dist, entries)]
         kinds = {name: (entry["part"], entry["destination"]) for name, entry in entries.items()}
     except (ValueError, TypeError, KeyError):
         raise TorchwheelError(f"{path} is damaged", fix=f"{_RUN_RELEASE} again") from None
@@ -59,4 +65,3 @@ def _differences(dist: Path, hashes: dict[str, str]) -> Iterator[str]:
             yield f"gone: {name}"
         elif storage.sha256_of(dist / name) != sha256:
             yield f"changed: {name}"
-    yield from (f"added: {name}" for name in strays(dist, hashes))

@@ -46,6 +46,28 @@ class Checkout:
         submodules = sorted(name.removesuffix("/") for name in kept if name.endswith("/"))
         return cls(top, tuple(files), repository is not None, tuple(submodules))
 
+    @classmethod
+    def whole(cls, folder: Path) -> Self:
+        """All but the litter, whatever git thinks of it."""
+        return cls(folder, tuple(sorted(_walk(folder, ""))), is_git=False)
+
+    def matching(self, folder: Path, pattern: str) -> list[str]:
+        """The files that a pattern finds from `folder`, also those that git ignores."""
+        names: list[str] = []
+        for path in folder.glob(pattern):
+            name = os.path.relpath(path, self.top)
+            if name.startswith("../") or _LITTER.union([WORK_FOLDER]) & set(name.split("/")):
+                continue
+            names += _walk(path, f"{name}/") if path.is_dir() and not path.is_symlink() else [name]
+        return sorted(set(names))
+
+    def ignored_in(self, folder: Path) -> list[Path]:
+        """What is there and not among `files`. A folder stands for all that is in it."""
+        options = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+        listing = (git(folder, "ls-files", *options) if self.is_git else None) or ""
+        paths = (folder / name for name in listing.split("\0") if name)
+        return [path for path in paths if not _is_litter(path)]
+
     def absent_submodules(self) -> list[str]:
         """Those that git knows of and that are not checked out."""
         absent = []

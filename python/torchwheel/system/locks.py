@@ -21,7 +21,7 @@ def locked(path: Path, while_waiting: Callable[[], object] | None = None) -> _He
 
 
 def fill_once(
-    folder: Path, fill: Callable[[Path], None], while_waiting: Callable[[], None] | None = None
+    folder: Path, fill: Callable[[Path], object], while_waiting: Callable[[], None] | None = None
 ) -> Path:
     """Have `fill` populate a cache folder in place, unless an earlier call got to the end."""
     done = folder / ".complete"

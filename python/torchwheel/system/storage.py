@@ -44,6 +44,13 @@ class Workspace:
     def record(self, file_name: str) -> Path:
         return self.folder / "records" / f"{file_name}.json"
 
+    def test_runs(self, sha256: str) -> Path:
+        """Of one wheel. No two machines write one file here, so copying merges them."""
+        return self.folder / "records" / "tested" / sha256
+
+    def debug_symbols(self, wheel_name: str) -> Path:
+        return self.folder / "debug" / wheel_name.removesuffix(".whl")
+
     def lock(self, name: str) -> Path:
         return self.folder / "work" / f"{name}.lock"
 
@@ -94,6 +101,16 @@ def replacing(path: Path, *, published: bool = False) -> Iterator[Path]:
 def write_atomically(path: Path, content: str | bytes, *, published: bool = False) -> None:
     with replacing(path, published=published) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """On the same file system, so that what is made there can be renamed into place."""
+    scratch = emptied(folder / f"partial-{os.urandom(8).hex()}")  # a name that `clean` knows
+    try:
+        yield scratch
+    finally:
+        remove(scratch)
 
 
 def link_or_copy(file: str | Path, copy: str | Path) -> None:

@@ -1,23 +1,65 @@
 """The compilers that a cell is built with."""
 
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
-from torchwheel.install import Venv
+from torchwheel.install import Uv, Venv
+from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell
-from torchwheel.toolchain import managed
+from torchwheel.system import storage
+from torchwheel.toolchain import gcc, libraries, linker, managed
 from torchwheel.toolchain.cuda import CudaToolkit
-from torchwheel.toolchain.model import Toolchain, Toolkit, host_compiler
+from torchwheel.toolchain.libraries import Libraries
+from torchwheel.toolchain.model import Toolchain, Toolkit, host_compiler, host_setting
+from torchwheel.toolchain.wrappers import Wrappers
 
 TOOLKITS: dict[str, type[Toolkit]] = {"cpu": Toolkit, "cuda": CudaToolkit}  # by family
 
 
-def provide(cell: Cell, folder: Path, build_env: Venv) -> Toolchain:
+def provide(
+    cell: Cell, folder: Path, build_env: Venv, linked: Libraries | None, lock: Lock | None
+) -> Toolchain:
     """Find or install the cell's compilers. `folder` is its work folder."""
     managed.check_platform(cell)
-    toolkit = TOOLKITS[cell.accelerator.family].provide(cell, build_env)
-    if cell.target.is_managed:
-        return managed.provide(cell, folder, build_env, toolkit)
-    return Toolchain(host_compiler(cell.target), toolkit)
+    target, toolkit = cell.target, TOOLKITS[cell.accelerator.family].provide(cell, build_env, lock)
+    wrappers = Wrappers(folder)
+    storage.emptied(wrappers.folder)
+    wrappers.bin.mkdir()
+    if target.debug_symbols:
+        wrappers.last_flags.append("-g")
+        wrappers.hidden_inputs.append("-g")  # nvcc passes it on to the host compiler unseen
+    if target.is_managed:
+        tools, own_path = managed.provide(cell, wrappers, build_env, toolkit, lock), None
+    else:
+        tools, own_path = _host(cell, wrappers, toolkit), host_setting(target, "COMPILER_PATH")
+    run_path = linked.link / "lib" if linked else None
+    to_linker = linker.intercept(
+        wrappers, tools.compiler.cc, own_path or "", run_path, keep=target.debug_symbols
+    )
+    return replace(tools, variables={**tools.variables, **to_linker}, libraries=linked)
+
+
+def _host(cell: Cell, wrappers: Wrappers, toolkit: Toolkit) -> Toolchain:
+    compiler = host_compiler(cell.target)
+    tag = cell.platform.manylinux_tag if cell.target.manylinux else "auto"
+    if not (flags := shlex.join(wrappers.last_flags)):
+        return Toolchain(compiler, toolkit, platform_tag=tag)
+    cc, cxx = (
+        wrappers.write(f"debug-{program.name}", f'exec {shlex.quote(str(program))} "$@" {flags}')
+        for program in (compiler.cc, compiler.cxx)
+    )
+    names = {"CC": cc.name, "CXX": cxx.name}  # setuptools would split a path at its spaces
+    return Toolchain(replace(compiler, cc=cc, cxx=cxx), toolkit, wrappers.bin, names, tag)
+
+
+def pin(cell: Cell, uv: Uv) -> dict[str, Pinned]:
+    """For a lock: all that `provide` and the `libraries` would install."""
+    managed.check_platform(cell)
+    sets = [*gcc.packages(cell.platform)] if cell.target.is_managed else []
+    sets += [libraries.packages(cell)] if cell.target.libraries else []
+    own = {packages.name: packages.pin(uv) for packages in sets}
+    return own | TOOLKITS[cell.accelerator.family].pin(cell, uv)
 
 
 def identity(cell: Cell) -> str:

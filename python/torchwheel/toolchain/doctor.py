@@ -1,14 +1,19 @@
 """What a cell needs, and whether this machine can get it. Nothing is installed to find out."""
 
+import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.install import Uv, find_torch
+from torchwheel.install.fetch import Fetcher
 from torchwheel.install.locate import find_python
 from torchwheel.plan import Cell, require_projects
-from torchwheel.toolchain import TOOLKITS, gcc, managed
-from torchwheel.toolchain.conda import Packages, availability, python_packages
+from torchwheel.plan.config.sources import DeclaredSource
+from torchwheel.plan.placeholders import PROJECT
+from torchwheel.toolchain import TOOLKITS, gcc, libraries, managed, old_system
+from torchwheel.toolchain.conda import availability
 from torchwheel.toolchain.model import host_compiler
 
 # For each thing that a build needs: where it would come from, or why it cannot.
@@ -16,13 +21,18 @@ Answers = dict[str, str | TorchwheelError]
 OPTIONAL = {"old-system"}  # without these a wheel is still built, with a check left undone
 
 
-def needs_of(cell: Cell, uv: Uv) -> Answers:
+def needs_of(cell: Cell, root: Path, uv: Uv) -> Answers:
     questions: dict[str, Callable[[Cell, Uv], str]]
     questions = {"project": _project, "python": _python, "torch": _torch, "compiler": _compiler}
     if (toolkit := TOOLKITS[cell.accelerator.family]).name:
         questions[toolkit.name] = toolkit.source
     if cell.target.is_managed:
         questions["old-system"] = _old_system
+    if cell.target.libraries:
+        questions["libraries"] = _libraries
+    for source in cell.target.sources:
+        questions[f"sources.{source.name}"] = functools.partial(_source, source, root)
+    cell, uv = cell.at({PROJECT: root}), Uv.of(cell.target, uv.runner, uv.settings)
     answers: Answers = {}
     for name, ask in questions.items():
         try:
@@ -42,7 +52,7 @@ def _python(cell: Cell, uv: Uv) -> str:
         return f"{cell.python} at {found.output.splitlines()[-1]}"
     if cell.target.is_managed:
         managed.check_platform(cell)
-        return f"{cell.python} {availability(uv, python_packages(cell.python))}"
+        return f"{cell.python} {availability(uv, old_system.python_packages(cell.python))}"
     raise BuildError(
         f"this machine has no Python {cell.python}",
         fix=f"install it (`uv python install {cell.python}`), or change `python`",
@@ -59,12 +69,20 @@ def _compiler(cell: Cell, uv: Uv) -> str:
         compiler = host_compiler(cell.target)
         return f"{compiler} at {compiler.cxx}"
     managed.check_platform(cell)
-    wanted = gcc.packages(cell.platform), Packages.pinned("baseline", cell.platform)
+    wanted = gcc.packages(cell.platform)
     return f"gcc for glibc {cell.platform.glibc} {availability(uv, *wanted)}"
+
+
+def _libraries(cell: Cell, uv: Uv) -> str:
+    return f"{', '.join(cell.target.libraries)} {availability(uv, libraries.packages(cell))}"
+
+
+def _source(source: DeclaredSource, root: Path, _cell: Cell, uv: Uv) -> str:
+    return Fetcher(source, root, uv).availability()
 
 
 def _old_system(cell: Cell, uv: Uv) -> str:
     managed.check_platform(cell)
-    wanted = python_packages(cell.python), Packages.pinned("old-system", cell.platform)
+    wanted = old_system.python_packages(cell.python), old_system.packages(cell.platform)
     run = f"the run on glibc {cell.platform.glibc}"
     return f"a Python and libstdc++ for {run} {availability(uv, *wanted)}"

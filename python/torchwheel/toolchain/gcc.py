@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Uv
+from torchwheel.install.pylock import Lock
 from torchwheel.system import Runner, storage
 from torchwheel.toolchain.conda import HERE, Packages
 from torchwheel.variants import Platform
@@ -19,45 +20,35 @@ class Gcc:
     platform: Platform
 
     @property
-    def triplet(self) -> str:
-        return f"{self.platform.machine}-conda-linux-gnu"
-
-    @property
-    def sysroot(self) -> Path:
-        return self.prefix / self.triplet / "sysroot"
-
-    @property
-    def loader(self) -> Path:
-        """The program that starts another under the sysroot's glibc."""
-        return self.sysroot / "lib64" / f"ld-{self.platform.glibc}.so"
-
-    @property
     def support(self) -> Path:
         """The folder of gcc's own libraries and specs."""
-        (folder,) = (self.prefix / "lib" / "gcc" / self.triplet).iterdir()
+        (folder,) = (self.prefix / "lib" / "gcc" / self.platform.triplet).iterdir()
         return folder
 
     def program(self, name: str) -> Path:
-        return self.prefix / "bin" / f"{self.triplet}-{name}"
+        return self.prefix / "bin" / f"{self.platform.triplet}-{name}"
 
     def programs(self) -> dict[str, Path]:
         """The compilers and binutils, by their everyday names."""
-        found = self.prefix.glob(f"bin/{self.triplet}-*")
-        return {path.name.removeprefix(f"{self.triplet}-"): path for path in found}
+        found = self.prefix.glob(f"bin/{self.platform.triplet}-*")
+        return {path.name.removeprefix(f"{self.platform.triplet}-"): path for path in found}
 
 
-def packages(platform: Platform) -> Packages:
+def packages(platform: Platform, lock: Lock | None = None) -> tuple[Packages, Packages]:
+    """The compiler, and the old runtimes that it links against."""
     steps = [storage.sha256_of(HERE / name) for name in ("gcc.py", "baseline.py")]
-    baseline = Packages.pinned("baseline", platform)
-    return Packages.pinned("compiler", platform, storage.digest(steps, baseline.specs))
+    baseline = Packages.pinned("baseline", platform).held_to(lock)
+    compiler = Packages.pinned("compiler", platform, storage.digest(steps, baseline.specs))
+    return compiler.held_to(lock), baseline
 
 
-def install(platform: Platform, uv: Uv) -> Gcc:
-    prefix = packages(platform).install(uv, lambda prefix: _finish(Gcc(prefix, platform), uv))
+def install(platform: Platform, uv: Uv, lock: Lock | None) -> Gcc:
+    compiler, baseline = packages(platform, lock)
+    prefix = compiler.install(uv, lambda prefix: _finish(Gcc(prefix, platform), baseline, uv))
     return Gcc(prefix, platform)
 
 
-def _finish(gcc: Gcc, uv: Uv) -> None:
+def _finish(gcc: Gcc, baseline: Packages, uv: Uv) -> None:
     from torchwheel.toolchain.baseline import make_baseline  # slow to import
 
     def tool(name: str, *arguments: str | Path) -> str:
@@ -71,5 +62,5 @@ def _finish(gcc: Gcc, uv: Uv) -> None:
     specs = gcc.support / "specs"
     text = re.sub(r"%\{!static:-rpath .*/lib\}", "", specs.read_text(encoding="utf-8"))
     storage.write_atomically(specs, text)
-    old = Packages.pinned("baseline", gcc.platform).install(uv)
+    old = baseline.install(uv)
     make_baseline(gcc.support / "baseline", old / "lib", gcc.support / "libstdc++.a", tool)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torchwheel.errors import BuildError
 from torchwheel.install import Venv
+from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
 from torchwheel.system import storage
 from torchwheel.toolchain import gcc
@@ -33,16 +34,15 @@ def check_platform(cell: Cell) -> None:
 def recipe(platform: Platform) -> str:
     """A hash of the packages, and of all that decides how they are called."""
     files = [Path(__file__), LAUNCH, *sorted(_SPECS.iterdir())]
-    return storage.digest(gcc.packages(platform).folder.name, *map(storage.sha256_of, files))
+    return storage.digest(gcc.packages(platform)[0].folder.name, *map(storage.sha256_of, files))
 
 
-def provide(cell: Cell, folder: Path, build_env: Venv, toolkit: Toolkit) -> Toolchain:
-    installed, log = gcc.install(cell.platform, build_env.uv), build_env.uv.runner.log
+def provide(
+    cell: Cell, wrappers: Wrappers, build_env: Venv, toolkit: Toolkit, lock: Lock | None
+) -> Toolchain:
+    installed, log = gcc.install(cell.platform, build_env.uv, lock), build_env.uv.runner.log
     if ignored := sorted(filter(MACHINE_TOOLS.fullmatch, cell.target.env)):
         log.note(f'{", ".join(ignored)} in `env` is ignored unless toolchain = "host"')
-    wrappers = Wrappers(folder)
-    storage.emptied(wrappers.folder)
-    wrappers.bin.mkdir()
     (wrappers.folder / "gcc").symlink_to(installed.prefix)
     (wrappers.folder / "site-packages").symlink_to(build_env.site_packages)
     _link_debian_pyconfig(wrappers, cell)
@@ -58,7 +58,7 @@ def provide(cell: Cell, folder: Path, build_env: Venv, toolkit: Toolkit) -> Tool
         **wrappers.variables,
         # One level down, or with TORCHWHEEL_CACHE_DIR=~/.cache it would be the user's own ccache.
         "CCACHE_DIR": str(storage.cache_folder() / "ccache" / "torchwheel"),
-        "CCACHE_BASEDIR": str(folder),
+        "CCACHE_BASEDIR": str(wrappers.work),
         "CCACHE_COMPILERCHECK": f"string:{compilers}",
         "CCACHE_NOHASHDIR": "1",  # -ffile-prefix-map takes it out of the debug information
         # Each new venv links to the same headers, which changes their ctime and would stop the
@@ -67,14 +67,15 @@ def provide(cell: Cell, folder: Path, build_env: Venv, toolkit: Toolkit) -> Tool
     }
     version = Compiler.at(installed.program("gcc"), installed.program("g++")).version
     compiler = Compiler(wrappers.bin / "gcc", wrappers.bin / "g++", "gcc", version)
-    return Toolchain(compiler, toolkit, wrappers.bin, variables, cell.platform.manylinux_tag)
+    tag = cell.platform.manylinux_tag
+    return Toolchain(compiler, toolkit, wrappers.bin, variables, tag, is_managed=True)
 
 
 def _add_compilers(wrappers: Wrappers, linked: gcc.Gcc) -> None:
     for name, program in {**linked.programs(), "make": linked.prefix / "bin" / "make"}.items():
         if name not in {"cc", "gcc", "c++", "g++"}:
             (wrappers.bin / name).symlink_to(program)
-    last = wrappers.link_flags
+    last = wrappers.last_flags
     flags = [
         # Without these two, gcc would name its headers by their real path, in the cache.
         *("-no-canonical-prefixes", "-fno-canonical-system-headers"),

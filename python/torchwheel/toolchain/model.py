@@ -12,9 +12,11 @@ from packaging.version import Version
 
 from torchwheel.errors import BuildError
 from torchwheel.install import Uv, Venv
+from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell, Target
 from torchwheel.system import Runner, environ
 from torchwheel.system.process import query
+from torchwheel.toolchain.libraries import Libraries
 from torchwheel.toolchain.wrappers import Wrappers
 
 # Each of these would bring a part of the machine's own toolchain into a managed build.
@@ -61,8 +63,18 @@ class Toolkit:
     name: ClassVar[str] = ""  # of its compiler
 
     @classmethod
-    def provide(cls, _cell: Cell, _build_env: Venv) -> Self:
+    def provide(cls, _cell: Cell, _build_env: Venv, _lock: Lock | None) -> Self:
         return cls()
+
+    @classmethod
+    def pin(cls, _cell: Cell, _uv: Uv) -> dict[str, Pinned]:
+        """What `provide` would install, for a lock."""
+        return {}
+
+    @classmethod
+    def driver_stub(cls, _cell: Cell, _uv: Uv, _lock: Lock | None) -> Path | None:
+        """A library with the driver's functions, none of which works. It installs no compiler."""
+        return None
 
     @classmethod
     def identity(cls, _cell: Cell) -> str:
@@ -92,17 +104,22 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Everything that compiles one cell. Only a managed one has more than the first two."""
+    """Everything that compiles one cell. `wrappers` is a folder for the front of the PATH."""
 
     compiler: Compiler
     toolkit: Toolkit
     wrappers: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
     platform_tag: str = "auto"  # whichever a wheel earns
+    libraries: Libraries | None = None
+    is_managed: bool = False
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """That environment, changed so that a build finds this toolchain and no other."""
-        kept = {k: v for k, v in env.items() if not (self.wrappers and MACHINE_TOOLS.fullmatch(k))}
+        kept = {
+            k: v for k, v in env.items() if not (self.is_managed and MACHINE_TOOLS.fullmatch(k))
+        }
+        kept = self.libraries.applied_to(kept) if self.libraries else kept
         own = self.toolkit.applied_to(kept, self.compiler)
         own |= {"CC": str(self.compiler.cc), "CXX": str(self.compiler.cxx), **self.variables}
         return own | {"PATH": environ.search_path(self.wrappers, own.get("PATH"))}

@@ -16,7 +16,7 @@ class Wrappers:
 
     work: Path
     variables: dict[str, str] = field(default_factory=dict)
-    link_flags: list[str] = field(default_factory=list)
+    last_flags: list[str] = field(default_factory=list)  # of every call of the compiler
     hidden_inputs: list[str] = field(default_factory=list)  # of a compile, which ccache cannot see
 
     @property
@@ -32,7 +32,7 @@ class Wrappers:
         launch = [sys.executable, "-I", "-S", LAUNCH, self.work, *before]
         return self.write(name, f'exec {shlex.join(map(str, launch))} "$@" {shlex.join(after)}')
 
-    def write(self, name: str, command: str) -> Path:
+    def write(self, name: str | Path, command: str) -> Path:
         path = self.bin / name
         path.write_bytes(os.fsencode(f"#!/bin/sh\n{command}\n"))
         path.chmod(0o755)

@@ -1,6 +1,6 @@
 """What a variant of torch computes on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -21,6 +21,7 @@ class Accelerator:
     has_gpu: ClassVar[bool] = False
     is_on_pypi: ClassVar[bool] = False  # whether PyPI's torch for Linux is of this family
     source_suffixes: ClassVar[tuple[str, ...]] = ()
+    hiding_variables: ClassVar[Mapping[str, str]] = {}  # with which a process sees none
     # The peak of one file that includes torch/extension.h, which is 1.6 GB in g++.
     compile_memory: ClassVar[int] = 2 * GIB
 

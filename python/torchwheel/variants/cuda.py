@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Self
 
 from packaging.version import Version
@@ -27,6 +28,7 @@ class Cuda(Accelerator):
     runtime_package = r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?"
     has_gpu = is_on_pypi = True
     source_suffixes = (".cu",)
+    hiding_variables = MappingProxyType({"CUDA_VISIBLE_DEVICES": ""})
     compile_memory = 7 * GIB // 2  # nvcc was seen to take 3.1 GB
 
     @classmethod

@@ -28,6 +28,11 @@ def is_gpu_runtime(package: str) -> bool:
     return any(fnmatchcase(package, pattern) for pattern in table("packages")["gpu-runtime"])
 
 
+def is_part_of_torch(package: str) -> bool:
+    """Of the packages that torch requires, those that are built along with it or its GPU's."""
+    return is_gpu_runtime(package) or package.endswith(("triton", "cuda-bindings"))
+
+
 def for_version(name: str, version: Version) -> Any:  # noqa: ANN401
     """Look up a table whose keys are the versions from which each value holds."""
     rows = table(name)

@@ -18,6 +18,7 @@ ACCELERATORS: tuple[type[Accelerator], ...] = (Accelerator, Cuda)
 FAMILIES = "|".join(kind.family for kind in ACCELERATORS)
 PATTERN = "|".join(kind.pattern for kind in ACCELERATORS)
 LABEL = "|".join(kind.label for kind in ACCELERATORS)
+TARGET_NAME = r"[a-z0-9]+(?:[-_.][a-z0-9]+)*"  # a variant, or a flavour of one
 _UNSUPPORTED_LABEL = r"xpu|rocm(?:\d+(?:\.\d+)?)?"
 
 

@@ -29,9 +29,19 @@ class Platform:
     def manylinux_tag(self) -> str:
         return f"manylinux_{self.glibc.replace('.', '_')}_{self.machine}"
 
+    @property
+    def triplet(self) -> str:
+        """As conda-forge names its compilers and their sysroot."""
+        return f"{self.machine}-conda-linux-gnu"
+
+    @property
+    def is_newer_than_host(self) -> bool:
+        """Whether this machine's own glibc is too old to load what is built for the platform."""
+        return self.manylinux_tag not in _host_tags()
+
     def has_tag(self, tag: tags.Tag) -> bool:
         """Whether some system of this platform takes the tag. The host knows its own glibc."""
-        if tag.platform == "any":
+        if tag.platform == "any" or (self.conda_subdir and tag.platform == self.manylinux_tag):
             return True
         if self.is_host:
             return tag.platform in _host_tags()

@@ -21,6 +21,12 @@ def with_identity(metadata: str, name: str, version: str, requires: Sequence[str
     return "\n".join(lines) + f"\n\n{description}"
 
 
+def build_tag_of(file_name: str) -> str:
+    """Empty if it has none, or is no wheel."""
+    parts = file_name.split("-")
+    return parts[2] if file_name.endswith(".whl") and len(parts) == 6 else ""
+
+
 def is_library_name(name: str) -> bool:
     return re.search(r"\.so(\.\d+)*$", name) is not None
 

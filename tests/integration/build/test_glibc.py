@@ -16,7 +16,7 @@ from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.plan import load_plan
 from torchwheel.system import Runner, storage
-from torchwheel.toolchain.conda import python_packages
+from torchwheel.toolchain.old_system import python_packages
 from torchwheel.wheel.built import Wheel
 
 # dlopen moved into libc, under a new version, in glibc 2.34.
@@ -51,7 +51,7 @@ def test_the_same_source_passes_when_managed_and_fails_from_the_hosts_gcc(quick,
     venv = installer.venv(quick.root / "work", "smoke")
     installed = smoke.install([Wheel.read(wheel)], installer, venv)
     with pytest.raises(BuildError, match=r"demo fails to load on glibc 2\.28") as caught:
-        list(smoke.judge(installed, smoke.observe(installed, on_old_glibc=True)))
+        list(smoke.judge(smoke.observe(installed, on_old_glibc=True)))
     assert caught.value.check.id == "glibc"
     assert "GLIBC_2.34" in caught.value.evidence
 

@@ -28,7 +28,7 @@ from support.projects import REPOSITORY
 from support.stubs import PLATFORM
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.render import first_details
-from torchwheel.findings.rules import RULES, finding, parse_rules
+from torchwheel.findings.rules import RULES, finding, parse_waivers
 
 OLD_STRING = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 NEW_STRING = OLD_STRING.replace("Ss", "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")
@@ -271,7 +271,7 @@ def test_long_parameters_are_left_out_of_a_report(remark):
 
 def test_a_mistyped_rule_gets_the_nearest():
     with pytest.raises(ValueError, match="did you mean 'executable-stack'"):
-        parse_rules(["exec-stack"])
+        parse_waivers(["exec-stack"])
 
 
 def test_the_floor_is_checked_even_against_one_newer_torch(tmp_path):

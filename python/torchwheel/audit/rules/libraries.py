@@ -33,6 +33,9 @@ def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
     """A dependency that has the library, is named like it, or is where an RPATH leads."""
     if any(fnmatchcase(library, pattern) for pattern in wheel.not_vendored):
         return "the user by `no-vendor`"
+    noted = wheel.contents.build_info.get("dependency_libraries")
+    if isinstance(noted, dict) and library in noted:
+        return f"the dependency {noted[library]}"
     binary = next(binary for binary in wheel.contents.libraries if binary.member == member)
     folders = search_folders(binary, binary.elf.runpath or binary.elf.rpath)
     own = {binary.path.parts[0], "torch", "nvidia"}

@@ -33,10 +33,11 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Chec
 
     if errors := [finding for finding in audit.findings if finding.severity is Severity.ERROR]:
         fixes = {finding.rule: finding.fix for finding in errors}
+        waivers = json.dumps([*dict.fromkeys([*target.waive, *(it.waiver for it in errors)])])
         raise BuildError(
             f"{audit.file} fails the audit",
             evidence="\n".join(map(_describe, errors)),
-            fix=f"{'; '.join(fixes.values())}; or accept it with waive = {json.dumps([*fixes])}",
+            fix=f"{'; '.join(fixes.values())}; or accept it with waive = {waivers}",
         )
     for finding in audit.findings:
         log.write(_describe(finding))

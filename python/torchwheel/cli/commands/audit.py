@@ -13,7 +13,7 @@ from torchwheel.audit.torches import Torch
 from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
 from torchwheel.findings import render
-from torchwheel.findings.rules import parse_rules
+from torchwheel.findings.rules import parse_waivers
 
 _GRAVEST_FIRST = (ExitStatus.USAGE, ExitStatus.FAILED, ExitStatus.UNCHECKED, ExitStatus.OK)
 
@@ -28,7 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="such as 2.9.1+cu128, or the path of a torch wheel or a venv (default: all admitted)",
     )
     parser.add_argument(
-        "--waive", action="append", default=[], metavar="RULE", help="let a rule not fail a wheel"
+        "--waive",
+        action="append",
+        default=[],
+        metavar="RULE[:MEMBERS]",
+        help="let a rule not fail a wheel, or only the members that match a pattern",
     )
     options.add_sources(parser)
     form = parser.add_mutually_exclusive_group()
@@ -38,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> ExitStatus:
     try:
-        waive = parse_rules(arguments.waive)
+        waive = parse_waivers(arguments.waive)
     except ValueError as error:
         raise UsageError(f"--waive: {error}") from None
     criteria = Criteria(_torches(arguments), waive=waive)

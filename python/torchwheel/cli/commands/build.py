@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torchwheel.build.dist import Reuse
 from torchwheel.build.matrix import Matrix
+from torchwheel.build.result import Result
 from torchwheel.cli.commands import options
 from torchwheel.cli.report import build as report
 from torchwheel.cli.report.progress import show_progress
@@ -26,19 +27,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_build_options(parser: ArgumentParser) -> None:
-    options.add_sources(parser)
-    options.add_json(parser)
-    parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
+    add_run_options(parser)
     parser.add_argument(
         "-j", "--jobs", type=options.positive, help="compiles at a time (default: what fits)"
     )
+    parser.add_argument(
+        "--build-tag",
+        type=options.positive,
+        metavar="N",
+        help="number a rebuild of a published wheel",
+    )
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    options.add_sources(parser)
+    options.add_json(parser)
+    parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every tool's output")
 
 
 def run(arguments: Namespace) -> ExitStatus:
     with open_matrix(arguments) as (matrix, cells):
         results = matrix.build(cells, Reuse.NOBODYS if arguments.force else Reuse.THIS_MACHINES)
-    if arguments.json:
+    return conclude(results, as_json=arguments.json)
+
+
+def conclude(results: Sequence[Result], *, as_json: bool) -> ExitStatus:
+    for result in results:
+        result.heed_record()
+    if as_json:
         print(json.dumps(report.as_json(results), indent=2))
     else:
         report.print_summary(results)
@@ -60,4 +77,5 @@ def open_matrix(arguments: Namespace) -> Iterator[tuple[Matrix, Sequence[Cell]]]
         show_progress(verbose=arguments.verbose) as progress,
     ):
         limit = int(jobs) if jobs.isdecimal() else None
-        yield Matrix(workspace, settings, progress, limit, arguments.locked), cells
+        tag = str(arguments.build_tag or "")
+        yield Matrix(workspace, settings, progress, limit, arguments.locked, tag), cells

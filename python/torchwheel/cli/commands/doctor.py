@@ -27,12 +27,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    cells = load_plan(Path.cwd()).select(arguments.cells)
+    plan = load_plan(Path.cwd())
+    cells = plan.select(arguments.cells)
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     uv = Uv(Runner(), settings)
     with ThreadPoolExecutor() as pool:
         try:
-            answers = list(pool.map(functools.partial(needs_of, uv=uv), cells))
+            answers = list(
+                pool.map(functools.partial(needs_of, root=plan.config.root, uv=uv), cells)
+            )
         finally:
             uv.runner.cancelled.set()  # after Ctrl-C, the pool would wait for the network
     entries = list(map(_as_json, cells, answers))
@@ -70,5 +73,5 @@ def _as_text(cell: Cell, answers: Answers) -> Text:
         status = _status(name, answer)
         text = answer if isinstance(answer, str) else answer.describe().removeprefix("error: ")
         under_it = text.replace("\n  ", "\n" + " " * 23)
-        lines.append(Text.assemble(f"  {name:12}", (f"{status:9}", _STYLES[status]), under_it))
+        lines.append(Text.assemble(f"  {name:11} ", (f"{status:9}", _STYLES[status]), under_it))
     return Text("\n").join(lines)

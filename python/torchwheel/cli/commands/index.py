@@ -4,11 +4,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from torchwheel.build.records import Record
+from torchwheel.cli.report.terminal import print_findings
 from torchwheel.errors import ExitStatus, TorchwheelError, UsageError
+from torchwheel.findings import Finding, status_of
+from torchwheel.release.required import checks_are_in
 from torchwheel.release.static_index import catalog
 from torchwheel.release.static_index.update import Update, update_index
 from torchwheel.system.storage import Workspace
-from torchwheel.variants import Variant
 from torchwheel.wording import counted
 
 _RECORDS = "run `torchwheel build`, or bring each wheel's record from the machine that built it"
@@ -22,16 +24,23 @@ def run(arguments: Namespace) -> ExitStatus:
     folder, workspace = arguments.folder, Workspace(Path.cwd())
     _check_folder(folder, workspace)
     checked, refused, others = {}, [], []
+    held: list[Finding] = []
     for path in sorted(workspace.dist.glob("[!.]*")):
         record = Record.load(workspace.record(path.name))
         if path.suffix != ".whl":
             others.append(path.name)
-        elif not record or not Variant(str(record.target)).is_supported:
+        elif not record or not catalog.is_target(str(record.target)):
             refused.append(f"dist/{path.name}: it has no readable record in .torchwheel/records/")
         elif not record.describes(path):
             refused.append(f"dist/{path.name}: its bytes are not those that were checked")
+        elif findings := list(checks_are_in([record.with_test_runs(workspace)])):
+            held += findings
         else:
             checked[path] = record
+    if held:  # as with `publish`, since a parent must not go out without its extension
+        print_findings(held)
+        print("Nothing was added.")
+        return status_of(held)
     if checked or (folder / catalog.FILE_NAME).exists():
         dirty = {record.file for record in checked.values() if record.dirty}
         _print_update(update_index(folder, checked), dirty, others, folder)

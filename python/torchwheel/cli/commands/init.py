@@ -10,7 +10,7 @@ from torchwheel.init.configuration import find_switches, first_configuration
 from torchwheel.init.files import NewFile, helper_files, noxfile
 from torchwheel.init.targets import propose_targets
 from torchwheel.init.workflow import workflow_file
-from torchwheel.plan import load_plan
+from torchwheel.plan import CheckId, load_plan, required_of
 from torchwheel.plan.config.reader import FILE_NAME, find_config
 
 
@@ -24,11 +24,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     root = Path.cwd()
     # All is read before anything is written, so a project that is refused stays as it was.
-    files, kept = [noxfile(root)], None
+    files, kept, with_gpu = [noxfile(root)], None, False
     if find_config(root):  # valid or not: a new file would shadow a pyproject's
         plan = load_plan(root)
         project, kept = plan.cells[0].project, plan.config.file
         to_pypi = any(target.destination == "pypi" for target in plan.config.targets)
+        with_gpu = any(CheckId.GPU in required_of(cell, ()) for cell in plan.cells)
     else:
         proposals = propose_targets(root)
         text = first_configuration(proposals, find_switches(root))
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> ExitStatus:
     if arguments.helpers:
         files += helper_files(project)
     if arguments.github:
-        files.append(workflow_file(root, to_pypi=to_pypi))
+        files.append(workflow_file(root, to_pypi=to_pypi, with_gpu=with_gpu))
 
     if kept:
         _tell("kept", kept, "")
@@ -46,9 +47,9 @@ def run(arguments: Namespace) -> ExitStatus:
             _tell("wrote", file.path, file.if_written)
         else:
             _tell("kept", file.path, "" if file.is_in_place else file.if_different)
-    config = load_plan(root).config
-    sessions = " ".join(f"build-{target.name}" for target in config.targets)
-    print(f"\nRead {config.file.name}, then run: nox -s {sessions}")
+    plan = load_plan(root)
+    sessions = " ".join(dict.fromkeys(f"build-{cell.target.name}" for cell in plan.cells))
+    print(f"\nRead {plan.config.file.name}, then run: nox -s {sessions}")
     return ExitStatus.OK
 
 

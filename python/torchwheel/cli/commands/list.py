@@ -25,8 +25,9 @@ def run(arguments: Namespace) -> ExitStatus:
     else:
         from torchwheel.cli.report.terminal import aligned, console
 
-        rows = [[value or "(set by setup.py)" for value in cell.values()] for cell in cells]
-        console().print(*aligned(["cell", *list(cells[0])[1:]], rows), sep="\n")
+        columns = [name for name in cells[0] if name != "variant"]
+        rows = [[cell[name] or "(set by setup.py)" for name in columns] for cell in cells]
+        console().print(*aligned(["cell", *columns[1:]], rows), sep="\n")
     return ExitStatus.OK
 
 
@@ -37,4 +38,5 @@ def _describe(cell: Cell) -> dict[str, str | None]:
         "torch": str(cell.torch.release),
         "python": cell.python,
         "distribution": cell.distribution,
+        "variant": cell.target.variant.name,
     }

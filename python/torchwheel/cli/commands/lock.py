@@ -10,7 +10,7 @@ from torchwheel.errors import ExitStatus
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_cells(parser)
     options.add_sources(parser)
-    parser.set_defaults(jobs=None, locked=False, verbose=False)
+    parser.set_defaults(jobs=None, build_tag=None, locked=False, verbose=False)
 
 
 def run(arguments: Namespace) -> ExitStatus:

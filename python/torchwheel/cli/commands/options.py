@@ -5,7 +5,10 @@ import argparse
 
 def add_cells(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "cells", nargs="*", metavar="TARGET", help="targets or cell ids (default: all)"
+        "cells",
+        nargs="*",
+        metavar="CELL",
+        help="targets, cell ids, or patterns such as '*-cp312' (default: all)",
     )
 
 

@@ -3,14 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from torchwheel.build.records import record_of
 from torchwheel.cli.report.terminal import print_findings
 from torchwheel.errors import ExitStatus
-from torchwheel.findings import status_of
+from torchwheel.findings import Finding, status_of
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.release import verdict
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Endpoint, Index
+from torchwheel.release.required import checks_are_in
 from torchwheel.release.upload import bound_for, in_order, upload
 from torchwheel.system import Runner
 from torchwheel.system.storage import Workspace
@@ -27,13 +29,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     settings, endpoint = IndexSettings.from_environment(), Endpoint.choose(arguments.publish_url)
     index = Index.of(endpoint, arguments.check_url, settings)
-    release = verdict.passed_files(Workspace(Path.cwd()))
-    files = bound_for(endpoint, release)
+    workspace = Workspace(Path.cwd())
+    # A check may have failed since the release passed, or be why it has not.
+    has_passed = verdict.location(workspace).exists()
+    release = verdict.passed_files(workspace) if has_passed else []
+    paths = [file.path for file in release] or sorted(workspace.dist.glob("*.whl"))
+    if findings := list(checks_are_in(filter(None, (record_of(workspace, p.name) for p in paths)))):
+        return _refuse(findings)
+    files = bound_for(endpoint, release or verdict.passed_files(workspace))
     published = Published.fetch(index, files)
     if findings := list(published.judge(files)):
-        print_findings(findings)
-        print("Nothing was uploaded.")
-        return status_of(findings)
+        return _refuse(findings)
 
     for file in (file for file in release if file not in files):
         _tell("not for PyPI", file.name)
@@ -51,6 +57,12 @@ def run(arguments: Namespace) -> ExitStatus:
     verb = "Would upload" if arguments.dry_run else "Uploaded"
     print(f"\n{verb} {sent} of {len(files)} files to {endpoint}")
     return ExitStatus.OK
+
+
+def _refuse(findings: list[Finding]) -> ExitStatus:
+    print_findings(findings)
+    print("Nothing was uploaded.")
+    return status_of(findings)
 
 
 def _tell(verb: str, name: str) -> None:

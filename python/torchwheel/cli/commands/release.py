@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from rich.filesize import decimal
 
 from torchwheel.build.dist import Reuse
+from torchwheel.cli.commands import options
 from torchwheel.cli.commands.build import add_build_options, open_matrix
 from torchwheel.cli.report import build as report
 from torchwheel.cli.report.terminal import console, print_findings, print_table
@@ -24,7 +25,7 @@ _ELSEWHERE = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.set_defaults(cells=[])  # a release is of them all
+    options.add_cells(parser)
     add_build_options(parser)
     parser.add_argument(
         "--check-url", metavar="URL", help="the index that lists what is published (default: PyPI)"
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> ExitStatus:
         index = Index.for_review(arguments.check_url, matrix.settings, for_pypi=for_pypi)
         verdict.withdraw(matrix.workspace)
         results = matrix.build(cells, Reuse.ANY_MACHINES)
-        review = review_release(matrix, results, index)
+        review = review_release(matrix, results, index, is_partial=bool(arguments.cells))
     if arguments.json:
         files = [record.as_json() for record in review.records]
         findings = [render.as_json(finding) for finding in review.findings]
@@ -57,6 +58,6 @@ def run(arguments: Namespace) -> ExitStatus:
             f"The release passed. {_TO_PYPI if for_pypi else _ELSEWHERE}", style="green"
         )
     else:
-        reason = ": a check could not be made" if review.status is ExitStatus.UNCHECKED else ""
+        reason = ": a check has not been made" if review.status is ExitStatus.UNCHECKED else ""
         console().print(f"The release did not pass{reason}.", style="bold red")
     return review.status

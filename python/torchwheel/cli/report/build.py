@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from rich.filesize import decimal
 from rich.text import Text
 
-from torchwheel.build.matrix import Result
 from torchwheel.build.records import Record
+from torchwheel.build.result import Result
 from torchwheel.cli.report.terminal import print_table
 
 
@@ -37,7 +37,7 @@ def as_json(results: Sequence[Result]) -> dict[str, object]:
             entry |= extension | {"parent": parent[0] if parent else None}
             entry |= {"up_to_date": result.up_to_date, "install": _install_command(result)}
         else:
-            entry |= {"error": result.error.as_json(), "log": str(result.log)}
+            entry |= {"error": result.error.as_json(), "log": result.log and str(result.log)}
             entry["checks"] = [check.as_json() for check in result.checks]
         builds.append(entry)
     return {"builds": builds}
@@ -58,8 +58,10 @@ def _row(result: Result) -> list[str | Text]:
 
 def _details(result: Result) -> list[Text]:
     if result.error:
-        first, *rest = result.error.describe(log=os.path.relpath(result.log or "")).split("\n")
-        return [Text(f"  {first}", "red"), *(Text(f"  {line}") for line in rest)]
+        log = os.path.relpath(result.log) if result.log else ""
+        first, *rest = result.error.describe(log=log).split("\n")
+        notes = [Text(f"    note:  {text}", "yellow") for text in dict.fromkeys(result.notes)]
+        return [Text(f"  {first}", "red"), *(Text(f"  {line}") for line in rest), *notes]
     record, *parent = result.records
     lines = [_labelled("parent", each.file) for each in parent]
     lines += [_labelled("checked", "; ".join(record.checked)), *caveats(record)]

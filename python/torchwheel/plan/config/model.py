@@ -9,6 +9,7 @@ from typing import Any
 from packaging.version import Version
 
 from torchwheel.plan.config import values
+from torchwheel.plan.config.sources import DeclaredSource, parse_sources
 from torchwheel.variants import RUNNING_PYTHON, Arch, Variant
 
 FORMAT = 1
@@ -23,32 +24,44 @@ def _key(parse: Callable[[Any], object], default: object = None, **traits: bool)
 class Target:
     """One `[targets.X]` table, laid over the top-level build keys."""
 
-    variant: Variant
+    name: str
+    variant: Variant = _key(values.variant, target_only=True)
     torch: tuple[Version, ...] = _key(values.torch_releases, ())
     python: tuple[str, ...] = _key(values.pythons, (RUNNING_PYTHON,))
+    exclude: tuple[str, ...] = _key(values.strings, ())
     source: Path = _key(values.folder, path=True)
     pyproject: Path | None = _key(values.file, path=True)
     suffix: str | None = _key(values.suffix, target_only=True)
     stable_abi: Version | None = _key(values.stable_abi)
     toolchain: str = _key(values.one_of("managed", "host"), "managed")
+    manylinux: str | None = _key(values.manylinux)  # as a glibc: "2.34"
+    libraries: tuple[str, ...] = _key(values.conda_specs, ())
+    sources: tuple[DeclaredSource, ...] = _key(parse_sources, ())
+    include: tuple[str, ...] = _key(values.relative_patterns, ())
+    before_build: tuple[str, ...] = _key(values.command, ())
+    debug_symbols: bool = _key(values.boolean, default=False)
+    torch_index: str | None = _key(values.torch_index)
+    extra_indexes: tuple[str, ...] = _key(values.addresses, ())
     archs: tuple[Arch, ...] = _key(values.archs, ())
     env: Mapping[str, str] = _key(values.environment, {})
     config_settings: Mapping[str, str | list[str]] = _key(values.config_settings, {})
     companions: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     overrides: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     no_vendor: tuple[str, ...] = _key(values.strings, ())
-    waive: tuple[str, ...] = _key(values.audit_rules, ())
+    waive: tuple[str, ...] = _key(values.waivers, ())
     skip_imports: tuple[str, ...] = _key(values.strings, ())
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())
     test_command: tuple[str, ...] = _key(values.command, ())
+    require_checks: tuple[str, ...] = _key(values.check_ids, ())
     parent: Path | None = _key(values.folder, path=True)
     destination: str = _key(values.one_of("pypi", "index"), "pypi")
+    sdist: bool = _key(values.boolean, default=True)
     size_limit: int | None = _key(values.size)
 
     @property
-    def name(self) -> str:
-        return self.variant.name
+    def is_flavour(self) -> bool:
+        return self.name != self.variant.name
 
     @property
     def is_managed(self) -> bool:

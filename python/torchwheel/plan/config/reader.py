@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from torchwheel.plan.config import values
 from torchwheel.plan.config.model import Config, Target, keys_of
 from torchwheel.system import read_toml
 from torchwheel.variants import Variant
-from torchwheel.variants.names import variant_advice
+from torchwheel.variants.names import PATTERN, TARGET_NAME, variant_advice
 from torchwheel.wording import counted, suggest
 
 FILE_NAME = "torchwheel.toml"
@@ -51,10 +52,14 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
     reader.refuse_unknown(table, "", [*_INHERITED_KEYS, *_PROJECT_KEYS, "targets"])
     shared: dict[str, Any] = {"source": root} | reader.parse(table, "", _INHERITED_KEYS)
     targets = []
-    for name, variant, own in reader.target_tables(table.get("targets")):
-        where, accelerator = f"targets.{name}.", variant.accelerator
+    for written, own in reader.target_tables(table.get("targets")):
+        where, name = f"targets.{written}.", _normal(written)
         reader.refuse_unknown(own, where, _TARGET_KEYS)
-        target = Target(variant, **shared | reader.parse(own, where, _TARGET_KEYS))
+        keys = shared | reader.parse(own, where, _TARGET_KEYS)
+        target = Target(name, keys.pop("variant", Variant(name)), **keys)
+        variant, accelerator = target.variant, target.variant.accelerator
+        if target.is_flavour and Variant(name).is_supported:
+            reader.complain(f"{where}variant", f"{name} is a variant itself; rename the target")
         if "torch" not in own and "torch" not in table:
             reader.complain("torch", 'is missing; name an exact release, such as torch = "2.13.0"')
         if "archs" in own and not accelerator.has_gpu:
@@ -117,29 +122,39 @@ class _Reader:
                     self.complain(where + name, str(error))
         return parsed
 
-    def target_tables(self, tables: object) -> list[tuple[str, Variant, dict[str, Any]]]:
+    def target_tables(self, tables: object) -> list[tuple[str, dict[str, Any]]]:
         if not isinstance(tables, dict) or not tables:
             self.complain("targets", "name at least one, as a table: [targets.cpu]")
             return []
-        found: list[tuple[str, Variant, dict[str, Any]]] = []
-        for name, own in tables.items():
-            variant = Variant(name.strip().lower())
-            if not variant.is_supported:
-                self.complain(f"targets.{name}", f"is not a variant; {_variant_advice(name, own)}")
-            elif any(variant == earlier for _, earlier, _ in found):
-                self.complain(f"targets.{name}", f"repeats the target {variant}; merge the two")
+        found: list[tuple[str, dict[str, Any]]] = []
+        for written, own in tables.items():
+            key, name = f"targets.{written}", _normal(written)
+            is_flavour = isinstance(own, dict) and "variant" in own
+            if not (is_flavour or Variant(name).is_supported):
+                self.complain(key, f"is not a variant; {_variant_advice(written, own)}")
+            elif not re.fullmatch(TARGET_NAME, name):
+                self.complain(key, "ends up in a wheel's name, so use letters, digits and hyphens")
                 continue
-            if not isinstance(own, dict):
-                self.complain(f"targets.{name}", f"must be a table: [targets.{variant}]")
+            elif any(name == _normal(earlier) for earlier, _ in found):
+                self.complain(key, f"repeats the target {name}; merge the two")
+                continue
+            if isinstance(own, dict):
+                found.append((written, own))
             else:
-                found.append((name, variant, own))
+                self.complain(key, f"must be a table: [targets.{name}]")
         return found
 
     def _path(self, value: object) -> Path:
         return Path(os.path.normpath(self.file.parent / values.string(value)))
 
 
+def _normal(name: str) -> str:
+    return name.strip().lower()
+
+
 def _variant_advice(name: str, table: object) -> str:
+    if flavoured := re.match(rf"({PATTERN})[-_]\w", _normal(name)):
+        return f'to make it a flavour, add variant = "{flavoured[1]}" to its table'
     # TOML reads [targets.cu13.0] as a table "0" inside the target "cu13".
     inner = "".join(key for key in table if key.isdigit()) if isinstance(table, dict) else ""
     return variant_advice(name + inner)

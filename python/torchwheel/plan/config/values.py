@@ -9,9 +9,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.findings.rules import parse_rules
-from torchwheel.variants import Arch, parse_archs
-from torchwheel.wording import suggest
+from torchwheel.findings.rules import parse_waivers
+from torchwheel.variants import Arch, Variant, facts, parse_archs
+from torchwheel.variants.names import variant_advice
+from torchwheel.wording import redact, suggest
 
 _FIRST_STABLE_ABI = Version("2.9")
 _SET_BY_THE_TOOL = {
@@ -20,7 +21,9 @@ _SET_BY_THE_TOOL = {
     "TORCHWHEEL_TORCH_VERSION": "torch",
     "TORCHWHEEL_STABLE_ABI": "stable-abi",
     "TORCHWHEEL_TARGET": "targets",
+    "TORCHWHEEL_FLAVOUR": "targets",
 }
+_CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "gpu")
 
 
 def string(value: object) -> str:
@@ -33,6 +36,12 @@ def strings(value: object) -> tuple[str, ...]:
     """A list of strings, or one alone."""
     items = value if isinstance(value, list) else [value]
     return tuple(dict.fromkeys(string(item).strip() for item in items))
+
+
+def boolean(value: object) -> bool:
+    if isinstance(value, bool):
+        return value
+    raise ValueError(f"expected true or false, without quotes; found {value!r}")
 
 
 def one_of(*choices: str) -> Callable[[object], str]:
@@ -92,8 +101,63 @@ def archs(value: object) -> tuple[Arch, ...]:
     raise ValueError("names no arch; list some, or remove the key for the default")
 
 
-def audit_rules(value: object) -> tuple[str, ...]:
-    return parse_rules(strings(value))
+def variant(value: object) -> Variant:
+    if not (named := Variant(string(value).strip().lower())).is_supported:
+        raise ValueError(f"{value!r} is not a variant; {variant_advice(named.name)}")
+    return named
+
+
+def manylinux(value: object) -> str:
+    """Without quotes, TOML reads 2_34 as the number 234."""
+    known = {glibc.replace(".", "_"): glibc for glibc in facts.table("old-runtimes")}
+    found = re.fullmatch(r"(?:manylinux_)?2[._]?(\d+)", str(value).strip().lower())
+    if not found or f"2_{found[1]}" not in known:
+        choices = ", ".join(f'"{name}"' for name in known)
+        raise ValueError(f"{value!r} is not a level that torchwheel builds for; write {choices}")
+    return known[f"2_{found[1]}"]
+
+
+def conda_specs(value: object) -> tuple[str, ...]:
+    for text in (texts := strings(value)):
+        if not re.fullmatch(r"\w[\w.+-]*(\s*[\s<>=!~][\w\s.*,|<>=!~+]+)?", text, re.ASCII):
+            example = '"libnuma" or "suitesparse >=7"'
+            raise ValueError(f"{redact(text)!r} is not a conda-forge package such as {example}")
+    return tuple(text.lower() for text in texts)
+
+
+def relative_patterns(value: object) -> tuple[str, ...]:
+    for text in (texts := strings(value)):
+        if not text.strip("./") or text.startswith(("/", "~", "!")) or "\\" in text:
+            example = '"src/ops/_generated.py" or "third_party/**/*.h"'
+            raise ValueError(f"{text!r} is not a pattern from this file's folder, like {example}")
+        if any("**" in part and part != "**" for part in text.split("/")):
+            raise ValueError(f"in {text!r}, ** must stand alone between slashes: **/*.py")
+    return texts
+
+
+def address(value: object) -> str:
+    if not re.fullmatch(r"(https?|file)://\S+", text := string(value).strip()):
+        shown = redact(text) if "://" in text else text.rpartition("@")[2]
+        raise ValueError(
+            f"{shown!r} is not a URL; start it with https://, and write a space as %20"
+        )
+    return text
+
+
+def addresses(value: object) -> tuple[str, ...]:
+    return tuple(map(address, strings(value)))
+
+
+def torch_index(value: object) -> str:
+    return "pypi" if string(value).strip().lower() == "pypi" else address(value)
+
+
+def check_ids(value: object) -> tuple[str, ...]:
+    return tuple(map(one_of(*_CHECKS_OF_A_WHEEL), strings(value)))
+
+
+def waivers(value: object) -> tuple[str, ...]:
+    return parse_waivers(strings(value))
 
 
 def suffix(value: object) -> str:

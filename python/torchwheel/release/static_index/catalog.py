@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,7 @@ from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
 from torchwheel.system import storage
 from torchwheel.variants import REFERENCE, Variant
+from torchwheel.variants.names import TARGET_NAME
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.contents import read_contents
 
@@ -37,13 +39,15 @@ class Entry:
     requires: list[str]
     torch: str | None  # the release that it was compiled against; a parent has none
     gpus: dict[str, str] | None  # by arch: "native", "ptx" or "partial"; None if not known
+    flavour_of: str = ""  # the variant, if the target is a flavour
 
     @classmethod
     def of(cls, wheel: Path, target: str) -> Self:
         try:
             with open_archive(wheel) as archive:
                 metadata, stated = archive.info_file("METADATA"), archive.metadata()
-                torch = archive.build_info().get("torch")
+                built = archive.build_info()
+            torch, flavour_of = built.get("torch"), built["target"] if "flavour" in built else ""
             is_compiled = not wheel.name.endswith("-any.whl")
             return cls(
                 target=target,
@@ -55,7 +59,8 @@ class Entry:
                 requires_python=stated.get("requires_python", ""),
                 requires=[str(Requirement(text)) for text in stated.get("requires_dist", [])],
                 torch=torch if is_compiled else None,
-                gpus=_gpus(wheel) if Variant(target).accelerator.has_gpu else {},
+                gpus=_gpus(wheel) if Variant(flavour_of or target).accelerator.has_gpu else {},
+                flavour_of=flavour_of,
             )
         except (ValueError, TorchwheelError) as error:
             problem = f"{wheel} cannot be read as a wheel"
@@ -70,8 +75,17 @@ class Entry:
         return parse_wheel_filename(self.file)[1]
 
     @property
+    def variant(self) -> Variant:
+        return Variant(self.flavour_of or self.target)
+
+    @property
     def place(self) -> PurePosixPath:
         return place_of(self.target, self.file)
+
+
+def is_target(name: str) -> bool:
+    """Whether it could name one. It becomes the name of a folder."""
+    return re.fullmatch(TARGET_NAME, name) is not None
 
 
 def place_of(target: str, file: str) -> PurePosixPath:
@@ -90,8 +104,11 @@ def read_catalog(folder: Path) -> dict[PurePosixPath, Entry]:
                 f"{path} has format {data['format']}, and this torchwheel knows up to {FORMAT}",
                 fix="upgrade torchwheel",
             )
-        entries = [Entry(*(item[key.name] for key in fields(Entry))) for item in data["files"]]
-        if all(Variant(entry.target).is_supported for entry in entries):
+        names = {key.name for key in fields(Entry)}
+        entries = [
+            Entry(**{name: item[name] for name in names & {*item}}) for item in data["files"]
+        ]
+        if all(is_target(entry.target) and entry.variant.is_supported for entry in entries):
             return {entry.place: entry for entry in entries}
         cause = "it names an unknown target"
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -102,6 +119,7 @@ def read_catalog(folder: Path) -> dict[PurePosixPath, Entry]:
 
 def catalog_text(entries: Iterable[Entry]) -> str:
     files = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.place)]
+    files = [{k: v for k, v in file.items() if v or k != "flavour_of"} for file in files]
     return json.dumps({"format": FORMAT, "files": files}, indent=1) + "\n"
 
 

@@ -9,10 +9,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
+from torchwheel.indexes.settings import index_of
 from torchwheel.plan import is_torch
 from torchwheel.release.static_index.catalog import Entry
-from torchwheel.variants import facts
+from torchwheel.variants import TorchBuild, facts
 
 INDEX_URL = "INDEX_URL"  # the page's script puts the page's own address in its place
 
@@ -66,11 +66,14 @@ class Row:
         """
         target, own = self.first.target, (self.first, self.compiled[0])
         required = {canonicalize_name(r.name) for wheel in own for r in _requirements(wheel)}
-        torch_index = DEFAULT_TORCH_INDEX.format(variant=target)
+        torch = TorchBuild(self.torch, self.first.variant)
+        torch_index = index_of(torch)
         pages = [f"{INDEX_URL}/{target}/{wheel.project}/" for wheel in own]
         pages += [f"{torch_index}/torch/"]
+        if self.torch.is_devrelease and torch.variant.accelerator.has_gpu:
+            pages += [f"{torch_index}/triton/"]  # a nightly's is on no other index
         pages += [f"{torch_index}/{name}/" for name in sorted(facts.companions() & required)]
-        pins = f"{self.first.project}=={self.first.version} torch=={self.torch}+{target}"
+        pins = f"{self.first.project}=={self.first.version} torch=={torch}"
         return [f"pip install {pins}", *(f"--find-links {page}" for page in dict.fromkeys(pages))]
 
 

@@ -77,7 +77,8 @@ def _front_page(rows: dict[str, list[Row]]) -> str:
 
 
 def _section(target: str, rows: Sequence[Row]) -> str:
-    title = Variant(target).accelerator.title
+    variant = rows[0].first.variant if rows else Variant(target)
+    title = variant.accelerator.title if variant.name == target and variant.is_supported else target
     heading = f'<h2 id="{target}">{title} <a href="{target}/">all files</a></h2>'
     header = "".join(f"<th>{column}</th>" for column in _COLUMNS)
     table = ["<table>", f"<thead><tr>{header}</tr></thead>", *map(_row, rows), "</table>"]

@@ -67,9 +67,18 @@ def _wheels_in(folder: Path) -> Iterator[PurePosixPath]:
     for path in folder.glob("*/*/*.whl"):
         place = PurePosixPath(path.relative_to(folder))
         with contextlib.suppress(InvalidWheelFilename):
-            target = Variant(place.parts[0])
-            if target.is_supported and place == catalog.place_of(target.name, path.name):
+            target = place.parts[0]
+            if place == catalog.place_of(target, path.name) and _belongs(path, target):
                 yield place
+
+
+def _belongs(wheel: Path, target: str) -> bool:
+    """A flavour can have any name, so only a wheel can say that a folder is one."""
+    if Variant(target).is_supported:
+        return True
+    with contextlib.suppress(TorchwheelError), open_archive(wheel) as archive:
+        return archive.build_info().get("flavour") == target
+    return False
 
 
 def _check_published(

@@ -10,6 +10,7 @@ from packaging.version import Version
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Uv, Venv
+from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell
 from torchwheel.system import Runner, environ, storage
 from torchwheel.toolchain.conda import toolchains_folder
@@ -34,8 +35,18 @@ class CudaToolkit(Toolkit):
     chosen_by: str | None = None
 
     @classmethod
-    def provide(cls, cell: Cell, build_env: Venv) -> Self:
-        return cls._chosen(cell) or cls._at(assemble.install(_cuda_of(cell), build_env))
+    def provide(cls, cell: Cell, build_env: Venv, lock: Lock | None) -> Self:
+        return cls._chosen(cell) or cls._at(assemble.install(_cuda_of(cell), build_env, lock))
+
+    @classmethod
+    def pin(cls, cell: Cell, uv: Uv) -> dict[str, Pinned]:
+        return {} if cls._chosen(cell) else assemble.pin(_cuda_of(cell), uv)
+
+    @classmethod
+    def driver_stub(cls, cell: Cell, uv: Uv, lock: Lock | None) -> Path | None:
+        if chosen := cls._chosen(cell):
+            return chosen._find("lib64/stubs/libcuda.so", "lib/stubs/libcuda.so")  # noqa: SLF001
+        return assemble.driver_stub(_cuda_of(cell), uv, lock)
 
     @classmethod
     def identity(cls, cell: Cell) -> str:
@@ -88,7 +99,7 @@ class CudaToolkit(Toolkit):
         launcher = wrappers.wrap("launch-nvcc", [], seed)
         wrappers.variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(launcher)
         # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
-        wrappers.link_flags.append(f"-L{wrappers.folder}/cuda/lib64")
+        wrappers.last_flags.append(f"-L{wrappers.folder}/cuda/lib64")
         flags = [host_setting(cell.target, f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
         wrappers.hidden_inputs.append(f"{self} {flags}")
 
@@ -103,6 +114,9 @@ class CudaToolkit(Toolkit):
             # find_package(Torch) runs a program that needs libcudart, which the machine may lack.
             libraries = (self.home / "lib", env.get("LD_LIBRARY_PATH"))
             own["LD_LIBRARY_PATH"] = environ.search_path(*libraries)
+            own["LIBRARY_PATH"] = environ.search_path(
+                env.get("LIBRARY_PATH"), self.home / "lib/stubs"
+            )
         return env | own
 
     def preflight(self, cell: Cell, toolchain: Toolchain, folder: Path, runner: Runner) -> None:
@@ -139,7 +153,7 @@ class CudaToolkit(Toolkit):
             return
         newest = int(limit[2]) if limit[1] == ">" else int(limit[2]) - 1
         if compiler.version.major > newest:
-            use_host = 'set toolchain = "host", and ' if toolchain.wrappers else ""
+            use_host = 'set toolchain = "host", and ' if toolchain.is_managed else ""
             raise BuildError(
                 f"{compiler.cxx} is {compiler}, which is too new for nvcc {self.version}",
                 fix=f"{use_host}set CC and CXX to {compiler.family} {newest} or older",

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from torchwheel.errors import BuildError
 from torchwheel.install import Uv, Venv
+from torchwheel.install.pylock import Lock, Pinned, with_hashes
 from torchwheel.system import locks, storage
 from torchwheel.toolchain.conda import Packages, availability, toolchains_folder
 from torchwheel.variants import RUNNING_PYTHON, host
@@ -30,18 +31,25 @@ def source_of(cuda: Version, uv: Uv) -> str:
     if cuda.major < _FIRST_NVCC_ON_PYPI:
         return availability(uv, _conda_packages(cuda))
     if uv.resolve(requirements(cuda), RUNNING_PYTHON) is None:
-        raise BuildError(
-            f"the package index has no toolkit for CUDA {cuda}",
-            cause=f"nothing satisfies {requirements(cuda)[0]}",
-            fix='check the name of the target, or set toolchain = "host" and name a CUDA_HOME',
-        )
+        raise _no_toolkit(cuda)
     return "from the default index"
 
 
-def install(cuda: Version, build_env: Venv) -> Path:
+def pin(cuda: Version, uv: Uv) -> dict[str, Pinned]:
+    stub = _stub_packages(cuda)
+    if cuda.major < _FIRST_NVCC_ON_PYPI:
+        return {each.name: each.pin(uv) for each in (_conda_packages(cuda), stub)}
+    if (packages := uv.lock(requirements(cuda), RUNNING_PYTHON)) is None:
+        raise _no_toolkit(cuda)
+    return {"nvcc": Pinned(str(cuda), tuple(map(with_hashes, packages))), stub.name: stub.pin(uv)}
+
+
+def install(cuda: Version, build_env: Venv, lock: Lock | None) -> Path:
     """Returns the toolkit's home."""
     libraries, uv = _nvidia_pins(build_env), build_env.uv
-    key = storage.digest(requirements(cuda), libraries, _PROFILE)
+    locked = lock.others.get("nvcc") if lock else None
+    stub = driver_stub(cuda, uv, lock)
+    key = storage.digest(requirements(cuda), locked, libraries, stub, _PROFILE)
     folder = toolchains_folder() / f"cuda-{cuda}-{key}"
     home = folder / "nvidia" / f"cu{cuda.major}"
 
@@ -49,16 +57,48 @@ def install(cuda: Version, build_env: Venv) -> Path:
         pip = ["pip", "install", "--python", str(build_env.python), "--target", str(folder)]
         problem = f"the CUDA {cuda} toolkit could not be installed"
         if cuda.major < _FIRST_NVCC_ON_PYPI:
-            _rearrange(_conda_packages(cuda).install(uv), home)
+            _rearrange(_conda_packages(cuda).held_to(lock).install(uv), home)
+        elif lock and locked:
+            storage.write_atomically(
+                folder / "pins.txt", "\n".join(lock.exactly("nvcc", str(cuda)))
+            )
+            pins = ["--directory", str(folder), "--require-hashes", "--no-deps", "-r", "pins.txt"]
+            uv.check(problem, [*pip, *pins])
         else:
             uv.runner.log.say(f"installing nvcc {cuda} {source_of(cuda, uv)} into {folder}")
             uv.check(problem, [*pip, *requirements(cuda)])
         if libraries:
             uv.check(problem, [*pip, "--no-deps", *libraries])
         _complete(home, folder / "nvidia")
+        if stub:
+            (home / "lib" / "stubs").mkdir(exist_ok=True)
+            _link(home / "lib" / "stubs" / stub.name, stub)
 
     locks.fill_once(folder, fill, uv.runner.stop_if_cancelled)
     return home
+
+
+def driver_stub(cuda: Version, uv: Uv, lock: Lock | None) -> Path | None:
+    """Most builds do without it, so they go on if it cannot be had."""
+    packages = _stub_packages(cuda).held_to(lock)
+    try:
+        return next(packages.install(uv).glob("targets/*/lib/stubs/libcuda.so"))
+    except BuildError as error:
+        uv.runner.log.say(f"{error.problem}, so nothing can link the driver: {error.cause}")
+        return None
+
+
+def _no_toolkit(cuda: Version) -> BuildError:
+    return BuildError(
+        f"the package index has no toolkit for CUDA {cuda}",
+        cause=f"nothing satisfies {requirements(cuda)[0]}",
+        fix='check the name of the target, or set toolchain = "host" and name a CUDA_HOME',
+    )
+
+
+def _stub_packages(cuda: Version) -> Packages:
+    limits = {"major": cuda.major, "next_minor": f"{cuda.major}.{cuda.minor + 1}"}
+    return Packages.pinned("driver-stub", host(), "", **limits)
 
 
 def _conda_packages(cuda: Version) -> Packages:

@@ -1,4 +1,4 @@
-"""Solves conda packages, installs them if given a prefix, and prints their file names.
+"""Solves conda packages, installs them if given a prefix, and prints an exact spec of each.
 
 Usage: install.py CACHE PREFIX SPEC..., where PREFIX may be empty. It is a process of its own so
 that Ctrl-C can end a download, and so that it sees the proxy and certificates that uv is given.
@@ -16,24 +16,26 @@ NO_SOLUTION = 3
 
 
 async def main(cache: Path, prefix: str, specs: list[str]) -> None:
-    client = rattler.Client.default_client()
+    client, glibc = rattler.Client.default_client(), os.environ.get("CONDA_OVERRIDE_GLIBC", "2.28")
     records = await rattler.solve(
         [os.environ.get("TORCHWHEEL_CONDA_CHANNEL") or "conda-forge"],
         specs,
         gateway=rattler.Gateway(cache / "listings", client=client),
-        # Whatever is installed has to run under the old glibc too.
+        # Whatever is installed has to run on the oldest system that the wheel is for.
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
             )
-            for name, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28"))
+            for name, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", glibc))
         ],
     )
     if prefix:
         await rattler.install(
             records, prefix, cache_dir=cache / "packages", client=client, show_progress=False
         )
-    sys.stdout.writelines(f"+ {record.file_name}\n" for record in records)
+    for record in records:
+        digest = f"[sha256={record.sha256.hex()}]" if record.sha256 else ""
+        sys.stdout.write(f"+ {record.name.normalized} =={record.version} {record.build}{digest}\n")
 
 
 if __name__ == "__main__":

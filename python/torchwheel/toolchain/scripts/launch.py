@@ -19,13 +19,20 @@ def value_of(option: str, command: list[str]) -> str | None:
 
 
 def through_links(command: list[str], work: str) -> list[str]:
-    """Reach torch and CUDA by paths that name no Python version and no cache folder."""
-    for link in (f"{work}/toolchain/site-packages", f"{work}/toolchain/cuda"):
+    """Reach others' headers by paths that name no Python version and no cache folder."""
+    for link in (f"{work}/toolchain/site-packages", f"{work}/toolchain/cuda", f"{work}/libraries"):
         if os.path.islink(link):
             real = os.readlink(link)
             command = [word.replace(f"{real}/", f"{link}/") for word in command]
     # ccache takes this form of the option for plain text. The PATH leads to the same compiler.
     return [word.replace(f"-ccbin={work}/toolchain/bin/", "-ccbin=") for word in command]
+
+
+def forget_the_folder(work: str) -> None:
+    """Ccache takes these variables as they are. A compile needs no linker."""
+    os.environ.pop("COMPILER_PATH", None)
+    for name in {"C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"}.intersection(os.environ):
+        os.environ[name] = os.environ[name].replace(work, os.path.relpath(work))
 
 
 def seeded(command: list[str], work: str) -> list[str]:
@@ -51,6 +58,7 @@ def main(work: str, *given: str) -> int:
     command = seeded(list(given), work)
     if "-c" in command:  # a link is never cached, and CMake reads the paths in its trial links
         command = through_links(command, work)
+        forget_the_folder(work)
     status = os.spawnv(os.P_WAIT, ccache, [ccache, *command])  # noqa: S606
     depfile = value_of("-MF", command) or value_of("--dependency-output", command)
     if status == 0 and depfile and os.path.isfile(depfile):

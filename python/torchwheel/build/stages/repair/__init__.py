@@ -1,31 +1,43 @@
 """From the backend's wheel to the final bytes: true metadata, no path of ours, a true tag."""
 
 import json
-import os
+import shutil
 import sys
-import sysconfig
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from uv import find_uv_bin
 
 from torchwheel import __version__
 from torchwheel.build import parent
 from torchwheel.build.fingerprint import Snapshot
-from torchwheel.build.stages.repair.linkage import needed_libraries, strip_absolute_rpaths
+from torchwheel.build.stages.repair.linkage import (
+    Linkage,
+    absolute_rpaths,
+    binaries_in,
+    make_portable,
+)
 from torchwheel.build.stages.repair.metadata import rewrite_metadata
+from torchwheel.build.stages.repair.symbols import split_debug_symbols, stamp_build_id
+from torchwheel.build.stages.repair.vendoring import Finder, never_vendored
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
-from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
+from torchwheel.indexes.settings import index_of
+from torchwheel.install import Venv
+from torchwheel.install.uv import with_own_tools
 from torchwheel.plan import Cell
-from torchwheel.system import Command, Runner, environ, storage
+from torchwheel.system import Command, Log, environ, storage
+from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.variants import Provider
 from torchwheel.wheel.archive import BUILD_INFO, BUILD_INFO_IN_PACKAGE
 from torchwheel.wheel.built import Wheel
 
 _BUILD_INFO_FORMAT = 1
+
+
+def debug_symbols_of(wheel: Path) -> Path:
+    """Where they lie, if it has any, until the wheel goes to `dist/`."""
+    return wheel.with_suffix(".debug")
 
 
 @dataclass(frozen=True)
@@ -35,12 +47,18 @@ class Repair:
     cell: Cell
     folder: Path
     toolchain: Toolchain
+    venv: Venv  # the one that it was built in
     snapshot: Snapshot
-    runner: Runner
+    sources: Mapping[str, str]  # the commit or hash of each
+    build_tag: str
+
+    @property
+    def _log(self) -> Log:
+        return self.venv.uv.runner.log
 
     def extension(self, compiled: Path) -> Wheel:
-        cell = self.cell
-        if not Wheel.read(compiled).libraries:
+        cell, built = self.cell, Wheel.read(compiled)
+        if not built.libraries:
             fix = "install the library into the package; in CMake: install(TARGETS ... DESTINATION)"
             raise BuildError(f"{compiled.name} holds no compiled library", fix=fix)
         if not cell.installs(compiled.name):
@@ -49,18 +67,50 @@ class Repair:
                 fix="correct its tag (in scikit-build-core, wheel.py-api), or change `python`",
             )
         tree = self._unpack(compiled, self.folder / "repair")
-        outside = strip_absolute_rpaths(tree, self.folder, self._run)
-        wheel = self._pack(tree, cell, self._torch_requirement(tree))
+        binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
+        folders = self._library_folders(binaries)
+        links = Links(self.folder)
+        needs = Finder(cell, links, self.venv.site_packages, built.requires, folders).needs_of(
+            binaries
+        )
+        for name, file in needs.vendored.items():
+            shutil.copyfile(file, linked / name)
+        own, symbols = [*binaries, *binaries_in(linked)], self.folder / "repair" / "symbols"
+        if cell.target.debug_symbols:  # before patchelf, whose output objcopy can damage
+            objcopy = shutil.which("objcopy", path=self.toolchain.wrappers) or "objcopy"
+            split_debug_symbols(own, links, objcopy, symbols, self._run)
+        for binary in binaries:
+            make_portable(binary, tree, needs.places, self._run)
+        for binary in own:
+            if binary.path.parent == linked and binary.folders:
+                binary.search_only([], self._run)  # auditwheel would follow them past `linked`
+            stamp_build_id(binary)
+        more = {"dependency_libraries": needs.dependencies, "sources": self.sources}
+        wheel = self._pack(tree, cell, self._torch_requirement(binaries), more=more)
 
-        provided = [pattern for provider in Provider for pattern in provider.patterns]
-        options = [f"--exclude={pattern}" for pattern in (*provided, *cell.target.no_vendor)]
+        options = [f"--exclude={name}" for name in (*never_vendored(cell), *needs.dependencies)]
         options += ["--only-plat", f"--plat={self.toolchain.platform_tag}", "-w", "repair/final"]
-        libraries = environ.search_path(*outside, cell.target.env.get("LD_LIBRARY_PATH"))
+        libraries = environ.search_path(linked, *folders)
         self._run_module(
             "auditwheel", "repair", *options, wheel, AUDITWHEEL_LD_LIBRARY_PATH=libraries
         )
         (final,) = wheel.parent.glob("final/*.whl")
+        if symbols.is_dir():
+            symbols.rename(debug_symbols_of(final))
+            self._log.note(
+                f"its debug symbols are in {storage.Workspace(Path()).debug_symbols(final.name)}"
+            )
+        elif cell.target.debug_symbols:
+            self._log.note(
+                "it has no debug symbols, because the build linked none of its libraries"
+            )
         return Wheel.read(final)
+
+    def _library_folders(self, binaries: Sequence[Linkage]) -> list[Path]:
+        told = self.cell.target.env.get("LD_LIBRARY_PATH", "").split(":")
+        declared = [self.toolchain.libraries.link / "lib"] if self.toolchain.libraries else []
+        named = filter(None, (*absolute_rpaths(binaries, self.folder), *told))
+        return [*declared, *map(Path, named)]
 
     def parent(self, built: Wheel, own_cell: Cell, extension: Wheel) -> Wheel:
         """Give the parent's wheel the extension's suffix, and tie it to that and to its torch."""
@@ -74,13 +124,14 @@ class Repair:
         tree = self._unpack(built.path, self.folder / "parent" / "repair")
         return Wheel.read(self._pack(tree, own_cell, on_torch, requires))
 
-    def _torch_requirement(self, tree: Path) -> str:
+    def _torch_requirement(self, binaries: Sequence[Linkage]) -> str:
         """The stable ABI does not bridge a GPU runtime's majors, and a later torch may move on."""
         cell = self.cell
-        runtime = sorted(filter(Provider.GPU_RUNTIME.provides, needed_libraries(tree)))
+        needed = {name for binary in binaries for name in binary.needed}
+        runtime = sorted(filter(Provider.GPU_RUNTIME.provides, needed))
         if not (cell.target.stable_abi and runtime):
             return cell.torch_requirement
-        self.runner.log.note(
+        self._log.note(
             f"the wheel requires {cell.exact_torch} in spite of the stable ABI, because it needs "
             f"{', '.join(runtime)}, which another torch may not bring; link statically to lift that"
         )
@@ -90,26 +141,35 @@ class Repair:
         self._run_module("wheel", "unpack", wheel, "--dest", storage.emptied(folder) / "unpacked")
         return next(folder.glob("unpacked/*"))
 
-    def _pack(self, tree: Path, cell: Cell, on_torch: str, requires: Sequence[str] = ()) -> Path:
+    def _pack(
+        self,
+        tree: Path,
+        cell: Cell,
+        on_torch: str,
+        requires: Sequence[str] = (),
+        more: Mapping[str, object] = {},
+    ) -> Path:
         """With its final metadata, and what it was built for. That holds no path or credential."""
         dist_info, name, version = rewrite_metadata(tree, cell, on_torch, requires)
         target, revision = cell.target, self.snapshot.revision
-        build_info = {
+        build_info: dict[str, object] = {
             "format": _BUILD_INFO_FORMAT,
             "distribution": name,
             "version": version,
-            "target": target.name,
+            "target": target.variant.name,  # copies of the loader take it for one
             "torch": str(cell.torch.release),
             "requires": on_torch,
             "stable_abi": str(target.stable_abi) if target.stable_abi else None,
             "archs": [str(arch) for arch in target.archs],
             # For the wheel's users, so never the builder's mirror.
-            "torch_index": DEFAULT_TORCH_INDEX.format(variant=target.name),
+            "torch_index": index_of(cell.torch),
             "revision": revision.commit,
             "dirty": revision.dirty,
             "toolchain": str(self.toolchain),
             "torchwheel": __version__,
         }
+        more = {"flavour": target.is_flavour and target.name, **more}
+        build_info |= {key: value for key, value in more.items() if value}
         is_extension = cell.project == self.cell.project
         loaders = tree.rglob("_loader.py") if is_extension else ()
         for path in (
@@ -117,7 +177,8 @@ class Repair:
             *(p.with_name(BUILD_INFO_IN_PACKAGE) for p in loaders),
         ):
             path.write_text(json.dumps(build_info, indent=2) + "\n", encoding="utf-8")
-        self._run_module("wheel", "pack", tree, "--dest-dir", tree.parents[1])
+        tag = ["--build-number", self.build_tag] if self.build_tag else []
+        self._run_module("wheel", "pack", tree, "--dest-dir", tree.parents[1], *tag)
         return next(tree.parents[1].glob("*.whl"))
 
     def _run_module(self, module: str, *arguments: str | Path, **more: str) -> None:
@@ -126,10 +187,8 @@ class Repair:
 
     def _run(self, problem: str, command: Command, **more: str) -> None:
         """From the work folder, where nothing of the project's can stand in for a module."""
-        # These lead to the patchelf that was installed with torchwheel, activated or not.
-        tools = (sysconfig.get_path("scripts"), Path(find_uv_bin()).parent, os.environ.get("PATH"))
-        env = environ.inherited() | {"PATH": environ.search_path(*tools), "PYTHONUTF8": "1"} | more
+        env = with_own_tools() | more
         env["SOURCE_DATE_EPOCH"] = self.snapshot.revision.source_date_epoch
-        done = self.runner.run(command, env=env, cwd=self.folder)
+        done = self.venv.uv.runner.run(command, env=env, cwd=self.folder)
         if not done.ok:
             raise diagnose(problem, done)

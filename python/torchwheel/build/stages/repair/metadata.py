@@ -42,10 +42,13 @@ def rewrite_metadata(
 
 
 def _version(built: Version, cell: Cell) -> str:
-    """The cell's label comes first in the local version, and the project's own is kept after it."""
+    """In the local version, the cell's label comes first, and then what the project's own adds."""
     if not cell.local_version:
         return str(built)
-    local = ".".join(filter(None, (cell.local_version, built.local)))
+    own, target = f".{built.local or ''}.", cell.target
+    for said in (target.name, target.variant.name, f"torch{cell.torch.release}"):
+        own = own.replace(f".{Version(f'0+{said}').local}.", ".")
+    local = f"{cell.local_version}{own}".rstrip(".")
     return str(Version(f"{built.public}+{local}"))
 
 

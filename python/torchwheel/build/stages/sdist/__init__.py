@@ -17,9 +17,11 @@ from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
 from torchwheel.plan import Cell, Check, CheckId
-from torchwheel.system import Log, storage
+from torchwheel.plan.config.sources import cmake_variable
+from torchwheel.system import Log, archives, storage
 from torchwheel.wheel.archive import BUILD_INFO_IN_PACKAGE
 from torchwheel.wheel.built import Wheel
+from torchwheel.wheel.contents import read_contents
 
 _LENT_HELPER = re.compile(r"could not find requested file:\s+TorchWheel\b")
 _INCLUDE_IT = {
@@ -75,9 +77,25 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
             evidence="\n".join(missing[:10]),
             fix=f"{_include_it(cell)}; if the backend finds the package by name, list the package",
         )
-    if settings := [*cell.target.env, *cell.target.config_settings]:
+    if hollow := sorted(_with_gpu_code(wheel, cell) - _with_gpu_code(rebuilt, cell)):
+        raise BuildError(
+            f"the sdist of {wanted.name} builds {', '.join(hollow)} with no GPU code",
+            cause="its build takes the GPU's sources only when a TORCHWHEEL_ variable says so",
+            fix="have its pyproject ask for them (with the CMake helper, "
+            "cmake.define.TORCHWHEEL_CUDA = true), or set sdist = false",
+        )
+    target = cell.target
+    sources = [cmake_variable(source.name) for source in target.sources]
+    if settings := [*target.env, *target.config_settings, *target.libraries, *sources]:
         log.note(f"it was built with {', '.join(settings)}, which its users must give pip too")
     return CheckId.SDIST.passed("builds without torchwheel")
+
+
+def _with_gpu_code(wheel: Wheel, cell: Cell) -> set[str]:
+    if not cell.accelerator.has_gpu:
+        return set()
+    libraries = read_contents(wheel.path, cell.platform).libraries
+    return {str(it.path) for it in libraries if it.elf.has_gpu_code and not _from_repair(it.path)}
 
 
 def _from_repair(file: PurePosixPath) -> bool:
@@ -94,9 +112,8 @@ def _unpack(sdist: Path, tree: Path) -> Path:
     tree.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
         try:
-            with tarfile.open(sdist) as archive:
-                archive.extractall(scratch, filter="data")
-        except tarfile.TarError as error:
+            archives.unpack(sdist, Path(scratch))
+        except ValueError as error:
             fix = "leave out links that point outside the project; pip refuses them"
             raise BuildError(f"{sdist.name} cannot be unpacked: {error}", fix=fix) from None
         tops = list(Path(scratch).iterdir())

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from torchwheel.build.stages.smoke.installed import Installed, Probe
+from torchwheel.build.stages.smoke.imports import lacking
+from torchwheel.build.stages.smoke.installed import Installed, Probe, lacks_driver
 from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, explain
 from torchwheel.install.bytecode import share_standard_library
 from torchwheel.plan import Check, CheckId
 from torchwheel.system import environ
-from torchwheel.toolchain import conda, gcc
+from torchwheel.toolchain import old_system
 from torchwheel.variants import Provider
 
 _TOO_NEW = r"version `[^']+' not found \(required by (.+?\.so[.\d]*)\)"
@@ -22,14 +23,14 @@ def probe(installed: Installed) -> Probe | BuildError:
     """Returns the error if there is no old system to be had, which is no fault of a wheel."""
     cell, uv = installed.cell, installed.venv.uv
     try:
-        compiler, python = gcc.install(cell.platform, uv), conda.install_python(cell.python, uv)
-        runtimes = conda.Packages.pinned("old-system", cell.platform).install(uv)
+        system = old_system.OldSystem.install(cell.platform, uv)
+        python = old_system.install_python(cell.python, uv)
     except BuildError as error:
         return error
     share_standard_library(installed.venv.bytecode, python, cell.python)
-    folders = (compiler.sysroot / "lib64", runtimes / "lib", python.parents[1] / "lib")
+    folders = (*system.folders, python.parents[1] / "lib")
     # The interpreter's own RPATH leads to new runtimes. To the loader, its name is empty.
-    loader: list[str | Path] = [compiler.loader, "--inhibit-cache", "--inhibit-rpath", ""]
+    loader: list[str | Path] = [system.loader, "--inhibit-cache", "--inhibit-rpath", ""]
     command = [*loader, "--library-path", environ.search_path(*folders), python]
     env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
     return installed.probe([*import_roots(installed.wheel), "torch"], command, env)
@@ -44,14 +45,17 @@ def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) ->
         yield CheckId.GLIBC.not_run(subject, f"{result.problem}: {result.cause}", transient=True)
         return
     try:
-        seen = result.answer
+        seen = result.furthest
     except BuildError as error:
         error.problem = f"on {glibc}, {error.problem}"
         raise
     if obstacle := _newer_library(installed, seen, glibc) or _obstacle(installed, seen, glibc):
         yield CheckId.GLIBC.not_run(subject, obstacle)
         return
-    if not result.done.ok and script:
+    if any(map(lacks_driver, result.answer["imports"])):
+        if script:
+            yield CheckId.GLIBC.left_out(f"smoke script on {glibc}", "it has no GPU driver there")
+    elif not result.done.ok and script:
         # It may use a dependency that is too new, or what torch.compile makes with the host's gcc.
         obstacle = _too_new_elsewhere(installed, result.script.output)
         if not (obstacle or has_gpu):
@@ -59,15 +63,15 @@ def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) ->
             raise diagnose(
                 f"the smoke script {script.name} failed on {glibc}", result.script, fix=fix
             )
-        yield CheckId.GLIBC.not_run(f"smoke script on {glibc}", obstacle or "it has no GPU there")
-    yield CheckId.GLIBC.passed(glibc)
+        yield CheckId.GLIBC.left_out(f"smoke script on {glibc}", obstacle or "it has no GPU there")
+    yield CheckId.GLIBC.passed(glibc + result.caveat)
 
 
 def _newer_library(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:
     """A run that a new library slipped into would prove nothing."""
     if seen["libc"] != glibc:
         return f"the run had {seen['libc']}"
-    old = conda.Packages.pinned("old-system", installed.cell.platform).folder.resolve()
+    old = old_system.packages(installed.cell.platform).folder.resolve()
     for path in map(Path, seen["mapped"]):
         if path.name.startswith(("libstdc++.so", "libgcc_s.so")) and not path.is_relative_to(old):
             return f"another {path.name} was loaded in place of the old one"
@@ -90,6 +94,8 @@ def _obstacle(installed: Installed, seen: dict[str, Any], glibc: str) -> str | N
         if absent := failed["absent_libraries"]:
             needed = "the GPU driver" if Provider.DRIVER.provides(absent[0]) else absent[0]
             obstacle = f"it needs {needed}, which that run lacks"
+        elif wanted := lacking(installed, failed):
+            obstacle = f"it needs {wanted}, which that run lacks"
         elif not (obstacle := _too_new_elsewhere(installed, failed["error"])):
             raise explain(
                 f"{failed['name']} fails to load on {glibc}, which its tag promises",

@@ -1,77 +1,122 @@
 """The `import` check: judge what the probes saw of a wheel's modules and libraries."""
 
+import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
 
-from torchwheel.build.stages.smoke.installed import Installed
-from torchwheel.build.stages.smoke.layout import is_third_party, needs_an_extra
+from torchwheel.build.stages.smoke.installed import Attempt, Installed, Probe, lacks_driver
+from torchwheel.build.stages.smoke.layout import (
+    import_roots,
+    is_skipped,
+    is_third_party,
+    needs_an_extra,
+    own_libraries,
+    submodules,
+)
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose, explain
-from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.findings.diagnosis import explain
+from torchwheel.plan import Check, CheckId
 from torchwheel.variants import Provider
 from torchwheel.wording import counted
 
-Attempt = dict[str, Any]  # as `outcome` in the probe makes it
-
-_NO_DRIVER = "it needs the GPU driver"
-
-
-def needs_driver(cell: Cell, attempt: Attempt) -> bool:
-    absent = attempt["absent_libraries"]
-    return cell.accelerator.has_gpu and any(map(Provider.DRIVER.provides, absent))
+_NO_DRIVER = "the GPU driver"
+# With the stub loaded, code that asks for a GPU fails in words of its own.
+_WANTS_A_GPU = re.compile(r"(?i)stub library|cuda|cuinit|gpu|driver|nvml")
+_FROM_THE_LOADER = re.compile(r"undefined symbol|cannot open shared object")
 
 
-def judge_package(installed: Installed, root: str, seen: dict[str, Any]) -> Iterator[Check]:
+def lacking(installed: Installed, attempt: Attempt) -> str | None:
+    """What an attempt failed for want of, if that is the user's to provide and not the wheel's."""
+    cell, error = installed.cell, attempt["error"]
+    if cell.accelerator.has_gpu and lacks_driver(attempt):
+        return _NO_DRIVER
+    if (
+        attempt["on_stub"]
+        and _WANTS_A_GPU.search(error)
+        and not (attempt["missing"] or _FROM_THE_LOADER.search(error))
+    ):
+        return _NO_DRIVER
+    for name in attempt["absent_libraries"]:
+        is_left = any(fnmatchcase(name, pattern) for pattern in cell.target.no_vendor)
+        # One that a dependency has installed should have been found.
+        if is_left and not any(installed.venv.site_packages.rglob(name)):
+            return f"{name}, which `no-vendor` leaves to the user"
+    return None
+
+
+def _not_run(subject: str, needed: str) -> Check:
+    """A release can wait for a machine with a driver. None may have all that `no-vendor` lists."""
+    check = CheckId.IMPORT.not_run(subject, f"it needs {needed}")
+    return replace(check, optional=needed != _NO_DRIVER)
+
+
+def skipped(installed: Installed) -> Iterator[Check]:
+    wheel = installed.wheel
+    modules = [name for root in import_roots(wheel) for name in submodules(wheel, root)]
+    for pattern in installed.cell.target.skip_imports:
+        if any(is_skipped(name, [pattern]) for name in modules):
+            yield CheckId.IMPORT.left_out(f"import {pattern}", "skip-imports")
+    for library in own_libraries(wheel):
+        if is_skipped(library, installed.cell.target.skip_imports):
+            yield CheckId.IMPORT.left_out(str(library), "skip-imports")
+
+
+def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Check]:
     """A package that was imported before torch, then its submodules."""
+    seen = probe.furthest
     package, *modules = seen["imports"]
-    if needs_driver(installed.cell, package):
-        yield CheckId.IMPORT.not_run(f"import {root}", _NO_DRIVER)
+    if needed := lacking(installed, package):
+        yield _not_run(f"import {root}", needed)
         return
     if needs_an_extra(installed.wheel, root, package["missing"]):
-        yield CheckId.IMPORT.not_run(f"import {root}", f"it needs {package['missing']}")
+        yield CheckId.IMPORT.left_out(f"import {root}", f"it needs {package['missing']}")
         return
     if package["error"]:
-        raise _fault(f"`import {root}` fails", package)
+        raise _fault(f"`import {root}` fails{probe.caveat}", package)
     for module in modules:
         name, missing = module["name"], module["missing"]
-        if needs_driver(installed.cell, module):
-            yield CheckId.IMPORT.not_run(f"import {name}", _NO_DRIVER)
+        if needed := lacking(installed, module):
+            yield _not_run(f"import {name}", needed)
         elif is_third_party(installed.wheel, missing):
             installed.venv.uv.runner.log.note(f"{name} was not imported: it needs {missing}")
         elif module["error"]:
             advice = "; if it is not meant to import here, list it in `skip-imports`"
-            raise _fault(f"`import {name}` fails", module, advice)
+            raise _fault(f"`import {name}` fails{probe.caveat}", module, advice)
     _refuse_swallowed(installed, root, seen["loads"], seen["absent"])
     _refuse_borrowed(installed, seen["mapped"])
-    yield CheckId.IMPORT.passed("import before torch")
+    yield CheckId.IMPORT.passed(f"import before torch{probe.caveat}")
     if imported := sum(not module["error"] for module in modules):
-        yield CheckId.IMPORT.passed(counted(imported, "submodule"))
+        yield CheckId.IMPORT.passed(counted(imported, "submodule") + probe.caveat)
 
 
-def judge_libraries(installed: Installed, seen: dict[str, Any]) -> Iterator[Check]:
+def judge_libraries(installed: Installed, probe: Probe) -> Iterator[Check]:
     """Each shared object, loaded in a process of its own."""
-    (torch,), loads = seen["imports"], seen["libraries"]
+    (torch,), loads = probe.furthest["imports"], probe.furthest["libraries"]
     if torch["error"]:
         raise _fault("`import torch` fails", torch)
     for load in loads:
-        if needs_driver(installed.cell, load):
-            yield CheckId.IMPORT.not_run(load["name"], _NO_DRIVER)
+        if needed := lacking(installed, load):
+            yield _not_run(load["name"], needed)
         elif load["error"]:
-            raise _fault(f"{load['name']} cannot be loaded on its own", load)
+            raise _fault(f"{load['name']} cannot be loaded on its own{probe.caveat}", load)
         else:
             _refuse_borrowed(installed, load["mapped"])
     if loaded := sum(not load["error"] for load in loads):
-        yield CheckId.IMPORT.passed(f"{counted(loaded, 'library', 'libraries')} loaded")
+        yield CheckId.IMPORT.passed(
+            f"{counted(loaded, 'library', 'libraries')} loaded{probe.caveat}"
+        )
 
 
-def import_parent(installed: Installed, root: str, *, importable: bool) -> Check:
-    if not importable:
-        return CheckId.IMPORT.not_run(f"import {root}", "the extension needs the GPU driver")
-    done = installed.run([installed.venv.python, "-c", f"import {root}"])
-    if not done.ok:
-        raise diagnose(f"`import {root}` fails", done)
-    return CheckId.IMPORT.passed(f"import {root}")
+def import_parent(installed: Installed, root: str) -> Check:
+    probe = installed.probe([root], only_import=True)
+    (package,) = probe.furthest["imports"]
+    if needed := lacking(installed, package):
+        return _not_run(f"import {root}", needed)
+    if package["error"]:
+        raise _fault(f"`import {root}` fails{probe.caveat}", package)
+    return CheckId.IMPORT.passed(f"import {root}{probe.caveat}")
 
 
 def _refuse_swallowed(
@@ -83,7 +128,8 @@ def _refuse_swallowed(
     for load in loads:
         is_inside = load["name"].startswith(root.replace(".", "/") + "/")
         matters = load["name"] in own or (is_inside and not any_loaded)
-        if load["error"] and matters and not needs_driver(installed.cell, load):
+        is_listed = is_skipped(PurePosixPath(load["name"]), installed.cell.target.skip_imports)
+        if load["error"] and matters and not (is_listed or lacking(installed, load)):
             advice = "; and let the error reach the user"
             raise _fault(f"{root} hides that {load['name']} fails to load", load, advice)
     libraries = {path.name.partition(".")[0]: path for path in installed.wheel.libraries}
@@ -115,5 +161,5 @@ def _refuse_borrowed(installed: Installed, mapped: list[str]) -> None:
 
 def _fault(problem: str, attempt: Attempt, further_advice: str = "") -> BuildError:
     error = explain(problem, attempt["error"], fix="see the traceback in the log")
-    error.fix += further_advice
+    error.fix += "" if "`skip-imports`" in error.fix else further_advice
     return error

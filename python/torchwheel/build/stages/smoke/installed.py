@@ -1,20 +1,30 @@
 """Run things beside an installed wheel, among them `inside/probe.py`."""
 
 import json
+import signal
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from torchwheel.build.stages.smoke.layout import import_roots, own_libraries
-from torchwheel.findings.diagnosis import diagnose
+from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, own_libraries
+from torchwheel.findings.diagnosis import diagnose, explain
 from torchwheel.install import Venv
+from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
 from torchwheel.system import Command, Completed, storage
+from torchwheel.toolchain import TOOLKITS
+from torchwheel.variants import Provider
 from torchwheel.wheel.built import Wheel
 
+Attempt = dict[str, Any]  # as `outcome` in the probe makes it
+
 _INSIDE = Path(__file__).parent / "inside"
+
+
+def lacks_driver(attempt: Attempt) -> bool:
+    return any(map(Provider.DRIVER.provides, attempt["absent_libraries"]))
 
 
 @dataclass(frozen=True)
@@ -24,14 +34,30 @@ class Probe:
     done: Completed
     written: dict[str, Any] | None
     ran_script: bool
+    on_stub: "Probe | None" = None  # a second one, if this one lacked the driver
 
     @property
     def answer(self) -> dict[str, Any]:
         if self.written is None or not (self.done.ok or self.ran_script):
             steps = [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
-            step = steps[-1] if steps else "start-up"
-            raise diagnose(f"the process ends during `{step}`", self.done)
+            problem = f"the process ends during `{steps[-1] if steps else 'start-up'}`"
+            if self.done.returncode == -signal.SIGILL:
+                raise explain(
+                    problem, f"it ended with signal {signal.SIGILL} (Illegal instruction)", fix=""
+                )
+            raise diagnose(problem, self.done)
         return self.written
+
+    @property
+    def furthest(self) -> dict[str, Any]:
+        """The answer that says the most. The stub's counts only if its process lived."""
+        second = self.on_stub
+        return second.answer if second and second.written and second.done.ok else self.answer
+
+    @property
+    def caveat(self) -> str:
+        """What to add to the subject of a check that rests on `furthest`."""
+        return "" if self.furthest is self.answer else " on the driver stub"
 
     @property
     def script(self) -> Completed:
@@ -47,6 +73,8 @@ class Installed:
     wheel: Wheel
     venv: Venv
     parent_roots: Sequence[str] = ()
+    lock: Lock | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)  # for every process
 
     def run(self, command: Command, **more: str) -> Completed:
         """In an empty folder outside the checkout, with the packages under test from the venv."""
@@ -58,7 +86,7 @@ class Installed:
         }
         # A library path that the build was given would stand in for what users lack.
         told = {k: v for k, v in self.cell.variables.items() if k != "LD_LIBRARY_PATH"}
-        env = self.venv.environ() | told | guard | more
+        env = self.venv.environ() | told | guard | dict(self.variables) | more
         # A script may leave behind a process that writes there.
         with tempfile.TemporaryDirectory(prefix="torchwheel-", ignore_cleanup_errors=True) as cwd:
             return self.venv.uv.runner.run(command, env=env, cwd=Path(cwd))
@@ -72,12 +100,32 @@ class Installed:
         only_import: bool = False,
     ) -> Probe:
         """Import those, load each library and run the script. It raises nothing about the wheel."""
-        script = None if only_import else self.cell.target.smoke
-        libraries = [] if only_import else own_libraries(self.wheel)
-        wanted = {"modules": modules, "libraries": libraries, "script": script}
+        target, python = self.cell.target, python or [self.venv.python]
+        libraries = [
+            it for it in own_libraries(self.wheel) if not is_skipped(it, target.skip_imports)
+        ]
+        request: dict[str, object] = {"modules": modules, "libraries": None, "script": None}
+        if not only_import:
+            request |= {"libraries": libraries, "script": target.smoke}
+        probe = self._probe(request, python, more)
+        seen = probe.written or {}
+        attempts = (it for kind in ("imports", "loads", "libraries") for it in seen.get(kind, ()))
+        toolkit = TOOLKITS[self.cell.accelerator.family]
+        if any(map(lacks_driver, attempts)) and (
+            stub := toolkit.driver_stub(self.cell, self.venv.uv, self.lock)
+        ):
+            second = self._probe(
+                request | {"script": None}, python, {**more, "TORCHWHEEL_DRIVER_STUB": str(stub)}
+            )
+            return replace(probe, on_stub=second)
+        return probe
+
+    def _probe(
+        self, request: Mapping[str, object], python: Command, more: Mapping[str, str]
+    ) -> Probe:
         with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
-            request, answer = Path(folder, "request"), Path(folder, "answer")
-            request.write_text(json.dumps(wanted, default=str), encoding="utf-8")
-            interpreter = python or [self.venv.python]
-            done = self.run([*interpreter, _INSIDE / "probe.py", request, answer], **more)
-            return Probe(done, json.loads(storage.read_stamp(answer) or "null"), bool(script))
+            asked, answer = Path(folder, "request"), Path(folder, "answer")
+            asked.write_text(json.dumps(request, default=str), encoding="utf-8")
+            done = self.run([*python, _INSIDE / "probe.py", asked, answer], **more)
+            written = json.loads(storage.read_stamp(answer) or "null")
+            return Probe(done, written, bool(request["script"]))

@@ -1,6 +1,7 @@
 """Which modules a wheel offers for import."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from torchwheel.errors import BuildError
@@ -33,8 +34,12 @@ def submodules(wheel: Wheel, root: str) -> list[str]:
     return sorted(name for name in inside if not name.endswith((".__main__", ".setup")))
 
 
-def is_inside(module: str, packages: Iterable[str]) -> bool:
-    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+def is_skipped(item: str | PurePosixPath, patterns: Iterable[str]) -> bool:
+    """Whether `skip-imports` names a module or its package. A library goes by its path too."""
+    names = [item]
+    if isinstance(item, PurePosixPath):
+        names = [str(item), ".".join([*item.parent.parts, item.name.partition(".")[0]])]
+    return any(fnmatchcase(f"{name}.", f"{pattern}.*") for name in names for pattern in patterns)
 
 
 def needs_an_extra(wheel: Wheel, root: str, missing: str | None) -> bool:

@@ -3,7 +3,8 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from torchwheel.system.git import Checkout
 from torchwheel.system.tomledit import Edit, edited
 
 
-def stage_sources(cell: Cell, checkout: Checkout, tree: Path, log: Log) -> Path:
+def stage_sources(
+    cell: Cell, checkout: Checkout, tree: Path, log: Log, included: Sequence[str] = ()
+) -> Path:
     """Bring the staged tree up to date. Returns the extension's folder in it."""
     project = cell.project
     folder = Path(os.path.relpath(project.folder, checkout.top))
@@ -29,7 +32,7 @@ def stage_sources(cell: Cell, checkout: Checkout, tree: Path, log: Log) -> Path:
             fix="take the folder out of .gitignore, or put torchwheel.toml inside it",
         )
     _say_what_is_lacking(checkout, log)
-    mirror(checkout, tree, rewritten)
+    mirror(replace(checkout, files=(*checkout.files, *included)), tree, rewritten)
     if checkout.is_git:
         lend_history(checkout, tree, rewritten)
     return tree / folder

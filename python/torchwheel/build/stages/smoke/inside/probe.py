@@ -13,6 +13,7 @@ import json
 import os
 import re
 import runpy
+import signal
 import sys
 import tempfile
 import traceback
@@ -55,6 +56,7 @@ def outcome(name: str, error: BaseException | None = None, text: str = "") -> di
         "name": name,
         "error": text,
         "missing": missing_module(error),
+        "on_stub": "TORCHWHEEL_DRIVER_STUB" in os.environ,
         "absent_libraries": re.findall(r"([\w.+-]+): cannot open shared object", text),
     }
 
@@ -131,7 +133,10 @@ def load_in_child(library: str) -> dict[str, Any]:
         sys.stderr.write(last_words := printed.read())
         if text := answer.read():
             return dict(json.loads(text))
-        return outcome(library, text=f"{last_words}error: the process ended with status {status}")
+        how = (
+            f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
+        )
+        return outcome(library, text=f"{last_words}error: the process ended with {how}")
 
 
 def gpu_capability() -> object:
@@ -150,20 +155,23 @@ def gpu_capability() -> object:
 
 
 def observe(request: dict[str, Any]) -> dict[str, Any]:
-    """With no libraries to load, the modules are a package and its submodules, and are watched.
+    """If `libraries` is None, the modules are a package and its submodules, and are watched.
 
     Otherwise the last of them is torch, which the libraries need.
     """
     modules, libraries = request["modules"], request["libraries"]
-    loads, absent = ([], []) if libraries else watch_loads()
+    if stub := os.environ.get("TORCHWHEEL_DRIVER_STUB"):
+        ctypes.CDLL(stub)  # from now on it answers to the driver's name
+    is_watched = libraries is None
+    loads, absent = watch_loads() if is_watched else ([], [])
     imports: list[dict[str, Any]] = []
     for module in modules:
         announce(f"import {module}")
         imports.append(attempt(module, importlib.import_module))
-        if imports[0]["error"] and not libraries:
+        if imports[0]["error"] and is_watched:
             break
     seen: dict[str, Any] = {"imports": imports, "loads": loads, "absent": absent, "libraries": []}
-    if libraries and not imports[-1]["error"]:
+    if not is_watched and not imports[-1]["error"]:
         if modules == ["torch"]:
             gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
             seen["gpu"] = gpu_capability()

@@ -5,16 +5,18 @@ import importlib.metadata
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
+from torchwheel.build.stages.compile import fetch_content
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import DiskFullError, diagnose
 from torchwheel.install import Venv
 from torchwheel.plan import Cell, without_torch
-from torchwheel.system import environ, storage
+from torchwheel.plan.config.sources import cmake_variable
+from torchwheel.system import Command, environ, storage
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.wheel.built import Wheel
 
@@ -39,6 +41,12 @@ class Backend:
     staged: Path
     venv: Venv
     toolchain: Toolchain
+    sources: Mapping[str, Path] = field(default_factory=dict)
+
+    def before_build(self, staged_root: Path) -> None:
+        self._run(
+            "before-build failed", self.cell.target.before_build, self._environ(), staged_root
+        )
 
     def preflight(self) -> None:
         self.toolchain.toolkit.preflight(
@@ -85,13 +93,11 @@ class Backend:
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
             hook_env = env | dict(extra_environ or {})
-            done = venv.uv.runner.run(cmd, env=hook_env, cwd=Path(cwd or self.staged))
-            if not done.ok:
-                raise diagnose("the build failed", done)
+            self._run("the build failed", cmd, hook_env, Path(cwd or self.staged))
 
         made_from = storage.digest(
             self.folder, venv.source.identity, venv.python.resolve(), repr(self.toolchain),
-            settings, self.cell.variables, environ.build_flags(),
+            settings, self.cell.variables, environ.build_flags(), self.sources,
         )  # fmt: skip
         with _kept(build_folder, made_from), _translated_errors():
             _forget_options_if_edited(build_folder, self.staged)
@@ -101,6 +107,13 @@ class Backend:
             venv.replace_additions(added)
             yield builder, settings, added
 
+    def _run(self, problem: str, command: Command, env: dict[str, str], cwd: Path) -> None:
+        uv = self.venv.uv
+        env = fetch_content.without_network(env) if uv.settings.offline else env
+        if not (done := uv.runner.run(command, env=env, cwd=cwd)).ok:
+            download = fetch_content.failed_download(done, offline=uv.settings.offline)
+            raise download or diagnose(problem, done)
+
     def _environ(self) -> dict[str, str]:
         # Setuptools' objects go outside the staged tree, which is swept before each build.
         config, build = self.folder / "setuptools.cfg", str(self.folder / "build")
@@ -108,6 +121,7 @@ class Backend:
             config, f"[build]\nbuild_temp = {build.replace('%', '%%')}/objects\n"
         )
         env = self.toolchain.applied_to(self.venv.environ() | self.cell.variables)
+        env = fetch_content.with_sources(env, self.sources, self.folder)
         torch_cmake = self.venv.site_packages / "torch" / "share" / "cmake"
         return env | {
             "PATH": environ.search_path(self.venv.bin, env["PATH"]),
@@ -123,6 +137,8 @@ class Backend:
         if self.cell.project.uses_scikit_build_core:
             defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": _SETUP_CMAKE}
             defines |= self.toolchain.toolkit.cmake_defines
+            # These hold also if the project names a toolchain file of its own.
+            defines |= {cmake_variable(k): it for k, it in self.sources.items() if "." not in k}
             settings |= {f"cmake.define.{name}": str(path) for name, path in defines.items()}
             settings["build-dir"] = os.path.relpath(self.folder / "build", self.staged)
         return settings

@@ -1,0 +1,37 @@
+"""The `floor` check: a stable-ABI wheel on the oldest torch that it admits."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from torchwheel.build.stages.smoke import install, judge, observe
+from torchwheel.errors import BuildError
+from torchwheel.indexes.sources import UnavailableError
+from torchwheel.install import Installer, find_floor
+from torchwheel.plan import Check, CheckId, Outcome
+from torchwheel.variants import TorchBuild
+from torchwheel.wheel.built import Wheel
+
+
+def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> list[Check]:
+    """The imports and the smoke script again."""
+    cell, runner = own.cell, own.uv.runner
+    try:
+        source = runner.unless_cancelled(lambda: find_floor(cell, floor, own.source, own.uv))
+    except BuildError as error:  # no fault of the wheel's
+        runner.log.write(error.describe())
+        is_certain = isinstance(error, UnavailableError) and error.certain
+        subject = f"the floor, torch {floor}"
+        return [CheckId.FLOOR.not_run(subject, "it cannot be had here", transient=not is_certain)]
+    if cell.parent:  # it may not admit the floor, and the smoke script may import it
+        cell = replace(cell, target=replace(cell.target, smoke=None))
+    installer, torch = replace(own, cell=cell, source=source, lock=None), str(source.torch)
+    installed = install([wheel], installer, installer.venv(folder / "floor-env", "floor"))
+    with CheckId.FLOOR.judging(torch):
+        parts = list(judge(observe(installed)))
+    undone = [part for part in parts if part.outcome == Outcome.NOT_RUN]
+    checks = [
+        replace(it, id=CheckId.FLOOR, subject=f"on torch {torch}: {it.subject}") for it in undone
+    ]
+    if len(undone) < len(parts):
+        checks.append(CheckId.FLOOR.passed(f"the floor, torch {torch}"))
+    return [replace(check, torch=torch) for check in checks]

@@ -1,0 +1,129 @@
+"""`torchwheel test`: check, on this machine, wheels that any machine may have built."""
+
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from torchwheel.build import outcomes
+from torchwheel.build.dist import Dist, Reuse
+from torchwheel.build.matrix import Matrix
+from torchwheel.build.records import Record
+from torchwheel.build.result import Result
+from torchwheel.errors import BuildError, UsageError
+from torchwheel.plan import Cell, Check, CheckId, Outcome, checks_of
+from torchwheel.system import storage
+from torchwheel.system.process import CancelledError
+from torchwheel.wheel.built import Wheel
+
+_THE_SAME_EVERYWHERE = {CheckId.AUDIT, CheckId.GLIBC, CheckId.FLOOR}
+_BRING_IT = (
+    "copy dist/ and .torchwheel/records/ from the machine that built it, or run `torchwheel build`"
+)
+
+
+def test_wheels(matrix: Matrix, cells: Sequence[Cell], *, skip_absent: bool) -> list[Result]:
+    """One cell after another, because they share the GPU."""
+    results = []
+    for cell in cells:
+        with matrix.hold_folders(cell):
+            dist = matrix.dist(cell)
+            if not skip_absent or _wheels_named_for(dist):
+                results.append(_test(matrix, dist))
+            else:
+                matrix.progress.say(cell.id, "not tested: dist/ has no wheel for it")
+        matrix.progress.finish(cell.id)
+    if not results:
+        raise UsageError("dist/ has no wheel with a record, for any cell", fix=_BRING_IT)
+    return results
+
+
+def _test(matrix: Matrix, dist: Dist) -> Result:
+    cell, workspace, started = dist.cell, matrix.workspace, time.monotonic()
+    result = Result((cell,), cell)
+    if not (files := dist.up_to_date(Reuse.ANY_MACHINES)):
+        result.error = _no_wheel(dist)
+        return result
+    wanted, name = _wanted(cell, next(iter(files.values())).checks), f"{cell.id}-test"
+    try:
+        pipeline = matrix.pipeline(cell, dist.snapshot, name, result.notes)
+        result.pip_arguments = pipeline.installer.source.pip_arguments
+        for check in pipeline.check([*map(Wheel.read, files)], wanted):
+            result.checks.append(check.on(cell))
+    except CancelledError:
+        raise
+    except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
+        result.fail(error, workspace.log(name))
+    here, now = _this_place(workspace), datetime.now(UTC).isoformat(timespec="microseconds")
+    result.checks = [replace(check, machine=here, time=now) for check in result.checks]
+    result.records = [_add(workspace, record, result, here) for record in files.values()]
+    result.seconds = time.monotonic() - started
+    return result
+
+
+def _wanted(cell: Cell, done: Sequence[Check]) -> list[CheckId]:
+    def has_passed(check_id: CheckId) -> bool:
+        is_per_python = check_id is CheckId.GLIBC
+        own = [
+            c for c in done if c.id == check_id and (c.python == cell.python or not is_per_python)
+        ]
+        return Outcome.FAILED not in {c.outcome for c in own} and not outcomes.awaited(
+            own, check_id
+        )
+
+    every = checks_of(cell, with_shared=True)
+    return [each for each in every if each not in _THE_SAME_EVERYWHERE or not has_passed(each)]
+
+
+def _add(workspace: storage.Workspace, record: Record, result: Result, here: str) -> Record:
+    """The copy outlives a record that is overwritten with another machine's."""
+    record = record.adding([], result.checks, []).with_test_runs(workspace)
+    if result.checks:
+        record.save(workspace.test_runs(record.sha256) / f"{here}.json")
+        record.save(workspace.record(record.file))
+    return record
+
+
+def _this_place(workspace: storage.Workspace) -> str:
+    """Names the checkout and its machine, and gives away neither."""
+    machine = storage.read_stamp(Path("/etc/machine-id"))
+    return storage.digest(machine, platform.node(), workspace.root)[:8]
+
+
+def _wheels_named_for(dist: Dist) -> list[Record]:
+    """Whatever they were built from, and whatever has happened to their bytes."""
+    cell, workspace = dist.cell, dist.workspace
+    records = (Record.load(workspace.record(path.name)) for path in workspace.dist.glob("*.whl"))
+    return [
+        record
+        for record in filter(None, records)
+        if (record.target, record.torch) == (cell.target.name, str(cell.torch))
+        and record.role == "extension"
+        and cell.installs(record.file)
+    ]
+
+
+def _no_wheel(dist: Dist) -> BuildError:
+    if not (records := _wheels_named_for(dist)):
+        return BuildError(f"dist/ has no wheel with a record for {dist.cell.id}", fix=_BRING_IT)
+    record, revision = records[0], dist.snapshot.revision
+    if not record.describes(dist.workspace.dist / record.file):
+        return BuildError(f"{record.file} is not the file that its record describes", fix=_BRING_IT)
+    if record.file in {each.file for each in dist.current()}:
+        return BuildError(f"dist/ lacks the parent that goes with {record.file}", fix=_BRING_IT)
+    cause = "a file, a tag or the release of torchwheel differs from the builder's"
+    if dist.lock and not record.locked:
+        cause = "it was built without --locked"
+    elif record.revision != revision.commit:
+        cause = f"it was built from the commit {record.revision}, and this is {revision.commit}"
+    elif record.dirty or revision.dirty:
+        cause = (
+            f"{'this checkout has' if revision.dirty else 'the builder had'} uncommitted changes"
+        )
+    return BuildError(
+        f"{record.file} is stale, so this checkout's tests are not its tests",
+        cause=cause,
+        fix="check out what it was built from, or run `torchwheel build`",
+    )

@@ -1,0 +1,51 @@
+"""A release waits for the checks that its wheels require, and stops at any that failed."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from torchwheel.build import outcomes
+from torchwheel.build.records import Record
+from torchwheel.build.result import AFTER_A_FAILED_CHECK
+from torchwheel.findings import Finding, Severity
+from torchwheel.plan import Check, CheckId
+from torchwheel.variants import TorchBuild
+
+# For a check that is in no record: the key without which it cannot be made.
+_TAKES = {
+    CheckId.SMOKE.value: "set `smoke`",
+    CheckId.TESTS.value: "set `test-command`",
+    CheckId.GLIBC.value: 'set toolchain = "managed"',
+}
+
+
+def checks_are_in(records: Iterable[Record]) -> Iterator[Finding]:
+    """A parent is checked with its extension, whose record says the same."""
+    for record in (record for record in records if record.role == "extension"):
+        for check in outcomes.failures(record.checks):
+            message = f"`{check.id}` failed: {check.reason} ({outcomes.where(check)})"
+            yield Finding("failed-check", record.file, message, AFTER_A_FAILED_CHECK)
+        for check_id in record.required:
+            if gaps := outcomes.awaited(record.checks, check_id):
+                yield _waiting(record, check_id, gaps)
+
+
+def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
+    message = f"`require-checks` names `{check_id}`, which has not run"
+    reasons = tuple(dict.fromkeys(f"{gap.subject}: {gap.reason}" for gap in gaps if gap.reason))
+    if not reasons and check_id in _TAKES:
+        fix = f"{_TAKES[check_id]}, or take `{check_id}` out of `require-checks`"
+    else:
+        torch = TorchBuild.parse(record.torch)
+        group = f"{record.target}-torch{torch.release}"
+        pythons = sorted({gap.python.replace(".", "") for gap in gaps})
+        cells = [f"{group}-cp{python}" if python else group for python in pythons]
+        needs_gpu = torch.variant.accelerator.has_gpu and not any(gap.transient for gap in gaps)
+        if needs_gpu and check_id != CheckId.FLOOR:
+            place = "on a machine with a GPU that `archs` covers"
+        else:
+            place = "on a machine that has what was lacking"
+        fix = (
+            f"{place}, with this commit, dist/ and .torchwheel/records/, run "
+            f"`{shlex.join(['torchwheel', 'test', *cells])}`; then bring its records back"
+        )
+    return Finding("required-check", record.file, message, fix, Severity.UNCHECKED, reasons)

@@ -1,0 +1,63 @@
+"""A linker in front of the real one, which gcc and clang both find through `COMPILER_PATH`.
+
+Only the linker knows which file stood behind `-lfoo`. A search afterwards could find another.
+"""
+
+import json
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchwheel.system import environ
+from torchwheel.toolchain.wrappers import Wrappers
+
+LINK = Path(__file__).parent / "scripts" / "link.py"
+
+_LINKERS = ("ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold")
+# A gcc can have an `ld` in a folder that it searches earlier, as conda's has. But it prefers a
+# `real-ld` anywhere, even to the linker that -fuse-ld names, so that one reads the option itself.
+_CHOSEN_BY_GCC = """\
+case "$COLLECT_GCC_OPTIONS" in
+  *-fuse-ld=*) name=${COLLECT_GCC_OPTIONS##*-fuse-ld=}; name=ld.${name%%\\'*} ;;
+  *) name=ld ;;
+esac"""
+
+
+@dataclass(frozen=True)
+class Links:
+    """The records of a build's links. They live in its build folder, as long as its outputs do."""
+
+    work: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.work / "build" / "torchwheel-links"
+
+    def libraries_of(self, output: str) -> list[Path]:
+        """The shared libraries that went into a file of that name, then those of all the others."""
+        newest_first = sorted(self.folder.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
+        records = [json.loads(path.read_bytes()) for path in newest_first]
+        records.sort(key=lambda record: record["output"] != output)
+        files = dict.fromkeys(Path(name) for record in records for name in record["libraries"])
+        return list(filter(Path.is_file, files))
+
+    def unstripped(self) -> list[Path]:
+        return sorted(self.folder.glob("*.unstripped"))
+
+
+def intercept(
+    wrappers: Wrappers, compiler: Path, own_path: str, run_path: Path | None, *, keep: bool
+) -> dict[str, str]:
+    """Returns the variables that lead there. `own_path` is the user's `COMPILER_PATH`."""
+    folder = wrappers.folder / "linkers"
+    folder.mkdir()
+    script = [sys.executable, "-I", "-S", LINK, Links(wrappers.work).folder]
+    command = shlex.join(map(str, [*script, "keep" if keep else "", run_path or ""]))
+    restore = f"COMPILER_PATH={shlex.quote(own_path)}" if own_path else "unset COMPILER_PATH"
+    real = f'"$({shlex.quote(os.fspath(compiler))} -print-prog-name="$name")"'
+    choices = {name: f"name={name}" for name in _LINKERS} | {"real-ld": _CHOSEN_BY_GCC}
+    for name, choice in choices.items():
+        wrappers.write(folder / name, f'{choice}\n{restore}\nexec {command} {real} "$@"')
+    return {"COMPILER_PATH": environ.search_path(folder, own_path)}
