@@ -49,9 +49,9 @@ def slow(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def projects(session: nox.Session) -> None:
-    """Build torchfx and torch-scatter from their sdists, and run torchfx's own tests."""
+    """Build the projects of docs/examples.md. vLLM compiles for half an hour on two cores."""
     install(session, "test")
-    session.run("pytest", "tests/slow/test_projects.py", *session.posargs)
+    session.run("pytest", "tests/slow/projects", *session.posargs)
 
 
 @nox.session(name="audit-cases", default=False)

@@ -60,3 +60,21 @@ def test_cells_from_separate_runners_become_one_release(project, index, tmp_path
     assert not list(last.checkout.root.glob(".torchwheel/logs/cpu-*"))
     artifact = Project(last.temp / "release", project.env)
     assert "The index has 2 wheels" in artifact.run("index", tmp_path / "site").stdout
+
+
+def test_the_release_waits_for_the_gpu_job(cuda_project, tmp_path):
+    keys = 'destination = "index"\nsdist = false\nsmoke = "smoke.py"\nrequire-checks = ["gpu"]'
+    project = cuda_project.configure(keys, "cu130").waive("no-device-code").write({"smoke.py": ""})
+    project.run("init", "--github")
+    built = Runner(project.commit(), tmp_path / "build", "build", CELL="cu130")
+    built.run("Build", "Pack the wheels with their records")
+    gpu = Runner(project, tmp_path / "gpu", "gpu", STUB_GPU="80")
+    last = Runner(project, tmp_path / "release", "release")
+    for runner in (gpu, last):
+        shutil.copytree(built.temp / "cells", runner.temp / "cells")
+        runner.run("Gather the wheels with their records")
+    last.checkout.run("release", status=3)
+
+    shutil.copytree(gpu.run("Test").temp / "tested", last.temp / "tested")
+
+    last.run("Add what the GPU runner found", "Check the release")

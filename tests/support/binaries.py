@@ -50,9 +50,17 @@ def _entry(name, payload):
     return header + b"x" * payload
 
 
-def with_gpu_code(data):
+def _embedding(data):
     array = f"const char code[] = {{{','.join(map(str, data))}}};"
-    return library(IN_EVERY_TORCH, source=f'__attribute__((section(".nv_fatbin"))) {array}')
+    return f'__attribute__((section(".nv_fatbin"))) {array}'
+
+
+def with_gpu_code(data):
+    return library(IN_EVERY_TORCH, source=_embedding(data))
+
+
+def source_with_gpu_code(*archs):
+    return _embedding(fatbin(archs))
 
 
 def wheel(folder, binary=None, files=None, *, name="demo", version="1.0", **options):

@@ -132,9 +132,9 @@ class Project:
             start_new_session=True,
         )
 
-    def run(self, *arguments, status=0, **options):
+    def run(self, *arguments, status=0, timeout=1800, **options):
         """Run the command, and insist on its exit status."""
-        return finish(self.start(*arguments, **options), status)
+        return finish(self.start(*arguments, **options), status, timeout)
 
     def refusal(self, *arguments, **env):
         """What a failing build prints. It must leave `dist/` alone."""
@@ -161,8 +161,12 @@ class Project:
         return path
 
 
-def finish(process, status=0):
-    stdout, stderr = process.communicate(timeout=1800)
+def finish(process, status=0, timeout=1800):
+    try:
+        stdout, stderr = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        raise
     result = Result(process.returncode, stdout, stderr)
     assert result.status == status, result.text
     assert "Traceback" not in result.text, result.text

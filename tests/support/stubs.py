@@ -10,14 +10,20 @@ from wheel.wheelfile import WheelFile
 PLATFORM = "manylinux_2_28_x86_64"
 
 TORCH_INIT = """\
-import ctypes, pathlib, types
+import ctypes, os, pathlib, types
 from . import version
 __version__ = version.__version__
 ctypes.CDLL(str(pathlib.Path(__file__).parent / "lib" / "libc10.so"))
 ops = types.SimpleNamespace(load_library=lambda path: ctypes.CDLL(str(path)))
 def _no_gpu():
     raise AssertionError("Torch not compiled with CUDA enabled")
-cuda = types.SimpleNamespace(is_available=lambda: False, current_device=_no_gpu)
+# STUB_GPU=86 stands for a machine with a GPU of that capability.
+_gpu = () if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else os.environ.get("STUB_GPU", "")
+cuda = types.SimpleNamespace(
+    is_available=lambda: bool(_gpu),
+    get_device_capability=lambda: tuple(map(int, _gpu)),
+    current_device=_no_gpu,
+)
 """
 
 

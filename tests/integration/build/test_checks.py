@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.stubs import TORCH_INIT, stub_torch
+from support.stubs import stub_torch
 from torchwheel.variants import RUNNING_PYTHON
 
 KEYS = 'smoke = "smoke.py"\ntest-command = "python -c pass"\n'
@@ -91,11 +91,9 @@ def test_a_failure_on_the_floor_is_the_floors(project, index):
     ],
 )
 def test_gpu_passes_only_if_something_ran_on_one_that_the_wheel_has_code_for(
-    cuda_project, index, monkeypatch, gpu, keys, outcome, reason
+    cuda_project, gpu, keys, outcome, reason
 ):
-    answers = f"cuda.is_available = lambda: {bool(gpu)}\ncuda.get_device_capability = lambda: {gpu}"
-    monkeypatch.setattr("support.stubs.TORCH_INIT", TORCH_INIT + answers)
-    stub_torch(index.variant("cu130"), variant="cu130")
+    cuda_project.env["STUB_GPU"] = "".join(map(str, gpu or ()))
     cuda_project.configure(keys, "cu130", 'archs = ["8.0"]').waive("no-device-code")
 
     entry = build(cuda_project.write({"smoke.py": ""}))

@@ -10,15 +10,19 @@ from support.projects import Project
 from torchwheel.init.workflow import PLACE, workflow_text
 
 
+@pytest.mark.parametrize("with_gpu", [True, False])
 @pytest.mark.parametrize("to_pypi", [True, False])
-def test_actionlint_and_shellcheck_find_nothing(to_pypi):
+def test_actionlint_and_shellcheck_find_nothing(to_pypi, with_gpu):
     programs = conda_programs("actionlint>=1.7.12", "shellcheck")
 
     def lint(text):
         command = [programs / "actionlint", f"-shellcheck={programs / 'shellcheck'}", "-"]
         return subprocess.run(command, input=text, text=True, capture_output=True, check=False)
 
-    text = workflow_text("git+https://git.invalid/tw@abc", "my ops", "3.12", to_pypi=to_pypi)
+    text = workflow_text(
+        "git+https://git.invalid/tw@abc", "my ops", "3.12", to_pypi=to_pypi, with_gpu=with_gpu
+    )
+    text = text.replace("[self-hosted, gpu]", "self-hosted")  # actionlint knows no label of ours
     done = lint(text)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert "SC2086" in lint(text.replace('"$wheel" dist', "$wheel dist")).stdout

@@ -5,7 +5,8 @@ import tomllib
 
 from packaging.pylock import Pylock
 
-from support.projects import Project
+from support.managed import managed_project
+from support.projects import QUICK, Project
 from support.stubs import make_wheel, stub_torch
 
 
@@ -72,3 +73,19 @@ def test_one_commit_gives_one_wheel_wherever_it_is_built(project, tmp_path):
     assert json.loads(inside)["revision"] == project.git("rev-parse", "HEAD").strip()
     assert str(tmp_path) not in inside
     assert "127.0.0.1" not in inside
+
+
+def test_the_toolchain_and_the_libraries_are_held_to_their_hashes(tmp_path, stub_env):
+    project = managed_project(tmp_path / "project", stub_env, QUICK, 'libraries = ["libnuma"]')
+    project.run("lock")
+    (path,) = project.root.glob("locks/*")
+    pins = tomllib.loads(path.read_text())["tool"]["torchwheel"]["pins"]
+    assert pins.keys() == {"compiler", "baseline", "libraries"}
+    (numa,) = [spec for spec in pins["libraries"]["exact"] if spec.startswith("libnuma ")]
+    project.run("build", "--locked")
+
+    other = numa.partition("[")[0] + f"[sha256={'0' * 64}]"
+    assert "libnuma" in project.replace(f"locks/{path.name}", numa, other).refusal("--locked")
+
+    project.replace("torchwheel.toml", '"libnuma"', '"libnuma >=2"')
+    assert "pins libraries for another configuration" in project.refusal("--locked")

@@ -173,3 +173,33 @@ def test_the_manual_lists_every_key():
     listed = set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE))
 
     assert listed == {*keys_of(Target), *keys_of(Config)}
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ('manylinux = "2_17"', 'write "2_28", "2_34", "2_39"'),
+        ('libraries = ["bioconda::samtools"]', "is not a conda-forge package"),
+        ('include = ["/usr/include"]', "from this file's folder"),
+        ('require-checks = ["test"]', "did you mean 'tests'?"),
+        ('waive = ["missing-arch:"]', "names no member"),
+        ('extra-indexes = ["me:hunter2@example.org"]', "'example.org' is not a URL"),
+        ('env = { A = "{libraries}" }', "has no `libraries`"),
+        ('before-build = "make -C {sources.x}"', "has no [sources.x]"),
+        ('exclude = ["*"]', "leaves no cell to build"),
+        ('sources.x = { url = "https://example.org/x" }', "has no `sha256`"),
+        ('sources.x = { git = "x", rev = "--upload-pack=x" }', "cannot begin with a hyphen"),
+        ('sources.x = { git = "x", path = "y" }', "give `git` with `rev`"),
+    ],
+)
+def test_what_a_build_needs_is_checked_before_any_download(problems_of, keys, advice):
+    (problem,) = problems_of(f"{keys}\n{MINIMAL}")
+
+    assert advice in problem
+
+
+@pytest.mark.parametrize("typed", ['"2_34"', "2_34", "2.34", '"manylinux_2_34"'])
+def test_manylinux_as_people_type_it(plan_of, typed):
+    (cell,) = plan_of(f"manylinux = {typed}\n{MINIMAL}").cells
+
+    assert cell.platform.glibc == "2.34"

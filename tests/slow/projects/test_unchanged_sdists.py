@@ -1,42 +1,15 @@
 """Two published sdists, built unchanged with the configurations that the manual shows."""
 
 import re
-import tarfile
 
 import pytest
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
-from support.projects import REPOSITORY, Project
-from torchwheel.indexes.settings import IndexSettings
+from support.projects import Project
+from support.published import documented_configuration, unpack
 from torchwheel.plan import load_plan
 from torchwheel.system import storage
 
 pytestmark = pytest.mark.real_torch
-
-# Their code is run, so it has to be the code that these tests were written for.
-SHA256 = {
-    "torchfx 0.8.0": "7f6958ae09806ee90c1c6a5fafe700f27b69f5d705e07a0d01619638ea339802",
-    "torch-scatter 2.1.2": "69b3aa435f2424ac6a1bfb6ff702da6eb73b33ca0db38fb26989c74159258e47",
-}
-
-
-def documented_configuration(release):
-    manual = (REPOSITORY / "docs/adopting.md").read_text(encoding="utf-8")
-    return re.search(rf"### {re.escape(release)}\n.*?```toml\n(.*?)```", manual, re.DOTALL)[1]
-
-
-def unpack(release, folder):
-    name, version = release.split()
-    settings, archive = IndexSettings.from_environment(), folder / "sdist.tar.gz"
-    with PyPISimple(settings.mirror or PYPI_SIMPLE_ENDPOINT) as index:
-        index.s.verify = settings.certificates or True
-        files = index.get_project_page(name).packages
-        (sdist,) = (f for f in files if (f.version, f.package_type) == (version, "sdist"))
-        index.download_package(sdist, archive, verify=False)
-    assert storage.sha256_of(archive) == SHA256[release]
-    with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="data")
-    return folder / sdist.filename.removesuffix(".tar.gz")
 
 
 def digests(root):

@@ -1,0 +1,59 @@
+"""Other people's sdists, downloaded when a test runs, and the manual's configurations for them."""
+
+import os
+import re
+import shlex
+import sys
+
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
+from uv import find_uv_bin
+
+from support.projects import REPOSITORY, execute
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.system import archives, storage
+
+# Their code is run, so it has to be the code that the tests were written for.
+SHA256 = {
+    "torchfx 0.8.0": "7f6958ae09806ee90c1c6a5fafe700f27b69f5d705e07a0d01619638ea339802",
+    "torch-scatter 2.1.2": "69b3aa435f2424ac6a1bfb6ff702da6eb73b33ca0db38fb26989c74159258e47",
+    "xxhash 3.5.0": "84f2caddf951c9cbf8dc2e22a89d4ccf5d86391ac6418fe81e3c67d0cf60b45f",
+    "vLLM 0.28.0": "ac96dd0ec5be9c13f2aa4bfb50498c4727110406f6e4980b58a4097e4d18634a",
+}
+
+
+def documented_configuration(heading):
+    manual = (REPOSITORY / "docs/examples.md").read_text(encoding="utf-8")
+    return re.search(rf"## {re.escape(heading)}\n.*?```toml\n(.*?)```", manual, re.DOTALL)[1]
+
+
+def download(release, folder):
+    name, version = release.lower().split()
+    settings = IndexSettings.from_environment()
+    with PyPISimple(settings.mirror or PYPI_SIMPLE_ENDPOINT) as index:
+        index.s.verify = settings.certificates or True
+        files = index.get_project_page(name).packages
+        (sdist,) = (f for f in files if (f.version, f.package_type) == (version, "sdist"))
+        index.download_package(sdist, archive := folder / sdist.filename, verify=False)
+    assert storage.sha256_of(archive) == SHA256[release]
+    return archive
+
+
+def unpack(release, folder):
+    archives.unpack(archive := download(release, folder), folder)
+    return folder / archive.name.removesuffix(".tar.gz")
+
+
+def venv_with_torch(folder, build):
+    """A new venv with the torch of an entry of `build --json`. Returns its Python."""
+    words = shlex.split(build["install"])
+    torch = words[next(n for n, word in enumerate(words) if word.startswith("torch==")) :]
+    execute(find_uv_bin(), "venv", "--python", sys.executable, folder)
+    execute(find_uv_bin(), "pip", "install", "--python", folder, *torch)
+    return folder / "bin/python"
+
+
+def pip_install(python, *arguments):
+    """Without the machine's settings, so it asks no index but the one that is named."""
+    pip = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check"]
+    env = os.environ | {"PIP_CONFIG_FILE": os.devnull}
+    execute(*pip, "--python", python, "install", *arguments, env=env)
