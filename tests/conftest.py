@@ -60,6 +60,7 @@ def stub_env(index, tmp_path):
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_HTTP_RETRIES": "0",
         "NO_PROXY": "127.0.0.1",
+        "PIP_CONFIG_FILE": os.devnull,
     }
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command compiles its imports again
     return env | own | index.environ()

@@ -16,7 +16,8 @@ class Index:
     """Serves the wheels in `folder/<channel>/` at `/<channel>/<project>/`.
 
     The channel `simple` stands for the default index, and `whl/<variant>` for PyTorch's.
-    As there, a missing project gives 403, and a link spells `+` as `%2B`.
+    As there, a missing project gives 403, and a link spells `+` as `%2B`. `whl/private` stands
+    for a company's own.
     """
 
     def __init__(self, folder):
@@ -67,7 +68,7 @@ class Index:
             w for w in file.parent.glob("*.whl") if parse_wheel_filename(w.name)[0] == file.name
         ]
         if not wheels:
-            return (403 if path.startswith("/whl/") else 404), b""
+            return (404 if path.startswith(("/simple/", "/whl/private/")) else 403), b""
         return 200, "\n".join(map(self._link, sorted(wheels))).encode()
 
     def _link(self, wheel):

@@ -15,7 +15,7 @@ def test_a_defect_stops_the_build_before_the_smoke_test_unless_it_is_waived(proj
     project.write({"src/demo/_C.c": f"// -Wl,-z,execstack\n{SOURCE}"})
     refusal = project.refusal()
     assert "executable-stack: demo/_C.so asks for an executable stack" in refusal
-    assert 'waive = ["executable-stack"]' in refusal
+    assert 'waive = ["executable-stack:demo/_C.so"]' in refusal
     assert "=== smoke" not in project.logs()
 
     # No loader sees this one, so the smoke test passes with any glibc.

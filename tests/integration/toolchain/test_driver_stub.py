@@ -14,7 +14,7 @@ LISTS = """\
 cmake_minimum_required(VERSION 3.26)
 project(classic CXX)
 include(TorchWheel)
-torchwheel_add_library(libops DESTINATION classic SOURCES kernel.cu driver.cpp)
+torchwheel_add_library(libops DESTINATION classic SOURCES ops.cpp kernel.cu driver.cpp)
 target_link_libraries(libops PRIVATE cuda)
 """
 DRIVER = """\

@@ -115,6 +115,7 @@ def test_list_prints_null_for_what_only_setup_py_knows(plan_of, tmp_path, monkey
         "target": "cu128",
         "torch": "2.10.0",
         "python": "3.14t",
+        "variant": "cu128",
     }
     assert json.loads(capsys.readouterr().out) == {"cells": [cell | {"distribution": None}]}
 

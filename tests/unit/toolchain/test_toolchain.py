@@ -61,7 +61,7 @@ def test_only_a_managed_toolchain_hides_the_machines_variables():
     given = {"PATH": "/bin", "CUDA_HOME": "/cuda", "LDSHARED": "cc -shared", "CFLAGS": "-O1"}
     ours = {"CC": "/t/gcc", "CXX": "/t/g++"}
     assert host.applied_to(given) == given | ours
-    own = replace(host, wrappers=Path("/t"))
+    own = replace(host, wrappers=Path("/t"), is_managed=True)
     assert own.applied_to(given) == {"PATH": "/t:/bin", "CFLAGS": "-O1"} | ours
 
 

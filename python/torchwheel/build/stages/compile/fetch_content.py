@@ -9,9 +9,9 @@ from torchwheel.errors import BuildError
 from torchwheel.plan.config.sources import cmake_variable
 from torchwheel.system import Completed, storage
 
-# No program knows this scheme, so each gives up before it opens a socket.
-_NO_PROXY_SERVER = "torchwheel-offline://no-network"
-_REFUSED = re.compile(r"torchwheel-offline|Unsupported proxy|transport '\w+' not allowed")
+# It has no port, so each program gives up before it opens a socket, and CMake does not try again.
+_NO_PROXY_SERVER = "http://torchwheel-offline:no-network"
+_REFUSED = re.compile(r"torchwheel-offline|no-network|Unsupported proxy|transport '\w+' not allowed")
 _BEING_FETCHED = re.compile(r"Build step for (\S+) failed|/fc-(?:stamp|tmp)/([^/\s]+)/")
 
 
