@@ -115,14 +115,12 @@ jobs:
       - *python
       - *install
       # Outside the checkout, where a new file would make every wheel stale.
-      - &download
-        uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@v8
         with:
           pattern: cell-*
           merge-multiple: true
           path: ${{ runner.temp }}/cells
-      - &gather
-        name: Gather the wheels with their records
+      - name: Gather the wheels with their records
         run: |
           mkdir -p dist .torchwheel/records
           echo "*" > .torchwheel/.gitignore

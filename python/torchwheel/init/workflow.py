@@ -39,6 +39,9 @@ def workflow_text(
     template = Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8")
     for mark, is_kept in {"pypi": to_pypi, "gpu": with_gpu}.items():
         template = re.sub(rf"(?m)^(.*?) +#{mark}\n", r"\1\n" if is_kept else "", template)
+    for anchor in re.findall(r"- &(\w+)\n", template):
+        if f"*{anchor}" not in template:  # actionlint refuses an anchor that nothing uses
+            template = re.sub(rf"&{anchor}\n +", "", template)
     values = {"source": source, "folder": folder, "python": python}
     return re.sub(r"(?m)(?<=: )<(\w+)>$", lambda name: _quoted(values[name[1]]), template)
 

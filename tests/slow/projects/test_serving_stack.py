@@ -4,12 +4,12 @@ import shutil
 import zipfile
 
 import pytest
-from serving_stack import STACK
 
 from support.delivered import serving
 from support.projects import Project, execute
 from support.published import documented_configuration, download, pip_install, venv_with_torch
 from support.releases import LOGIN, pypiserver
+from support.serving_stack import STACK
 from torchwheel.plan import load_plan
 
 pytestmark = pytest.mark.real_torch

@@ -11,7 +11,9 @@ from torchwheel.system import Completed, storage
 
 # It has no port, so each program gives up before it opens a socket, and CMake does not try again.
 _NO_PROXY_SERVER = "http://torchwheel-offline:no-network"
-_REFUSED = re.compile(r"torchwheel-offline|no-network|Unsupported proxy|transport '\w+' not allowed")
+_REFUSED = re.compile(
+    r"torchwheel-offline|no-network|Unsupported proxy|transport '\w+' not allowed"
+)
 _BEING_FETCHED = re.compile(r"Build step for (\S+) failed|/fc-(?:stamp|tmp)/([^/\s]+)/")
 
 
