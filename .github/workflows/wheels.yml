@@ -32,15 +32,16 @@ jobs:
     runs-on: ubuntu-24.04
     outputs:
       matrix: ${{ steps.list.outputs.matrix }}
+      tags: ${{ steps.list.outputs.tags }}
     steps:
       - &checkout
-        uses: actions/checkout@v7
+        uses: actions/checkout@9c091bb21b7c1c1d1991bb908d89e4e9dddfe3e0 # v7.0.0
         with:
           fetch-depth: 0 # a version can come from the tags
           submodules: recursive
           persist-credentials: false
       - &python
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           # It runs torchwheel, and is the cells' Python if the configuration names none.
           python-version: "3.11"
@@ -53,6 +54,7 @@ jobs:
         run: |
           matrix=$(torchwheel list --github)
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+          echo "tags=$(git tag --merged | tr '\n' ' ')" >> "$GITHUB_OUTPUT"
 
   build:
     name: ${{ matrix.id }}
@@ -65,6 +67,15 @@ jobs:
       CELL: ${{ matrix.id }}
     steps:
       - *checkout
+      # A tag can give the version, so one that is pushed meanwhile would make earlier wheels stale.
+      - &tags
+        name: Forget the tags that are newer than this run
+        env:
+          TAGS: ${{ needs.cells.outputs.tags }}
+        run: |
+          for tag in $(git tag --merged); do
+            [[ " $TAGS " == *" $tag "* ]] || git tag --delete "$tag"
+          done
       - &room
         name: Make room for CUDA torch
         if: >-
@@ -74,7 +85,9 @@ jobs:
       - *python
       - *install
       # Compiled objects only: a CUDA torch for each cell would push them out of GitHub's quota.
-      - uses: actions/cache@v6
+      # A release takes none, since any other run could have written them.
+      - if: github.ref_type != 'tag'
+        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ env.TORCHWHEEL_CACHE_DIR }}/ccache
           key: ccache-${{ matrix.id }}-${{ github.sha }}
@@ -91,7 +104,7 @@ jobs:
         run: |
           mkdir -p "$RUNNER_TEMP/cells/$CELL"
           cp dist/*.whl .torchwheel/records/*.whl.json "$RUNNER_TEMP/cells/$CELL"
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: cell-${{ matrix.id }}
           path: ${{ runner.temp }}/cells
@@ -104,18 +117,14 @@ jobs:
       - cells
       - build
     runs-on: ubuntu-24.04
-    # PyPI trusts this environment alone, and only a tag enters it.
-    environment: ${{ github.ref_type == 'tag' && 'pypi' || '' }}
-    permissions:
-      contents: read
-      id-token: write
     steps:
       - *checkout
+      - *tags
       - *room
       - *python
       - *install
       # Outside the checkout, where a new file would make every wheel stale.
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: cell-*
           merge-multiple: true
@@ -151,13 +160,31 @@ jobs:
         run: |
           mkdir "$RUNNER_TEMP/release"
           cp -r --parents dist .torchwheel/records "$RUNNER_TEMP/release"
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: release
           path: ${{ runner.temp }}/release
           include-hidden-files: true # .torchwheel
           overwrite: true
           compression-level: 0
+
+  # It alone can upload, so it runs none of the project's code, and is approved after the checks.
+  publish:
+    needs: release
+    if: github.ref_type == 'tag'
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: release
+          path: ${{ runner.temp }}/release
       - name: Publish
-        if: github.ref_type == 'tag'
+        working-directory: ${{ runner.temp }}/release
         run: torchwheel publish

@@ -4,6 +4,7 @@
 installed. So it imports nothing that nox does not depend on.
 """
 
+import itertools
 import sys
 import tomllib
 from pathlib import Path
@@ -15,6 +16,7 @@ from torchwheel.plan import Plan, load_plan
 
 __all__ = ["register_sessions"]
 
+_TAKE_A_VALUE = {"--find-links", "--build-tag", "--jobs", "-j"}
 _PACKAGES = Path(__file__).parents[1]
 _PYPROJECT = _PACKAGES.parent / "pyproject.toml"  # if this is torchwheel's own checkout
 
@@ -46,11 +48,15 @@ def _register_build(plan: Plan, target: str) -> None:
 
 def _arguments_for(session: nox.Session, plan: Plan, target: str) -> list[str]:
     """Every chosen session gets the same arguments, so each picks out its own cells."""
-    named = [word for word in session.posargs if any(cell.matches(word) for cell in plan.cells)]
+    named: list[str] = []
+    options: list[str] = []
+    for before, word in itertools.pairwise(["", *session.posargs]):
+        is_cell = before not in _TAKE_A_VALUE and any(cell.matches(word) for cell in plan.cells)
+        (named if is_cell else options).append(word)
     own = [cell.id for cell in plan.select(named) if cell.target.name == target]
     if not own:
         session.error(f"no cell of {target} is among {', '.join(named)}")
-    return [*(own if named else [target]), *(word for word in session.posargs if word not in named)]
+    return [*(own if named else [target]), *options]
 
 
 def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:

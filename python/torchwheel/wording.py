@@ -5,11 +5,25 @@ import re
 from collections.abc import Iterable
 
 # The first form admits a password with a slash that the user forgot to escape.
-_CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/@:]*:\S*|[^\s/]+)@")
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/@:]*:(?!\d+/)\S*|[^\s/]+)@")
+# What follows /t/ or token=, or a long run of letters and digits that is no word.
+_TOKEN = re.compile(
+    r"(?<=/t/)[\w-]{8,}|[\w-]*(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16}[\w-]*"
+    r"|(?<=token=)[^&#]+|(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[a-zA-Z]{16,}"
+)
+_tokens: set[str] = set()
+
+
+def conceal_tokens_in(index: str) -> None:
+    """Some hosts put the credential in the path. Only in an index's URL is that worth a guess."""
+    if found := re.match(r"https?://[^/]*(/.*)", index):
+        _tokens.update(_TOKEN.findall(found[1]))
 
 
 def redact(text: str) -> str:
     """Mask the user and password of every URL in `text`. A user name alone can be a token."""
+    for token in tuple(_tokens):
+        text = text.replace(token, "****")
     return _CREDENTIALS.sub("****@", text)
 
 

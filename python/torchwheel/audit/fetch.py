@@ -8,7 +8,7 @@ from torchwheel.audit.torches import Library, Torch, read_package, runtime_requi
 from torchwheel.errors import UncheckedError, UsageError
 from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
 from torchwheel.indexes.files import downloaded
-from torchwheel.indexes.settings import IndexSettings, UnreachableError
+from torchwheel.indexes.settings import IndexSettings, OutageError, UnreachableError
 from torchwheel.indexes.sources import UnavailableError, find_listed
 from torchwheel.install import Uv
 from torchwheel.system import Runner
@@ -27,6 +27,8 @@ class Fetcher:
         """From a wheelhouse or the variant's index, or None if neither has it."""
         try:
             wheel = find_listed(build, REFERENCE, None, self.client).wheel
+        except OutageError:
+            raise
         except (UnavailableError, UnreachableError):
             return None
         # Only its contents tell an unlabelled wheel's variant, and they are gigabytes away.

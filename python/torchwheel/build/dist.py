@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import json
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,11 +9,10 @@ from pathlib import Path
 
 from torchwheel.build import outcomes
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.freshness import Inputs, Memo
 from torchwheel.build.records import Record, Role, record_of
 from torchwheel.build.stages.repair import debug_symbols_of
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.pylock import Lock
-from torchwheel.plan import Cell
+from torchwheel.build.variables import hashed
 from torchwheel.system import storage
 from torchwheel.wheel.built import build_tag_of
 
@@ -28,26 +26,21 @@ class Reuse(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Dist:
-    """`dist/` as it concerns one cell, whose checkout was as in `snapshot` when the work began."""
+class Dist(Inputs):
+    """`dist/` as it concerns one cell, whose inputs were these when the work began."""
 
-    workspace: storage.Workspace
-    cell: Cell
-    snapshot: Snapshot
-    settings: IndexSettings
-    lock: Lock | None
     build_tag: str = ""  # if empty, a wheel with any will do
+
+    def named(self) -> list[Record]:
+        """The cell's extensions, whatever they were built from and whatever their bytes are."""
+        own = ("extension", self.cell.target.name, str(self.cell.torch))
+        records = (it for it in self._records() if (it.role, it.target, it.torch) == own)
+        return [record for record in records if self.cell.installs(record.file)]
 
     def current(self) -> Iterator[Record]:
         """The files that were made from these inputs, and have not changed since."""
-        inputs = self.snapshot.fingerprint(self.cell)
-        for path in sorted(self.workspace.dist.glob("*")):
-            record = Record.load(self.workspace.record(path.name))
-            if not record or record.inputs != inputs or (self.lock and not record.locked):
-                continue
-            # What this checkout lacks cannot be compared, and so does not count against a wheel.
-            is_alike = self.snapshot.unversioned.items() <= record.unversioned.items()
-            if is_alike and record.describes(path):
+        for record in self._records():
+            if not self.why_stale(record) and record.describes(self.workspace.dist / record.file):
                 yield record.with_test_runs(self.workspace)
 
     def up_to_date(self, reuse: Reuse) -> dict[Path, Record]:
@@ -60,16 +53,23 @@ class Dist:
         roles: list[Role] = ["extension", "parent"] if self.cell.parent else ["extension"]
         if not found.keys() >= set(roles):
             return {}
-        if reuse is Reuse.THIS_MACHINES:
-            is_from_here = self.local_facts(found["extension"]).get("machine") == self._machine()
-            gaps = outcomes.still_open(found["extension"].checks)
-            if not is_from_here or any(gap.transient and not gap.machine for gap in gaps):
-                return {}
+        if reuse is Reuse.THIS_MACHINES and not self._has_all_from_here(found["extension"]):
+            return {}
         return {self.workspace.dist / found[role].file: found[role] for role in roles}
 
-    def local_facts(self, record: Record) -> dict[str, str]:
-        """What is this machine's own, and so stays out of the record, which travels."""
-        return dict(json.loads(storage.read_stamp(self._memo(record)) or "{}"))
+    def _has_all_from_here(self, record: Record) -> bool:
+        """Whether this machine made it, and could check no more of it now."""
+        memo, gaps = Memo.load(self.workspace, record), outcomes.still_open(record.checks)
+        if not memo or memo.had_gpu != self.cell.accelerator.is_present():
+            return False
+        return not any(gap.transient and not gap.machine for gap in gaps)
+
+    def _records(self) -> Iterator[Record]:
+        for path in sorted(self.workspace.dist.glob("*")):
+            if (
+                record := Record.load(self.workspace.record(path.name))
+            ) and record.file == path.name:
+                yield record
 
     def new_record(self, path: Path, role: Role, distribution: str, version: str) -> Record:
         return Record(
@@ -84,21 +84,27 @@ class Dist:
             revision=self.snapshot.revision.commit,
             dirty=self.snapshot.revision.dirty,
             locked=self.lock is not None,
-            inputs=self.snapshot.fingerprint(self.cell),
+            inputs=self.fingerprint,
             unversioned=self.snapshot.unversioned,
+            variables=hashed(self.snapshot.variables.settings),
         )
 
-    def deliver(self, files: Mapping[Path, Record], pip_arguments: str = "") -> list[Record]:
-        """Save the records of files that passed, and move those into `dist/`."""
+    def deliver(
+        self, files: Mapping[Path, Record], memo: Memo | None, *, is_settled: bool
+    ) -> list[Record]:
+        """Save the records of files that passed, and move those into `dist/`.
+
+        `is_settled` says that the build was given the files as they were in the snapshot.
+        """
         records = [replace(record, locked=self.lock is not None) for record in files.values()]
         records = [record.with_test_runs(self.workspace) for record in records]
-        if Snapshot.take(self.workspace.root, self.cell) != self.snapshot:
+        if not is_settled or Snapshot.take(self.workspace.root, self.cell) != self.snapshot:
             note = "files changed during the build, so the next one will not skip it"
             records = [replace(record, inputs=None).adding((), (), [note]) for record in records]
-        own = {"machine": self._machine(), "pip_arguments": pip_arguments}
-        storage.write_atomically(self._memo(records[0]), json.dumps(own))
         for path, record in zip(files, records, strict=True):
             # The record goes first: without its file it is harmless, since it names the bytes.
+            if memo:
+                memo.save(self.workspace, record)
             record.save(self.workspace.record(record.file))
             if path.parent != self.workspace.dist:
                 with storage.replacing(self.workspace.dist / path.name, published=True) as partial:
@@ -113,8 +119,8 @@ class Dist:
     def invalidate(self, cell_ids: list[str]) -> None:
         """After a failure, an earlier wheel from the same inputs no longer counts as up to date."""
         with contextlib.suppress(OSError):  # the failure may be a full disk
-            for record in replace(self, lock=None).current():
-                if not set(record.cells).isdisjoint(cell_ids):
+            for record in self._records():
+                if record.inputs == self.fingerprint and not set(record.cells).isdisjoint(cell_ids):
                     replace(record, inputs=None).save(self.workspace.record(record.file))
 
     def _remove_superseded(self, new: Record) -> None:
@@ -124,10 +130,3 @@ class Dist:
             old = None if path.name == new.file else record_of(self.workspace, path.name)
             if old and set(old.cells) <= set(new.cells):
                 path.unlink()
-
-    def _machine(self) -> str:
-        machine = self.snapshot.machine_fingerprint(self.cell, self.settings)
-        return storage.digest(machine, self.lock)
-
-    def _memo(self, record: Record) -> Path:
-        return self.workspace.work("made-here") / storage.digest(record.sha256, record.inputs)

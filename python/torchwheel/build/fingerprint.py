@@ -1,24 +1,22 @@
-"""Fingerprints of all that goes into a wheel, so that a stale one never passes for fresh."""
+"""What a checkout holds at one moment, and the fingerprint of that."""
 
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
 
-from torchwheel import __version__, toolchain
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.install.fetch import known_version
+from torchwheel import __version__
+from torchwheel.build.variables import Variables
 from torchwheel.plan import Cell, placeholders
-from torchwheel.system import environ, storage
-from torchwheel.system.git import Checkout, Revision, git
-from torchwheel.wording import redact
+from torchwheel.system import storage
+from torchwheel.system.git import Checkout, Revision
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A cell's checkout at one moment.
+    """A cell's checkout at one moment. `states` has each file's, by its name in the checkout.
 
     A clone lacks what `include` and a source's `path` bring, so `unversioned` has those apart: a
     hash for each pattern and source that is here.
@@ -28,26 +26,47 @@ class Snapshot:
     checkout: Checkout
     revision: Revision
     contents: str
+    states: Mapping[str, str]
     included: tuple[str, ...] = ()
     unversioned: Mapping[str, str] = field(default_factory=dict)
+    local_sources: tuple[Checkout, ...] = ()
 
     @classmethod
-    def take(cls, root: Path, cell: Cell) -> Self:
+    def take(cls, root: Path, cell: Cell, outputs: Sequence[Path] = ()) -> Self:
+        """`outputs` are folders that are no more a part of the project than `dist/` is."""
         folders = [project.folder for project in cell.projects]
-        checkout = Checkout.scan(root, Path(os.path.commonpath(folders)))
-        named = {os.path.relpath(path, checkout.top) for path in _named_files(root, cell, checkout)}
-        contents = _contents(checkout.top, sorted(named.union(checkout.files)))
-        included, unversioned = set(), {}
+        checkout = Checkout.scan(root, Path(os.path.commonpath(folders)), outputs)
+        top = checkout.top
+        named = {os.path.relpath(path, top) for path in _named_files(root, cell, checkout)}
+        states = _states(top, named.union(checkout.files))
+        contents = _contents(top, states)
+        included, unversioned, local_sources = set[str](), {}, []
         for pattern in cell.target.include:
-            if names := sorted(set(checkout.matching(root, pattern)).difference(checkout.files)):
-                included.update(names)
-                unversioned[f"include {pattern}"] = _contents(checkout.top, names)
+            if own := _states(top, set(checkout.matching(root, pattern)) - set(checkout.files)):
+                included.update(own)
+                states |= own
+                unversioned[f"include {pattern}"] = _contents(top, own)
         for source in cell.target.sources:
             folder = root / source.path
-            if source.path and folder.is_dir() and (files := Checkout.whole(folder).files):
-                unversioned[placeholders.of_source(source.name)] = _contents(folder, files)
-        revision = Revision.of(checkout, root / "dist")
-        return cls(root, checkout, revision, contents, tuple(sorted(included)), unversioned)
+            if source.path and folder.is_dir() and (files := Checkout.whole(folder)).files:
+                own = _states(folder, files.files)
+                local_sources.append(files)
+                states |= {os.path.relpath(folder / name, top): it for name, it in own.items()}
+                unversioned[placeholders.of_source(source.name)] = _contents(folder, own)
+        return cls(
+            root, checkout, Revision.of(checkout), contents, states,
+            tuple(sorted(included)), unversioned, tuple(local_sources),
+        )  # fmt: skip
+
+    @functools.cached_property
+    def variables(self) -> Variables:
+        own = replace(self.checkout, files=(*self.checkout.files, *self.included))
+        return Variables.read_by((it.top, n) for it in (own, *self.local_sources) for n in it.files)
+
+    def differs_from(self, copied: Mapping[Path, str]) -> bool:
+        """Whether a file was in another state when it was copied for the build."""
+        top = self.checkout.top
+        return any(self.states.get(os.path.relpath(p, top), it) != it for p, it in copied.items())
 
     def fingerprint(self, cell: Cell) -> str:
         """The same on every machine: the sources, their revision, the settings and the tool."""
@@ -58,26 +77,6 @@ class Snapshot:
         planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]
         return storage.digest(
             self.contents, self.revision, portable, planned, cell.torch, _the_tool()
-        )
-
-    def machine_fingerprint(self, cell: Cell, settings: IndexSettings) -> str:
-        """What this machine adds: its toolchain, its variables, and where it gets torch."""
-        scripts = filter(environ.BUILD_SCRIPT.search, self.checkout.files)
-        settings = settings.configured(cell.target.torch_index, cell.target.extra_indexes)
-        places = [settings.torch_index, settings.mirror, *settings.wheelhouses]
-        wheels = (
-            wheel for house in settings.wheelhouses for wheel in Path(house).glob("torch*.whl")
-        )
-        return storage.digest(
-            self.unversioned,
-            [known_version(source, self.root) for source in cell.target.sources if source.git],
-            toolchain.identity(cell.at({placeholders.PROJECT: self.root})),
-            environ.build_flags(),
-            environ.named_in(self.checkout.top / name for name in scripts),
-            [redact(place or "") for place in places],
-            sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
-            git(self.checkout.top, "describe", "--tags") if self.checkout.is_git else None,
-            cell.accelerator.is_present(),  # with a GPU, more can be checked
         )
 
 
@@ -91,7 +90,7 @@ def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:
                 yield from _files_in(path)
 
 
-def _has_files_in(names: Sequence[str], top: Path, folder: Path) -> bool:
+def _has_files_in(names: Iterable[str], top: Path, folder: Path) -> bool:
     prefix = os.path.relpath(folder, top) + "/"
     return folder == top or any(name.startswith(prefix) for name in names)
 
@@ -101,19 +100,20 @@ def _files_in(path: Path) -> list[Path]:
     return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
 
 
-def _contents(top: Path, names: Sequence[str]) -> str:
-    """By content, since an edit can keep size and mtime."""
-    entries: list[object] = []
-    for name in names:
-        path = top / name
-        if path.is_symlink():
-            entries.append((name, path.readlink()))
+def _states(top: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: storage.state_of(top / name) for name in sorted(names)}
+
+
+def _contents(top: Path, states: Mapping[str, str]) -> str:
+    """With what the links lead to."""
+    behind_links: list[object] = []
+    for path in filter(Path.is_symlink, map(top.joinpath, states)):
         if path.is_file():
-            entries.append((name, storage.sha256_of(path), path.stat().st_mode & 0o100))
-        elif path.is_dir() and not _has_files_in(names, top, path.resolve()):
-            # A link to what is not the project's. It may be a data set, so it is not read.
-            entries += [(file.name, file.stat().st_ctime_ns) for file in _files_in(path)]
-    return storage.digest(entries)
+            behind_links.append(storage.state_of(path.resolve()))
+        elif path.is_dir() and not _has_files_in(states, top, path.resolve()):
+            # It is not the project's. It may be a data set, so it is not read.
+            behind_links += [(file.name, file.stat().st_ctime_ns) for file in _files_in(path)]
+    return storage.digest(states, behind_links)
 
 
 @functools.cache
@@ -121,4 +121,4 @@ def _the_tool() -> str:
     """Its files too, because a tool that is installed from git changes under one version."""
     package = Path(__file__).parents[1]
     names = [str(file.relative_to(package)) for file in _files_in(package)]
-    return storage.digest(__version__, _contents(package, names))
+    return storage.digest(__version__, _contents(package, _states(package, names)))

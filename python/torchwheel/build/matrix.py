@@ -4,15 +4,16 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.version import Version
 
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.freshness import Memo
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
@@ -22,10 +23,12 @@ from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.install.pylock import Lock, lock_path, write_lock
 from torchwheel.plan import Artifact, Cell, artifacts_of, required_of
 from torchwheel.system import Log, Progress, Runner, locks, storage
-from torchwheel.system.process import CancelledError
+from torchwheel.system.process import CancelledError, side_by_side
 from torchwheel.system.resources import Resources
 from torchwheel.toolchain import managed, old_system
 from torchwheel.wheel.built import Wheel
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,17 @@ class Matrix:
 
     def build(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
         self._unfinished.update(cell.group for cell in cells)
-        serve = functools.partial(self._build_group, reuse=reuse)
-        with ThreadPoolExecutor(min(map(self._slots, cells))) as pool:
-            try:
-                return [result for done in pool.map(serve, artifacts_of(cells)) for result in done]
-            except BaseException:
-                self._cancelled.set()
-                raise
+        jobs = [functools.partial(self._build_group, it, reuse) for it in artifacts_of(cells)]
+        groups = side_by_side(jobs, min(map(self._slots, cells)), self._cancelled)
+        return [result for results in groups for result in results]
+
+    def cancellably(self, work: Callable[[], _T]) -> _T:
+        """In a thread, so that Ctrl-C finds this one free to stop all that it has started."""
+        return side_by_side([work], 1, self._cancelled)[0]
+
+    def stop_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError
 
     def lock(self, cell: Cell) -> Path:
         with self.hold_folders(cell):
@@ -78,7 +85,8 @@ class Matrix:
             self.progress.finish(cell.id)
         record = dist.new_record(file, "sdist", model.name, Version(model.version).public)
         record = record.adding([cell.id], [check.on(cell)], pipeline.log.notes)
-        return dist.deliver({file: record})[0]
+        memo = dist.memo(pipeline.outside_files, "")
+        return dist.deliver({file: record}, memo, is_settled=pipeline.is_settled)[0]
 
     def _build_group(self, artifact: Artifact, reuse: Reuse) -> list[Result]:
         """Build for the oldest Python that has no wheel yet, until every Python has one."""
@@ -116,23 +124,23 @@ class Matrix:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
         first, pipelines = dist.cell, {}
         files = dist.up_to_date(reuse)  # by path; the extension is the first
-        if not files:
-            pipeline = self.pipeline(first, dist.snapshot, first.id, result.notes)
-            pipelines[first.id] = pipeline
-            if reuse is Reuse.NOBODYS:
-                pipeline.follow_revisions()
+        if files:
+            memo, is_settled = Memo.load(self.workspace, next(iter(files.values()))), True
+        else:
+            pipeline = pipelines[first.id] = self._start(dist, reuse, result.notes)
             wheels = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
             for part, wheel in wheels.items():
                 record = dist.new_record(wheel.path, part, wheel.name, wheel.version)
                 required = required_of(first, wheel.requires) if part == "extension" else []
                 files[wheel.path] = replace(record, required=required)
+            memo, is_settled = dist.memo(pipeline.outside_files, ""), pipeline.is_settled
         extension = next(iter(files.values()))
         artifact = candidates.narrowed_to(extension.file)
         result.cells, result.checks = artifact.cells, [*extension.checks]
         pending = artifact.pending_checks(extension.checks)
         if not pending:
             result.records, result.up_to_date = [*files.values()], True
-            result.pip_arguments = dist.local_facts(extension).get("pip_arguments", "")
+            result.pip_arguments = memo.pip_arguments if memo else ""
             return
 
         for cell, wanted in pending:
@@ -144,11 +152,24 @@ class Matrix:
         learnt = [*pipelines], result.checks, result.notes
         files = {path: record.adding(*learnt) for path, record in files.items()}
         result.pip_arguments = pipelines[result.current.id].installer.source.pip_arguments
-        result.records = dist.deliver(files, result.pip_arguments)
+        memo = memo and replace(memo, pip_arguments=result.pip_arguments)
+        result.records = dist.deliver(files, memo, is_settled=is_settled)
+
+    def _start(self, dist: Dist, reuse: Reuse, notes: list[str]) -> Pipeline:
+        """The pipeline that makes a new wheel."""
+        cell = dist.cell
+        pipeline = self.pipeline(cell, dist.snapshot, cell.id, notes)
+        if reasons := [why for why in map(dist.why_stale, dist.named()) if why]:
+            pipeline.log.say(f"the wheel in dist/ is stale: {reasons[-1]}")
+        if reuse is not Reuse.NOBODYS:
+            return pipeline
+        storage.remove(pipeline.folder)
+        pipeline.follow_revisions()
+        return replace(pipeline, trusts_cache=False)
 
     def dist(self, cell: Cell) -> Dist:
         snapshot, lock = Snapshot.take(self.workspace.root, cell), self._lock_of(cell)
-        return Dist(self.workspace, cell, snapshot, self.settings, lock, self.build_tag)
+        return Dist(self.workspace, cell, snapshot, lock, self.settings, self.build_tag)
 
     def _lock_of(self, cell: Cell) -> Lock | None:
         return Lock.read(lock_path(self.workspace.root, cell)) if self.locked else None
@@ -159,7 +180,8 @@ class Matrix:
         log = Log(self.workspace.log(name), cell.id, self.progress, notes=notes)
         uv = Uv.of(cell.target, Runner(log, self._cancelled), self.settings)
         lock = self._lock_of(cell)
-        source = uv.runner.unless_cancelled(lambda: find_torch(cell, uv))
+        self.progress.stage(cell.id, "look for torch")
+        source = find_torch(cell, uv)
         log.say(f"torch {source.torch} comes from {source.with_detour}")
         if ignored := uv.settings.ignored_in_words:
             log.say(f"{ignored}; a build uses only those in `extra-indexes`")
@@ -168,7 +190,10 @@ class Matrix:
         return Pipeline(installer, snapshot, self.workspace.work(name), log, self.build_tag)
 
     def _slots(self, cell: Cell) -> int:
-        return self.jobs or Resources.detect().compile_jobs(cell.accelerator.compile_memory)
+        """The project's own limit holds, whatever the command line allows."""
+        if limits := [limit for limit in (self.jobs, cell.target.jobs) if limit]:
+            return min(limits)
+        return Resources.detect().compile_jobs(cell.accelerator.compile_memory)
 
     def _jobs_now(self, cell: Cell) -> int:
         return max(1, self._slots(cell) // len(self._unfinished))
@@ -177,8 +202,7 @@ class Matrix:
         """Have the work folders of the cell's group to oneself."""
 
         def while_waiting() -> None:
-            if self._cancelled.is_set():
-                raise CancelledError
+            self.stop_if_cancelled()
             self.progress.stage(cell.id, "waiting for another build of this cell")
 
         return locks.locked(self.workspace.lock(cell.group), while_waiting)

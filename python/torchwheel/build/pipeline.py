@@ -43,7 +43,15 @@ class Pipeline:
     folder: Path
     log: Log
     build_tag: str = ""
+    trusts_cache: bool = True
+    outside_files: dict[str, str] = field(default_factory=dict)  # that the compilers have read
+    _copied: dict[Path, str] = field(default_factory=dict)
     _source_versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether what was staged is what was fingerprinted."""
+        return not self.snapshot.differs_from(self._copied)
 
     def make(self, artifact: Artifact, jobs: Callable[[], int]) -> dict[Part, Wheel]:
         """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
@@ -149,7 +157,8 @@ class Pipeline:
             venv = self.installer.venv(folder / "build-env", _GROUPS[compilation.part])
             venv.sync(self.installer.to_build(cell.project), keep_additions=True)
         with self.log.stage("sources"):
-            staged = stage_sources(cell, checkout, tree, self.log, self.snapshot.included)
+            staged, copied = stage_sources(cell, checkout, tree, self.log, self.snapshot.included)
+            self._copied.update(copied)
             ignored.note_named_but_ignored(cell.target, root, staged_root, self.log)
             libraries, sources = self._provide(cell, folder)
             placed = cell.at(_places(staged_root, libraries, sources))
@@ -157,7 +166,14 @@ class Pipeline:
                 sources |= third_party.stage_kept_downloads(folder, self._inputs, self.log)
         with self.log.stage("toolchain"):
             tools = toolchain.provide(placed, folder, venv, libraries, self.installer.lock)
-        backend = Backend(placed, folder, staged, venv, tools, sources)
+        variables = self.snapshot.variables
+        self.log.write(
+            f"kept from the build, as no file names them: {' '.join(variables.withheld)}"
+        )
+        backend = Backend(
+            placed, folder, staged, venv, tools,
+            variables, sources, self.outside_files, self.trusts_cache,
+        )  # fmt: skip
         if cell.target.before_build:
             with self.log.stage("before-build"):
                 backend.before_build(staged_root)
@@ -169,7 +185,9 @@ class Pipeline:
     def _provide(self, cell: Cell, folder: Path) -> tuple[Libraries | None, dict[str, Path]]:
         uv, lock, root = self.installer.uv, self.installer.lock, self.snapshot.root
         staged = third_party.stage_declared(cell.target.sources, root, folder, uv, lock)
-        self._source_versions.update({name: source.version for name, source in staged.items()})
+        for name, source in staged.items():
+            self._source_versions[name] = source.version
+            self._copied.update(source.copied)
         libraries = Libraries.provide(cell, folder / "libraries", uv, lock)
         return libraries, {name: source.folder for name, source in staged.items()}
 

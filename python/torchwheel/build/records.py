@@ -41,6 +41,7 @@ class Record:
     notes: Sequence[str] = ()
     required: Sequence[str] = ()  # the checks that a release waits for
     unversioned: Mapping[str, str] = field(default_factory=dict)  # the inputs that git lacks
+    variables: Mapping[str, str] | None = None  # a hash of each; None if the record is older
 
     @classmethod
     def load(cls, path: Path) -> Self | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from torchwheel.build import outcomes
 from torchwheel.build.records import Record
 from torchwheel.errors import BuildError, TorchwheelError
-from torchwheel.findings.diagnosis import explain
+from torchwheel.findings.diagnosis import explain_os_error
 from torchwheel.plan import Artifact, Cell, Check, CheckFailedError
 from torchwheel.system import Log
 from torchwheel.toolchain.advice import advise
@@ -67,5 +67,5 @@ def _explained(error: Exception, log: Path) -> TorchwheelError:
     if isinstance(error, TorchwheelError):
         return error
     if isinstance(error, OSError):
-        return explain("a file could not be read or written", str(error), fix="check that path")
+        return explain_os_error(error)
     return BuildError(f"torchwheel itself failed: {error!r}", fix="report it, with the log")

@@ -29,8 +29,8 @@ def test_wheels(matrix: Matrix, cells: Sequence[Cell], *, skip_absent: bool) -> 
     results = []
     for cell in cells:
         with matrix.hold_folders(cell):
-            dist = matrix.dist(cell)
-            if not skip_absent or _wheels_named_for(dist):
+            dist = replace(matrix.dist(cell), settings=None)  # it needs no tools
+            if not skip_absent or dist.named():
                 results.append(_test(matrix, dist))
             else:
                 matrix.progress.say(cell.id, "not tested: dist/ has no wheel for it")
@@ -92,36 +92,14 @@ def _this_place(workspace: storage.Workspace) -> str:
     return storage.digest(machine, platform.node(), workspace.root)[:8]
 
 
-def _wheels_named_for(dist: Dist) -> list[Record]:
-    """Whatever they were built from, and whatever has happened to their bytes."""
-    cell, workspace = dist.cell, dist.workspace
-    records = (Record.load(workspace.record(path.name)) for path in workspace.dist.glob("*.whl"))
-    return [
-        record
-        for record in filter(None, records)
-        if (record.target, record.torch) == (cell.target.name, str(cell.torch))
-        and record.role == "extension"
-        and cell.installs(record.file)
-    ]
-
-
 def _no_wheel(dist: Dist) -> BuildError:
-    if not (records := _wheels_named_for(dist)):
+    if not (records := dist.named()):
         return BuildError(f"dist/ has no wheel with a record for {dist.cell.id}", fix=_BRING_IT)
-    record, revision = records[0], dist.snapshot.revision
+    record = records[0]
     if not record.describes(dist.workspace.dist / record.file):
         return BuildError(f"{record.file} is not the file that its record describes", fix=_BRING_IT)
-    if record.file in {each.file for each in dist.current()}:
+    if not (cause := dist.why_stale(record)):
         return BuildError(f"dist/ lacks the parent that goes with {record.file}", fix=_BRING_IT)
-    cause = "a file, a tag or the release of torchwheel differs from the builder's"
-    if dist.lock and not record.locked:
-        cause = "it was built without --locked"
-    elif record.revision != revision.commit:
-        cause = f"it was built from the commit {record.revision}, and this is {revision.commit}"
-    elif record.dirty or revision.dirty:
-        cause = (
-            f"{'this checkout has' if revision.dirty else 'the builder had'} uncommitted changes"
-        )
     return BuildError(
         f"{record.file} is stale, so this checkout's tests are not its tests",
         cause=cause,

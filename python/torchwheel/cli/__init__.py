@@ -40,6 +40,10 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="replace")  # what is quoted from a file can hold any bytes
     gc.set_threshold(50_000)  # at Python's 700, it takes a sixth of the start-up
     status = run(sys.argv[1:])
+    if status is ExitStatus.INTERRUPTED:
+        from torchwheel.system.process import exit_now
+
+        exit_now(status)
     gc.freeze()  # and as long again on exit
     sys.exit(status)
 
@@ -56,8 +60,9 @@ def run(argv: Sequence[str]) -> ExitStatus:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitStatus.FAILED
     except OSError as error:
-        fix = "check that path, and the free disk space"
-        _report(TorchwheelError(str(error), fix=fix), as_json=wants_json)
+        from torchwheel.findings.diagnosis import explain_os_error
+
+        _report(explain_os_error(error), as_json=wants_json)
         return ExitStatus.FAILED
     except TorchwheelError as error:
         _report(error, as_json=wants_json)

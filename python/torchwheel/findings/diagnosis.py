@@ -1,12 +1,13 @@
 """From a failed command's output to its first real error, the cause and the remedy."""
 
+import contextlib
 import itertools
 import re
 import signal
 from pathlib import Path
 
-from torchwheel.errors import BuildError
-from torchwheel.system import Completed, read_toml
+from torchwheel.errors import BuildError, UsageError
+from torchwheel.system import Completed, read_toml, storage
 
 _CONTEXT_LINES = 6
 
@@ -57,6 +58,15 @@ def explain(problem: str, output: str, *, cause: str = "", fix: str) -> BuildErr
                 error = _KINDS.get(diagnosis.get("kind", ""), BuildError)
                 return error(problem, evidence=evidence, cause=cause, fix=fix)
     return BuildError(problem, evidence="\n".join(lines[-_CONTEXT_LINES:]), cause=cause, fix=fix)
+
+
+def explain_os_error(error: OSError) -> BuildError:
+    problem, path = "a file could not be read or written", Path(str(error.filename))
+    with contextlib.suppress(UsageError):
+        if path.is_relative_to(cache := storage.cache_folder()) or path in cache.parents:
+            fix = "set TORCHWHEEL_CACHE_DIR to a folder that you can write to"
+            return explain(problem, str(error), cause=f"the cache {cache} cannot be used", fix=fix)
+    return explain(problem, str(error), fix="check that path")
 
 
 def _excerpt(lines: list[str], index: int) -> str:

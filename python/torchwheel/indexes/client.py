@@ -14,7 +14,7 @@ from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
-from torchwheel.indexes.settings import IndexSettings, UnreachableError, local_path
+from torchwheel.indexes.settings import IndexSettings, OutageError, UnreachableError, local_path
 from torchwheel.system import storage
 from torchwheel.variants import REFERENCE, Platform, Variant
 from torchwheel.wording import redact
@@ -85,9 +85,11 @@ class IndexClient:
         raise answer
 
     def reachable(self, place: str, project: str) -> list[ListedWheel]:
-        """The same, but none if the place does not answer."""
+        """The same, but none if the place does not answer. An outage raises OutageError."""
         try:
             return self.wheels(place, project)
+        except OutageError as error:
+            raise error.at(place) from None
         except UnreachableError:
             return []
 

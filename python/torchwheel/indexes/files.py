@@ -34,7 +34,7 @@ def downloaded(wheel: ListedWheel, settings: IndexSettings) -> Iterator[Path]:
         return
     from pypi_simple import DistributionPackage
 
-    from torchwheel.indexes.http import connect
+    from torchwheel.indexes.http import again_if_cut, connect
 
     link = {"filename": wheel.file, "url": wheel.url, "hashes": wheel.hashes}
     # Not the system's temporary folder, which is often in memory.
@@ -46,7 +46,8 @@ def downloaded(wheel: ListedWheel, settings: IndexSettings) -> Iterator[Path]:
         )
         try:
             with connect(wheel.page, settings) as index:
-                index.download_package(package, path, verify=bool(wheel.hashes))
+                verify = bool(wheel.hashes)
+                again_if_cut(settings, lambda: index.download_package(package, path, verify=verify))
         except UnreachableError as error:
             raise UnreachableError(f"{wheel.file} could not be downloaded: {error}") from None
         yield path

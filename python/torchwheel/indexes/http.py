@@ -1,20 +1,34 @@
 """The one way in which torchwheel itself talks to an index. It is slow to import."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Iterator
+import ssl
+import warnings
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import requests
 from pypi_simple import ACCEPT_JSON_PREFERRED, PyPISimple, UnsupportedRepoVersionError
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
+from urllib3.exceptions import InsecureRequestWarning, ProtocolError, ReadTimeoutError
 
-from torchwheel.indexes.settings import IndexSettings, Login, UnreachableError, split_credentials
+from torchwheel.indexes.settings import (
+    IndexSettings,
+    Login,
+    OutageError,
+    UnreachableError,
+    split_credentials,
+)
 
+_T = TypeVar("_T")
+_PASSING = {408, 429, *range(500, 600)}
 _TIMEOUT_SECONDS = (10, 30)  # to connect, to read
+
+warnings.filterwarnings("ignore", category=InsecureRequestWarning)  # only at the user's request
 
 
 @contextlib.contextmanager
@@ -33,10 +47,47 @@ def connect(
             yield index
     except requests.HTTPError as error:
         status = error.response.status_code
-        raise UnreachableError(f"HTTP {status}", status) from None
-    except (OSError, ValueError, UnsupportedRepoVersionError) as error:
+        kind = OutageError if status in _PASSING else UnreachableError
+        raise kind(f"HTTP {status}", status) from None
+    except UnsupportedRepoVersionError:
+        raise OutageError("its pages are of a newer format; upgrade pypi-simple") from None
+    except (OSError, ValueError) as error:
+        if _was_cut(error):
+            raise OutageError("the connection was cut, or fell silent") from None
         # Only the kind: the text of such an error can quote parts of a URL, password included.
         raise UnreachableError(type(error).__name__) from None
+
+
+def again_if_cut(settings: IndexSettings, fetch: Callable[[], _T]) -> _T:
+    """Urllib3 tries again only until the headers have come."""
+    for _ in range(settings.retries):
+        with contextlib.suppress(requests.exceptions.ChunkedEncodingError):
+            return fetch()
+    return fetch()
+
+
+def _was_cut(error: Exception) -> bool:
+    """As against one that was never made, which is how a machine without a route finds it."""
+    inner = error.args[0] if error.args else None
+    return isinstance(getattr(inner, "reason", inner), ProtocolError | ReadTimeoutError)
+
+
+class _SystemTrust(HTTPAdapter):
+    def build_connection_pool_key_attributes(
+        self,
+        request: requests.PreparedRequest,
+        verify: bool | str,
+        cert: Any = None,  # noqa: ANN401
+    ) -> Any:  # noqa: ANN401
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        return host, pool | ({"ssl_context": _system_context()} if verify is True else {})
+
+
+@functools.cache
+def _system_context() -> ssl.SSLContext:
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class _Session(requests.Session):
@@ -47,15 +98,15 @@ class _Session(requests.Session):
         self._index, self._settings, self._login = index, settings, login
         retry = Retry(
             settings.retries,
-            connect=1,  # each further try of these two could be a whole time-out
-            read=1,
-            status_forcelist=(408, 429, 500, 502, 503, 504),
+            connect=1,  # each further try could be a whole time-out
+            status_forcelist=_PASSING,
             backoff_factor=0.25,
             raise_on_status=False,
             retry_after_max=30,
         )
+        adapter = _SystemTrust if settings.system_certificates else HTTPAdapter
         for scheme in ("http://", "https://"):
-            self.mount(scheme, HTTPAdapter(max_retries=retry))
+            self.mount(scheme, adapter(max_retries=retry))
 
     def request(self, method: str, url: str, **options: Any) -> requests.Response:  # type: ignore[override]  # noqa: ANN401
         url, login = split_credentials(url)
@@ -64,11 +115,20 @@ class _Session(requests.Session):
         # With each request, because the environment's settings would win over the session's.
         proxy = self._settings.proxy
         options["proxies"] = {"http": proxy, "https": proxy} if proxy else None
-        options["verify"] = self._settings.certificates or True
         # As bytes, which is how uv sends them. Requests would encode text as Latin-1.
         options["auth"] = login and tuple(map(os.fsencode, login))
         options["timeout"] = _TIMEOUT_SECONDS
-        return super().request(method, url, **options)
+        return again_if_cut(
+            self._settings, functools.partial(super().request, method, url, **options)
+        )
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:  # noqa: ANN401
+        """Here, because a redirect can lead from an insecure host to another."""
+        parts = urlsplit(request.url or "")
+        names = {"*", parts.hostname, parts.netloc, f"{parts.scheme}://{parts.netloc}"}
+        is_checked = names.isdisjoint(host.rstrip("/") for host in self._settings.insecure_hosts)
+        options["verify"] = is_checked and (self._settings.certificates or True)
+        return super().send(request, **options)
 
 
 def _end_at_another_host(response: requests.Response, **_: object) -> None:

@@ -1,27 +1,26 @@
 """Which indexes and wheelhouses to use: the few of the user's settings that are honoured."""
 
-import configparser
-import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from torchwheel.errors import UncheckedError, UsageError
-from torchwheel.system import environ, read_toml
+from torchwheel.indexes import settings_files as files
+from torchwheel.system import environ, storage
 from torchwheel.variants import TorchBuild
-from torchwheel.wording import redact
+from torchwheel.wording import conceal_tokens_in, redact
 
 DEFAULT_TORCH_INDEX = "https://download.pytorch.org/whl/{variant}"
 _RETRIES = 3  # uv's default
 
 # These say how to reach a package or where to keep it, never which package to take.
 _HARMLESS_UV_PREFIXES = (
-    "UV_CACHE_DIR", "UV_CONCURRENT_", "UV_HTTP_", "UV_INSECURE_HOST", "UV_KEYRING_PROVIDER",
-    "UV_LINK_MODE", "UV_LOCK_TIMEOUT", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS",
+    "UV_CACHE_DIR", "UV_CONCURRENT_", "UV_HTTP_", "UV_KEYRING_PROVIDER",
+    "UV_LINK_MODE", "UV_LOCK_TIMEOUT",
     "UV_PYTHON_DOWNLOADS", "UV_PYTHON_INSTALL_",
 )  # fmt: skip
 
@@ -37,6 +36,15 @@ class UnreachableError(UncheckedError):
         self.http_status = http_status
 
 
+class OutageError(UnreachableError):
+    """An index is there and failing, which is no reason to believe another in its place."""
+
+    def at(self, place: str) -> Self:
+        named = type(self)(f"{redact(place)} is failing: {self.problem}", self.http_status)
+        named.fix = "run again later, or name another source of its packages"
+        return named
+
+
 @dataclass(frozen=True)
 class IndexSettings:
     """`torch_index` is a URL template, or None to go straight to the default index."""
@@ -45,6 +53,8 @@ class IndexSettings:
     mirror: str | None = field(default=None, repr=False)
     wheelhouses: tuple[str, ...] = field(default=(), repr=False)
     certificates: str | None = None
+    system_certificates: bool = False
+    insecure_hosts: tuple[str, ...] = ()
     proxy: str | None = field(default=None, repr=False)
     offline: bool = False
     retries: int = _RETRIES
@@ -55,7 +65,7 @@ class IndexSettings:
 
     @classmethod
     def from_environment(cls, find_links: Sequence[str] = (), *, offline: bool = False) -> Self:
-        env, pip = os.environ, _pip_settings()
+        env, pip = os.environ, files.of_pip()
         for link in find_links:
             if not _wheelhouse(link):
                 raise UsageError(f"--find-links: there is no folder {link}")
@@ -63,16 +73,20 @@ class IndexSettings:
         mirrors = (env.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"))
         bundles = (env.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"))
         retries = env.get("UV_HTTP_RETRIES", "")
-        torch_index, uv = env.get("TORCHWHEEL_TORCH_INDEX", "").strip(), list(_uv_settings())
+        torch_index, uv = env.get("TORCHWHEEL_TORCH_INDEX", "").strip(), list(files.of_uv())
         return cls(
             torch_index=_torch_index(torch_index),
             is_torch_index_set=bool(torch_index),
-            ignored=dict(_extra_indexes(pip, uv)),
-            mirror=next(filter(None, [*mirrors, *_uv_mirrors(uv), pip.get("index-url")]), None),
+            ignored=dict(files.extra_indexes(pip, uv)),
+            mirror=next(
+                filter(None, [*mirrors, *files.uv_mirrors(uv), pip.get("index-url")]), None
+            ),
             wheelhouses=tuple(dict.fromkeys(filter(None, map(_wheelhouse, links)))),
             certificates=next(filter(None, [*bundles, pip.get("cert")]), None),
+            system_certificates=files.wants_system_certificates(uv),
+            insecure_hosts=tuple(files.insecure_hosts(pip, uv)),
             proxy=env.get("PIP_PROXY") or pip.get("proxy"),
-            offline=offline or env.get("UV_OFFLINE", "").lower() in {"1", "true"},
+            offline=offline or env.get("UV_OFFLINE", "").lower() in files.TRUE,
             retries=int(retries) if retries.isdecimal() else _RETRIES,
         )
 
@@ -81,6 +95,7 @@ class IndexSettings:
             None, (self.torch_index, self.mirror, *self.wheelhouses, *self.extra_indexes)
         ):
             split_credentials(url)  # a password that cannot be read is refused before it is sent
+            conceal_tokens_in(url)
 
     def configured(self, torch_index: str | None, extra_indexes: Sequence[str]) -> Self:
         """With the keys of a target."""
@@ -123,6 +138,8 @@ class IndexSettings:
             "UV_DEFAULT_INDEX": self.mirror,
             "UV_OFFLINE": "1" if self.offline else None,
             "SSL_CERT_FILE": self.certificates,
+            "UV_SYSTEM_CERTS": "1" if self.system_certificates else None,
+            "UV_INSECURE_HOST": " ".join(self.insecure_hosts),
             "HTTP_PROXY": self.proxy,
             "HTTPS_PROXY": self.proxy,
         }
@@ -184,53 +201,5 @@ def _wheelhouse(link: str) -> str | None:
     """A web page's URL, or a folder's absolute path, or None if there is no such folder."""
     if link.startswith(("http://", "https://")):
         return link
-    path = (local_path(link) or Path(link)).expanduser()
+    path = storage.with_home(local_path(link) or link)
     return str(path.resolve()) if path.is_dir() else None
-
-
-def _config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-
-
-def _pip_settings() -> Mapping[str, str]:
-    """The settings in pip's own files, where companies tend to name their mirror."""
-    chosen = os.environ.get("PIP_CONFIG_FILE", "")
-    files: list[str | Path] = [
-        "/etc/xdg/pip/pip.conf",
-        "/etc/pip.conf",
-        Path.home() / ".pip/pip.conf",
-        _config_home() / "pip/pip.conf",
-        chosen,
-    ]
-    parser = configparser.RawConfigParser()
-    with contextlib.suppress(configparser.Error, UnicodeDecodeError):  # pip itself will complain
-        parser.read([] if chosen == os.devnull else files, encoding="utf-8")
-    sections = [parser[name] for name in ("global", "install") if parser.has_section(name)]
-    return {key.replace("_", "-"): value for section in sections for key, value in section.items()}
-
-
-def _uv_settings() -> Iterator[dict[str, Any]]:
-    """The user's uv.toml, then the system's."""
-    paths = (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml"))
-    for path in () if os.environ.get("UV_NO_CONFIG") else paths:
-        with contextlib.suppress(ValueError):  # absent, or uv itself will complain
-            yield read_toml(path)
-
-
-def _uv_mirrors(files: Sequence[dict[str, Any]]) -> Iterator[str | None]:
-    for settings in files:
-        yield from (i.get("url") for i in settings.get("index", []) if i.get("default"))
-        yield settings.get("index-url") or settings.get("pip", {}).get("index-url")
-
-
-def _extra_indexes(
-    pip: Mapping[str, str], uv: Sequence[dict[str, Any]]
-) -> Iterator[tuple[str, str]]:
-    """Each setting that can name some, and their URLs with spaces between."""
-    for name in ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
-        yield name, os.environ.get(name, "")
-    yield "pip.conf", pip.get("extra-index-url", "")
-    urls = [i.get("url", "") for file in uv for i in file.get("index", []) if not i.get("default")]
-    tables = (table for file in uv for table in (file, file.get("pip", {})))
-    urls += [url for table in tables for url in table.get("extra-index-url", [])]
-    yield "uv.toml", " ".join(urls)

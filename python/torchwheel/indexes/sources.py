@@ -1,13 +1,12 @@
 """Where torch comes from: a wheelhouse, else its variant's index, else the default index."""
 
-import contextlib
 import enum
 import shlex
 from dataclasses import dataclass
 
 from torchwheel.errors import BuildError
 from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
-from torchwheel.indexes.settings import UnreachableError, split_credentials
+from torchwheel.indexes.settings import OutageError, UnreachableError, split_credentials
 from torchwheel.variants import Platform, TorchBuild
 from torchwheel.wheel.identify import build_of_wheel
 from torchwheel.wording import redact
@@ -52,7 +51,7 @@ class Source:
         """What makes pip take this torch, rather than the default index's."""
         option = "--extra-index-url" if self.kind is SourceKind.INDEX else "--find-links"
         place = [option, split_credentials(self.location)[0]] if self.location else []
-        return shlex.join([self.requirement, *place])
+        return redact(shlex.join([self.requirement, *place]))
 
     @property
     def with_detour(self) -> str:
@@ -81,7 +80,7 @@ def find_listed(
     """Find a build in a wheelhouse, or else on its variant's index.
 
     Raises UnavailableError if that index lacks it. If there is no index to believe, it raises
-    UnreachableError, and the default index is the place to look.
+    UnreachableError, and the default index is the place to look, unless that is an OutageError.
     """
     for house in client.settings.wheelhouses:
         wheel = _match(client.reachable(house, "torch"), torch, platform, python)
@@ -94,8 +93,12 @@ def find_listed(
         )
         raise UnreachableError(f"{chosen_by} is pypi")
     for index in indexes[:-1]:
-        with contextlib.suppress(UnavailableError, UnreachableError):
+        try:
             return _on_index(index, torch, platform, python, client)
+        except OutageError:
+            raise
+        except (UnavailableError, UnreachableError):
+            continue
     return _on_index(indexes[-1], torch, platform, python, client)
 
 
@@ -104,6 +107,8 @@ def _on_index(
 ) -> Source:
     try:
         wheels = client.wheels(f"{index}/torch/", "torch")
+    except OutageError as error:
+        raise error.at(index) from None
     except UnreachableError as error:
         raise UnreachableError(f"{redact(index)} cannot be reached: {error.problem}") from None
     if wheel := _match(wheels, torch, platform, python):

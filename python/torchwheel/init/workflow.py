@@ -28,6 +28,7 @@ def workflow_file(root: Path, *, to_pypi: bool, with_gpu: bool) -> NewFile:
         advice.append("in its `gpu` job, set `runs-on` to your GPU runner")
     if to_pypi:
         advice.append(f"on PyPI, add a trusted publisher: workflow {PLACE.name}, environment pypi")
+        advice.append("a first release that has several names takes a token, once")
     different = "it is not what this torchwheel writes; to replace it, delete it and run this again"
     return NewFile(top / PLACE, text.encode(), "\n".join(advice), different)
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from torchwheel.errors import BuildError
@@ -15,6 +16,9 @@ from torchwheel.install.uv import Uv
 from torchwheel.plan.config.sources import DeclaredSource
 from torchwheel.system import Completed, archives, locks, storage
 from torchwheel.wording import redact
+
+if TYPE_CHECKING:
+    from requests import Session
 
 _CHUNK = 1 << 20
 
@@ -110,7 +114,7 @@ class Fetcher:
     def _download(self, folder: Path) -> None:
         self._announce()
         name, file, tree = self.source.name, folder / "download", folder / "tree"
-        self.uv.runner.unless_cancelled(lambda: self._save(file))
+        self._save(file)
         if (found := storage.sha256_of(file)) != self.source.sha256:
             file.unlink()
             raise BuildError(
@@ -133,20 +137,25 @@ class Fetcher:
         (tops[0] if len(tops) == 1 and tops[0].is_dir() else unpacked).rename(tree)
 
     def _save(self, file: Path) -> None:
-        from torchwheel.indexes.http import connect  # slow to import
+        from torchwheel.indexes.http import again_if_cut, connect  # slow to import
 
         url = self.source.url
-        try:
-            if path := local_path(url):
-                shutil.copyfile(path, file)
-                return
+
+        def download(session: "Session") -> None:
+            headers = {"Accept-Encoding": "identity"}
             with (
-                connect(url, self.uv.settings) as server,
-                server.s.get(url, headers={"Accept-Encoding": "identity"}, stream=True) as answer,
+                session.get(url, headers=headers, stream=True) as answer,
                 file.open("wb") as output,
             ):
                 answer.raise_for_status()
                 output.writelines(answer.iter_content(_CHUNK))
+
+        try:
+            if path := local_path(url):
+                shutil.copyfile(path, file)
+                return
+            with connect(url, self.uv.settings) as server:
+                again_if_cut(self.uv.settings, lambda: download(server.s))
         except (UnreachableError, FileNotFoundError) as error:
             raise BuildError(
                 f"the source {self.source.name} could not be downloaded from {self._shown}",

@@ -74,9 +74,7 @@ class Installer:
         declared += [text for project in cell.projects for text in project.dependencies]
         limits = [*required, *map(Requirement, declared if torch == cell.torch else [])]
         wanted = bound_on(name, limits, cell.platform, cell.python)
-        version, is_guess = self.uv.runner.unless_cancelled(
-            lambda: choose_companion(name, wanted, cell, self.source, client)
-        )
+        version, is_guess = choose_companion(name, wanted, cell, self.source, client)
         if is_guess:
             self.uv.runner.log.note(
                 f"no {name} says that it suits torch {torch.release}, so the newest that does not "

@@ -6,8 +6,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from torchwheel.findings.diagnosis import MachineError
 from torchwheel.indexes.client import IndexClient
-from torchwheel.indexes.settings import UnreachableError
+from torchwheel.indexes.settings import OutageError, UnreachableError
 from torchwheel.indexes.sources import Source, SourceKind, UnavailableError, find_listed
 from torchwheel.install.uv import Uv
 from torchwheel.plan import Cell
@@ -17,10 +18,14 @@ from torchwheel.wording import redact
 
 
 def find_torch(cell: Cell, uv: Uv) -> Source:
-    """Raises UnavailableError."""
+    """Raises UnavailableError, or MachineError if an index is failing."""
     try:
         client = IndexClient(uv.settings, recall="offline")
         return find_listed(cell.torch, cell.platform, cell.python, client)
+    except OutageError as outage:
+        problem = f"torch {cell.torch} could not be looked up"
+        fix = "run again later; to take torch from elsewhere, set TORCHWHEEL_TORCH_INDEX"
+        raise MachineError(problem, cause=outage.problem, fix=fix) from None
     except UnreachableError as detour:
         return _from_default_index(cell, uv, detour.problem)
 
@@ -72,17 +77,14 @@ def find_python(version: str) -> str:
     return str(_in_pyenv(version) or version)
 
 
-def lacks_headers(interpreter: str, version: str) -> bool:
+def lacks_headers(python: Path, version: str) -> bool:
     """Distributions put Python.h in a package of its own."""
-    path = Path(interpreter)
-    return path.is_absolute() and not any(
-        path.parent.parent.glob(f"include/python{version}/Python.h")
-    )
+    return not (python.resolve().parents[1] / f"include/python{version}/Python.h").exists()
 
 
 def _in_pyenv(version: str) -> Path | None:
     """Uv sees only pyenv's shims, and those fail for every version but the selected one."""
-    root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    root = storage.with_home(os.environ.get("PYENV_ROOT") or "~/.pyenv")
     number, free_threaded, _ = version.partition("t")
     name = re.compile(rf"{re.escape(number)}\.(\d+){free_threaded}")
     by_patch = {

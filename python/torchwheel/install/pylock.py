@@ -15,9 +15,11 @@ from packaging.pylock import Pylock, PylockValidationError
 from torchwheel.errors import BuildError
 from torchwheel.plan import Cell
 from torchwheel.system import read_toml, storage
+from torchwheel.wording import redact
 
 FORMAT = 1  # of `[tool.torchwheel]`
 
+_DEFAULT_GROUP = "build"
 _RELOCK = "run `torchwheel lock`, and commit the result"
 
 
@@ -49,7 +51,8 @@ class Lock:
             others = _read_others((lock.tool or {}).get("torchwheel", {}))
         except (ValueError, TypeError, KeyError, AttributeError, PylockValidationError) as error:
             raise BuildError(f"locks/{path.name} is damaged: {error}", fix=_RELOCK) from None
-        pins: dict[str, list[str]] = {group: [] for group in lock.dependency_groups or ()}
+        groups = [*(lock.default_groups or ()), *(lock.dependency_groups or ())]
+        pins: dict[str, list[str]] = {group: [] for group in groups}
         for package, entry in zip(lock.packages, document["packages"], strict=True):
             for group, members in pins.items():
                 chosen = {"dependency_groups": {group}}
@@ -111,8 +114,13 @@ def write_lock(
         "lock-version": "1.0",
         "created-by": "torchwheel",
         "requires-python": f"=={cell.python.removesuffix('t')}.*",
-        "dependency-groups": list(groups),
-        "default-groups": ["build"],
+        # The packages' own markers are dropped, so this says where they held.
+        "environments": [
+            f"sys_platform == 'linux' and platform_machine == '{cell.platform.machine}'"
+            " and implementation_name == 'cpython'"
+        ],
+        "dependency-groups": [group for group in groups if group != _DEFAULT_GROUP],
+        "default-groups": [_DEFAULT_GROUP],
         "packages": entries,
     }
     try:
@@ -126,7 +134,7 @@ def write_lock(
             for name, it in others.items()
         }
         document["tool"] = {"torchwheel": {"format": FORMAT, "pins": pins}}
-    storage.write_atomically(path, tomlkit.dumps(document))
+    storage.write_atomically(path, redact(tomlkit.dumps(document)))
 
 
 def _a_line_each(texts: tuple[str, ...]) -> object:

@@ -16,7 +16,7 @@ from torchwheel.install.bytecode import share_packages, share_standard_library
 from torchwheel.install.locate import find_python, lacks_headers
 from torchwheel.install.request import Request
 from torchwheel.install.uv import Uv
-from torchwheel.system import Command, Runner, environ, storage
+from torchwheel.system import Command, Completed, Runner, environ, storage
 from torchwheel.variants import facts
 from torchwheel.wheel.identify import build_in
 
@@ -58,9 +58,12 @@ class Venv:
     def site_packages(self) -> Path:
         return self.path / "lib" / f"python{self.python_version}" / "site-packages"
 
-    def environ(self) -> dict[str, str]:
+    def packages(self) -> list[str]:
+        return sorted(path.stem for path in self.site_packages.glob("*.dist-info"))
+
+    def environ(self, inherited: dict[str, str] | None = None) -> dict[str, str]:
         """The environment for a command that runs in this venv."""
-        env = environ.inherited()
+        env = inherited or environ.inherited()
         path = environ.search_path(self.bin, env.get("PATH"))
         own = {"VIRTUAL_ENV": str(self.path), "PYTHONPYCACHEPREFIX": str(self.bytecode)}
         return env | own | {"PATH": path, "PYTHONUTF8": "1"}
@@ -131,12 +134,17 @@ class Venv:
 
     def _create(self, interpreter: str) -> None:
         self._stamp.unlink(missing_ok=True)
-        storage.remove(self.path)
-        if self.spare_python and lacks_headers(interpreter, self.python_version):
-            interpreter = str(self.spare_python())
-        done = self.uv.run(["venv", "--no-project", "--python", interpreter, self.path])
-        if not done.ok and self.spare_python and interpreter == self.python_version:
-            done = self.uv.run(["venv", "--no-project", "--python", self.spare_python(), self.path])
+
+        def create(python: str | Path) -> Completed:
+            storage.remove(self.path)
+            return self.uv.run(["venv", "--no-project", "--python", python, self.path])
+
+        done = create(interpreter)
+        is_absent = not done.ok and interpreter == self.python_version
+        if self.spare_python and (
+            is_absent or (done.ok and lacks_headers(self.python, self.python_version))
+        ):
+            done = create(self.spare_python())
         if not done.ok:
             version = self.python_version
             fix = f"install it (`uv python install {version}`), or change `python`"

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
 from torchwheel.indexes.files import requirements_of
-from torchwheel.indexes.settings import UnreachableError
+from torchwheel.indexes.settings import OutageError, UnreachableError
 from torchwheel.indexes.sources import find_listed
 from torchwheel.install.companions import Choice, Fit, bound_on, choose_release, fit_of
 from torchwheel.pins.compatibility import bounds
@@ -76,6 +76,8 @@ class Indexes(ShippedBounds):
                 continue
             try:
                 find_listed(torch, ANY_LINUX, python, client)
+            except OutageError:
+                raise
             except UnreachableError as detour:
                 if lack := self._default_lacks(target, release, python):
                     raise UnreachableError(f"{detour}, and the default index {lack}") from None

@@ -1,6 +1,9 @@
 """A wheel or sdist of a release, read once into the facts that the rules judge."""
 
+import configparser
 import contextlib
+import glob
+import re
 import tarfile
 from collections.abc import Container
 from dataclasses import dataclass
@@ -16,6 +19,8 @@ from torchwheel.plan import Part
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.built import build_tag_of
 
+_ATTESTATION = re.compile(r"\.\w+\.attestation$")  # after the name of the file that it is for
+
 
 class Member(NamedTuple):
     """A tar is compressed as a whole, so there `packed` is the same as `size`."""
@@ -23,6 +28,9 @@ class Member(NamedTuple):
     name: str
     size: int
     packed: int
+
+
+_Contents = tuple[tuple[Member, ...], bytes, tuple[str, ...]]  # then the metadata and the scripts
 
 
 @dataclass(frozen=True)
@@ -36,12 +44,14 @@ class File:
     members: tuple[Member, ...]
     metadata: RawMetadata
     unparsed: tuple[str, ...] = ()
+    scripts: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, path: Path, part: Part, destination: str) -> Self:
-        members, text = _read_wheel(path) if path.suffix == ".whl" else _read_sdist(path)
+        members, text, scripts = (_read_wheel if path.suffix == ".whl" else _read_sdist)(path)
         metadata, unparsed = parse_email(text)
-        return cls(path, part, destination, path.stat().st_size, members, metadata, (*unparsed,))
+        size = path.stat().st_size
+        return cls(path, part, destination, size, members, metadata, (*unparsed,), scripts)
 
     @property
     def name(self) -> str:
@@ -50,6 +60,11 @@ class File:
     @property
     def is_wheel(self) -> bool:
         return self.path.suffix == ".whl"
+
+    @property
+    def attestations(self) -> list[Path]:
+        names = self.path.parent.glob(f"{glob.escape(self.name)}.*")
+        return sorted(path for path in names if _ATTESTATION.sub("", path.name) == self.name)
 
     @property
     def build_tag(self) -> str:
@@ -75,19 +90,27 @@ class File:
 
 def strays(dist: Path, expected: Container[str]) -> list[str]:
     """What else is in `dist/`. Like `dist/*`, it passes over the likes of `.gitignore`."""
-    return sorted(path.name for path in dist.glob("[!.]*") if path.name not in expected)
+    names = (path.name for path in dist.glob("[!.]*"))
+    return sorted(name for name in names if _ATTESTATION.sub("", name) not in expected)
 
 
-def _read_wheel(path: Path) -> tuple[tuple[Member, ...], bytes]:
+def _read_wheel(path: Path) -> _Contents:
     with open_archive(path) as archive:
         members = tuple(Member(e.filename, e.file_size, e.compress_size) for e in archive.entries)
-        return members, archive.info_file("METADATA")
+        entry_points = configparser.RawConfigParser(delimiters="=", strict=False)
+        text = archive.data(f"{archive.dist_info}/entry_points.txt") or b""
+        with contextlib.suppress(configparser.Error):  # installing the wheel has shown that
+            entry_points.read_string(text.decode(errors="replace"))
+        groups = {"console_scripts", "gui_scripts"}.intersection(entry_points)
+        scripts = tuple(sorted(name for group in groups for name in entry_points[group]))
+        return members, archive.info_file("METADATA"), scripts
 
 
-def _read_sdist(path: Path) -> tuple[tuple[Member, ...], bytes]:
+def _read_sdist(path: Path) -> _Contents:
     """Members are named from inside the top folder."""
     with tarfile.open(path) as archive:
         entries = {entry.name.partition("/")[2]: entry for entry in archive if entry.isfile()}
         metadata = archive.extractfile(entries["PKG-INFO"])
         assert metadata
-        return tuple(Member(name, e.size, e.size) for name, e in entries.items()), metadata.read()
+        members = tuple(Member(name, e.size, e.size) for name, e in entries.items())
+        return members, metadata.read(), ()

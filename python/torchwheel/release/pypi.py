@@ -9,6 +9,7 @@ import trove_classifiers
 from packaging.utils import parse_wheel_filename
 
 from torchwheel.findings import Finding, Severity
+from torchwheel.release import pypi_fields
 from torchwheel.release.files import File
 from torchwheel.release.rules import MIB, binary_size
 
@@ -21,6 +22,7 @@ def acceptable(file: File) -> Iterator[Finding]:
         yield from _local_version(file)
         yield from _platform_tag(file)
         yield from _dependencies(file)
+        yield from _fields(file)
         yield from _classifiers(file)
         yield from _license_files(file)
         yield from _compression(file)
@@ -54,6 +56,12 @@ def _dependencies(file: File) -> Iterator[Finding]:
             yield Finding("local-dependency", file.name, message, fix, Severity.WARNING)
 
 
+def _fields(file: File) -> Iterator[Finding]:
+    if problems := tuple(pypi_fields.refused_in(file)):
+        message, fix = "PyPI refuses its metadata:", "correct [project] in the pyproject"
+        yield Finding("metadata", file.name, message, fix, details=problems)
+
+
 def _classifiers(file: File) -> Iterator[Finding]:
     for classifier in file.metadata.get("classifiers", []):
         if classifier not in trove_classifiers.classifiers:
@@ -63,8 +71,6 @@ def _classifiers(file: File) -> Iterator[Finding]:
 
 
 def _license_files(file: File) -> Iterator[Finding]:
-    if file.metadata.get("metadata_version") in {"2.1", "2.2", "2.3"}:
-        return
     folder = r"^[^/]+\.dist-info/licenses/"
     present = {re.sub(folder, "", member.name) for member in file.members}
     for name in file.metadata.get("license_files", []):

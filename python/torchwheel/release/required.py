@@ -24,13 +24,18 @@ def checks_are_in(records: Iterable[Record]) -> Iterator[Finding]:
         for check in outcomes.failures(record.checks):
             message = f"`{check.id}` failed: {check.reason} ({outcomes.where(check)})"
             yield Finding("failed-check", record.file, message, AFTER_A_FAILED_CHECK)
-        for check_id in record.required:
+        # The audit is always required, of a record that is new enough to list its checks.
+        for check_id in dict.fromkeys(
+            [*([CheckId.AUDIT] if record.checks else []), *record.required]
+        ):
             if gaps := outcomes.awaited(record.checks, check_id):
                 yield _waiting(record, check_id, gaps)
 
 
 def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
     message = f"`require-checks` names `{check_id}`, which has not run"
+    if check_id == CheckId.AUDIT:
+        message = "it has not been audited"
     reasons = tuple(dict.fromkeys(f"{gap.subject}: {gap.reason}" for gap in gaps if gap.reason))
     if not reasons and check_id in _TAKES:
         fix = f"{_TAKES[check_id]}, or take `{check_id}` out of `require-checks`"
@@ -40,7 +45,7 @@ def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
         pythons = sorted({gap.python.replace(".", "") for gap in gaps})
         cells = [f"{group}-cp{python}" if python else group for python in pythons]
         needs_gpu = torch.variant.accelerator.has_gpu and not any(gap.transient for gap in gaps)
-        if needs_gpu and check_id != CheckId.FLOOR:
+        if needs_gpu and check_id not in {CheckId.FLOOR, CheckId.AUDIT}:
             place = "on a machine with a GPU that `archs` covers"
         else:
             place = "on a machine that has what was lacking"

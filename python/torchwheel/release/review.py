@@ -80,6 +80,7 @@ def review_release(
     findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
     findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
     if status_of(findings) is ExitStatus.OK:
+        matrix.stop_if_cancelled()
         hashes = [record.sha256 for record in records]
         verdict.grant(workspace, files, hashes, is_addition=is_addition)
     return Review(tuple(records), tuple(findings))

@@ -51,13 +51,9 @@ def one_revision(records: Sequence[Record]) -> Iterator[Finding]:
 
 
 def valid_metadata(file: File) -> Iterator[Finding]:
-    raw = file.metadata.copy()
-    # Setuptools wrote this field for years before the standard had it, and indexes bear with that.
-    if raw.get("metadata_version") in {"2.1", "2.2", "2.3"}:
-        raw.pop("license_files", None)
     problems = [f"{field!r} is unknown or malformed" for field in file.unparsed]
     try:
-        Metadata.from_raw(raw)
+        Metadata.from_raw(file.metadata)
     except ExceptionGroup as group:
         problems += map(str, group.exceptions)
     if problems:

@@ -1,11 +1,12 @@
 """Which files make up a project, and which commit they are from."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from torchwheel.errors import TorchwheelError
 from torchwheel.system import environ
 from torchwheel.system.process import query
 from torchwheel.system.storage import WORK_FOLDER
@@ -32,24 +33,39 @@ class Checkout:
     files: tuple[str, ...]
     is_git: bool
     submodules: tuple[str, ...] = ()  # those that are checked out, at any depth
+    outputs: tuple[str, ...] = ()  # what torchwheel writes, which git need not ignore
 
     @classmethod
-    def scan(cls, root: Path, source: Path) -> Self:
+    def scan(cls, root: Path, source: Path, outputs: Sequence[Path] = ()) -> Self:
         """List the project whose configuration is in `root` and whose extension is in `source`."""
         folder = Path(os.path.commonpath([root, source]))
         repository = _repository_of(folder)
         top = repository or folder
         names = _git_files(top) if repository else _walk(top, "")
-        dist = os.path.relpath(root / "dist", top) + "/"
-        kept = {n for n in names if not n.startswith(dist) and WORK_FOLDER not in n.split("/")}
+        # Either can be a link, which git takes for a file.
+        places = (it for path in (root / "dist", *outputs) for it in (path, path.resolve()))
+        written = sorted({str(it.relative_to(top)) for it in places if top in it.parents})
+        prefixes = tuple(f"{name}/" for name in written)
+        kept = {
+            name
+            for name in names
+            if not f"{name}/".startswith(prefixes) and WORK_FOLDER not in name.split("/")
+        }
         files = sorted(name for name in kept if not name.endswith("/"))
         submodules = sorted(name.removesuffix("/") for name in kept if name.endswith("/"))
-        return cls(top, tuple(files), repository is not None, tuple(submodules))
+        return cls(top, tuple(files), repository is not None, tuple(submodules), tuple(written))
 
     @classmethod
     def whole(cls, folder: Path) -> Self:
         """All but the litter, whatever git thinks of it."""
         return cls(folder, tuple(sorted(_walk(folder, ""))), is_git=False)
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether git is missing, or refuses the repository, as it does another user's."""
+        if self.is_git or top_of(self.top):
+            return False
+        return any(os.path.lexists(folder / ".git") for folder in (self.top, *self.top.parents))
 
     def matching(self, folder: Path, pattern: str) -> list[str]:
         """The files that a pattern finds from `folder`, also those that git ignores."""
@@ -88,14 +104,16 @@ class Revision:
     tags: tuple[str, ...] = ()  # a project's version can come from these
 
     @classmethod
-    def of(cls, checkout: Checkout, dist: Path) -> Self:
+    def of(cls, checkout: Checkout) -> Self:
         top = checkout.top
         head = checkout.is_git and git(top, "log", "-1", "--no-show-signature", "--format=%H %ct")
         if not head:
             return cls()
         commit, time = head.split()
-        outside_dist = f":(exclude,literal){os.path.relpath(dist, top)}"
-        changes = git(top, "status", "--porcelain", "--", outside_dist)
+        not_written = [f":(exclude,literal){name}" for name in checkout.outputs]
+        changes = git(
+            top, "status", "--porcelain", "--", *not_written, f":(exclude,glob)**/{WORK_FOLDER}"
+        )
         tags = git(top, "tag", "--points-at", "HEAD") or ""
         return cls(commit, bool(changes), int(time), tuple(tags.split()))
 
@@ -119,7 +137,10 @@ def _repository_of(folder: Path) -> Path | None:
 
 def _git_files(folder: Path, prefix: str = "") -> Iterator[str]:
     """The files, and with a slash at its end each repository inside this one."""
-    listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or ""
+    listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if listing is None:
+        problem = f"git cannot list the files in {folder}"
+        raise TorchwheelError(problem, fix="run `git status` there to see why")
     for name in filter(None, listing.split("\0")):
         path = folder / name
         if path.is_symlink() or path.is_file():

@@ -1,32 +1,48 @@
 """The one module that starts processes: from argument lists, logged, and never left running."""
 
+import atexit
 import contextlib
+import math
 import os
 import select
 import shlex
 import signal
 import subprocess  # noqa: TID251
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from torchwheel.errors import BuildError
+from torchwheel.system import reaper
 from torchwheel.system.log import Log
 from torchwheel.wording import redact
 
 Command = Sequence[str | Path]
 
+SHOW_STACK = signal.SIGUSR2
+
 _T = TypeVar("_T")
 _POLL_SECONDS = 0.05
-_GRACE_SECONDS = 3.0
+_STOPPING_SECONDS = 4
+_STACK_SECONDS = 0.3
+_LAST_WORDS_SECONDS = 5
 
 
 class CancelledError(Exception):
     """The user interrupted the run while this thread was working."""
+
+
+class HungError(Exception):
+    """A command took too long. `stacks` is what it printed when it was asked where it is."""
+
+    def __init__(self, output: list[str], stacks: list[str]) -> None:
+        super().__init__()
+        self.output, self.stacks = output, stacks
 
 
 @dataclass(frozen=True)
@@ -66,33 +82,38 @@ class Runner:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def run(
-        self, command: Command, *, env: Mapping[str, str], cwd: Path | None = None
+        self,
+        command: Command,
+        *,
+        env: Mapping[str, str],
+        cwd: Path | None = None,
+        timeout: float | None = None,
     ) -> Completed:
-        """Run a command to its end. A non-zero status is for the caller to judge."""
+        """Run a command to its end. A non-zero status is for the caller to judge.
+
+        After `timeout` seconds its processes are sent SHOW_STACK, and then it raises HungError.
+        """
         self.log.write(f"$ {shlex.join(map(str, command))}")
-        lines = []
-        with _supervised(command, env, cwd) as child:
-            for raw in self._lines(child):
+        lines: list[str] = []
+
+        def follow(seconds: float) -> bool:
+            for raw in self._lines(child, time.monotonic() + seconds):
                 lines.append(redact(raw.decode(errors="replace").rstrip()))
                 self.log.output(lines[-1])
+            return child.poll() is not None
+
+        with _supervised(command, env, cwd) as child:
+            if not follow(timeout or math.inf):
+                before = len(lines)
+                for pid in sorted(reaper.members({child.pid}), reverse=True):
+                    reaper.send({pid}, SHOW_STACK)
+                    follow(_STACK_SECONDS)  # one at a time, or their lines would mix
+                raise HungError(lines[:before], lines[before:])
         return Completed(child.returncode, "\n".join(lines))
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():
             raise CancelledError
-
-    def unless_cancelled(self, request: Callable[[], _T]) -> _T:
-        """An HTTP request cannot be stopped, so a run that is cancelled leaves it behind."""
-        future: futures.Future[_T] = futures.Future()
-
-        def answer() -> None:
-            try:
-                future.set_result(request())
-            except Exception as error:  # noqa: BLE001 - raised in the thread that waits
-                future.set_exception(error)
-
-        threading.Thread(target=answer, daemon=True).start()
-        return self._wait_for(future)
 
     @contextlib.contextmanager
     def meanwhile(self, work: Callable[["Runner"], _T]) -> Iterator[Callable[[], _T]]:
@@ -110,23 +131,48 @@ class Runner:
             self.stop_if_cancelled()
         return future.result()
 
-    def _lines(self, child: subprocess.Popen[bytes]) -> Iterator[bytes]:
+    def _lines(self, child: subprocess.Popen[bytes], deadline: float) -> Iterator[bytes]:
         assert child.stdout
         pending = b""
         while not self.cancelled.is_set():
-            exited = child.poll() is not None
-            if select.select([child.stdout], [], [], _POLL_SECONDS)[0]:
+            exited, is_late = child.poll() is not None, time.monotonic() > deadline
+            if exited:  # what it left running could go on writing for ever
+                deadline = min(deadline, time.monotonic() + _LAST_WORDS_SECONDS)
+            if not is_late and select.select([child.stdout], [], [], _POLL_SECONDS)[0]:
                 if chunk := os.read(child.stdout.fileno(), 1 << 16):
                     *whole, pending = (pending + chunk).split(b"\n")
                     yield from whole
                     continue
                 time.sleep(0.001)  # the pipe closes a moment before the process ends
             # A daemon that the command started can hold the pipe, so its end is not awaited.
-            if exited:
+            if exited or is_late:
                 if pending:
                     yield pending
                 return
         raise CancelledError
+
+
+def side_by_side(
+    jobs: Sequence[Callable[[], _T]], at_once: int | None, cancelled: threading.Event
+) -> list[_T]:
+    """On Ctrl-C the jobs get a moment to stop. One that waits for the network is left behind."""
+    pool = futures.ThreadPoolExecutor(at_once)
+    started = [pool.submit(job) for job in jobs]
+    try:
+        return [future.result() for future in started]
+    finally:
+        if unfinished := [it for it in started if not (it.cancel() or it.done())]:
+            cancelled.set()
+            futures.wait(unfinished, _STOPPING_SECONDS)
+        pool.shutdown(wait=False)
+
+
+def exit_now(status: int) -> NoReturn:
+    """Without waiting for threads. All that is stored is safe against `kill -9` anyway."""
+    _WATCHDOG.finish()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 @contextlib.contextmanager
@@ -137,7 +183,7 @@ def _supervised(
     try:
         child = subprocess.Popen(  # noqa: S603
             command,
-            env=env,
+            env={**env, reaper.MARK: _WATCHDOG.mark},
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -147,44 +193,45 @@ def _supervised(
     except (FileNotFoundError, PermissionError) as error:
         problem = f"cannot start {command[0]}: {error.strerror}"
         raise BuildError(problem, fix="install it, or correct its name") from None
-    # No handler runs after `kill -9`, but the pipe to this watchdog closes, and it stops the child.
-    watchdog = ["/bin/sh", "-c", 'read -r _ || kill -TERM "-$0"', str(child.pid)]
-    with (
-        child,
-        subprocess.Popen(  # noqa: S603
-            watchdog, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
-        ) as guard,
-    ):
+    with child:
         try:
+            _WATCHDOG.tell(f"+{child.pid}")
             yield child
-        except BaseException:
-            _end_session(child.pid)
-            raise
-        else:
-            if child.poll() is None:
-                _end_session(child.pid)
         finally:
-            guard.kill()
+            reaper.end({child.pid})
+            _WATCHDOG.tell(f"-{child.pid}")
 
 
-def _end_session(session: int) -> None:
-    """End a whole session. Its first process group is not enough: ninja gives each job its own."""
-    for request in (signal.SIGTERM, signal.SIGKILL):
-        deadline = time.monotonic() + _GRACE_SECONDS
-        asked: set[int] = set()
-        while (members := _living_members(session)) and time.monotonic() < deadline:
-            for pid in members - asked:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, request)
-            asked |= members
-            time.sleep(_POLL_SECONDS)
+class _Watchdog:
+    """No handler runs after `kill -9`, but the pipe to the reaper closes."""
+
+    def __init__(self) -> None:
+        self.mark = os.urandom(8).hex()
+        self._lock = threading.Lock()
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    def tell(self, line: str) -> None:
+        with self._lock:
+            if not self._reaper:
+                command = [sys.executable, "-I", "-S", reaper.__file__, self.mark]
+                # Without this run's mark, or that of a run around it, so that it ends last.
+                env = {name: value for name, value in os.environ.items() if name != reaper.MARK}
+                self._reaper = subprocess.Popen(  # noqa: S603
+                    command,
+                    env=env,
+                    cwd="/",
+                    stdin=subprocess.PIPE,
+                    bufsize=0,
+                    start_new_session=True,
+                )
+                atexit.register(self.finish)
+            assert self._reaper.stdin
+            with contextlib.suppress(BrokenPipeError, ValueError):  # it has finished
+                self._reaper.stdin.write(f"{line}\n".encode())
+
+    def finish(self) -> None:
+        if self._reaper:
+            self._reaper.communicate()
 
 
-def _living_members(session: int) -> set[int]:
-    members = set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, ValueError):  # processes come and go
-            state, _parent, _group, its_session = stat.read_bytes().rpartition(b")")[2].split()[:4]
-            if int(its_session) == session and state != b"Z":
-                members.add(int(stat.parent.name))
-    return members
+_WATCHDOG = _Watchdog()

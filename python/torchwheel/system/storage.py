@@ -5,20 +5,30 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+
+from torchwheel.errors import UsageError
 
 WORK_FOLDER = ".torchwheel"
 
 
 def cache_folder() -> Path:
     """The cache that all of a user's projects share."""
-    if chosen := os.environ.get("TORCHWHEEL_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return platformdirs.user_cache_path("torchwheel")
+    chosen = os.environ.get("TORCHWHEEL_CACHE_DIR")
+    is_in_home = chosen.startswith("~") if chosen else not os.environ.get("XDG_CACHE_HOME")
+    if is_in_home and not with_home("~").is_absolute():
+        problem = "there is no place for the cache: HOME is not set, and this user has no home"
+        raise UsageError(problem, fix="set HOME, or TORCHWHEEL_CACHE_DIR and UV_CACHE_DIR")
+    return with_home(chosen).absolute() if chosen else platformdirs.user_cache_path("torchwheel")
+
+
+def with_home(path: str | Path) -> Path:
+    """A user with no home gets a path to nothing, where pathlib would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,13 @@ def digest(*parts: object) -> str:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def state_of(path: Path) -> str:
+    """What a copy of a file or link must keep. By content, since an edit can keep the mtime."""
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    return f"{sha256_of(path)} {path.stat().st_mode & 0o100}" if path.is_file() else "absent"
 
 
 def read_stamp(path: Path) -> str | None:
@@ -126,6 +143,21 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def keep_only(folder: Path, files: Collection[Path]) -> None:
+    """Remove all else that is in the folder."""
+    folders = {parent for file in files for parent in file.parents}
+
+    def sweep(path: Path) -> None:
+        if path in folders and path.is_dir() and not path.is_symlink():
+            for entry in path.iterdir():
+                sweep(entry)
+        elif path not in files or (path.is_dir() and not path.is_symlink()):
+            remove(path)
+
+    for entry in folder.iterdir() if folder.is_dir() else ():
+        sweep(entry)
 
 
 def emptied(folder: Path) -> Path:

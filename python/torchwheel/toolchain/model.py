@@ -124,6 +124,16 @@ class Toolchain:
         own |= {"CC": str(self.compiler.cc), "CXX": str(self.compiler.cxx), **self.variables}
         return own | {"PATH": environ.search_path(self.wrappers, own.get("PATH"))}
 
+    def cache_variables(self, layout: str, *, trusted: bool) -> dict[str, str]:
+        """`layout` changes with the names of the sources, since a new file can hide a header.
+
+        Ccache's direct mode would miss that. It hashes this search path, which no C or C++ compile
+        uses, and so falls back on the preprocessor, whose output finds the same objects.
+        """
+        if not self.is_managed:
+            return {}
+        return {"OBJC_INCLUDE_PATH": layout} | ({} if trusted else {"CCACHE_RECACHE": "1"})
+
     def __str__(self) -> str:
         return f"{self.compiler}, {self.toolkit}" if self.toolkit.name else str(self.compiler)
 

@@ -15,6 +15,9 @@ def with_identity(metadata: str, name: str, version: str, requires: Sequence[str
     head, _, description = metadata.partition("\n\n")
     fields = re.split(r"\n(?![ \t])", head.rstrip("\n"))  # an indented line continues a field
     kept = [f for f in fields if not re.match(r"(?i)(name|version|requires-dist):", f)]
+    # Setuptools wrote this field before the standard had it, and PyPI refuses it there.
+    if re.search(r"(?im)^metadata-version: *(1\.|2\.[0-3]\b)", head):
+        kept = [field for field in kept if not field.lower().startswith("license-file:")]
     kept.sort(key=lambda field: not field.lower().startswith("metadata-version:"))
     lines = [kept[0], f"Name: {name}", f"Version: {version}", *kept[1:]]
     lines += [f"Requires-Dist: {text}" for text in requires]

@@ -56,7 +56,9 @@ def stage(project, said=None):
     progress = SimpleNamespace(say=lambda _, text: (said if said is not None else []).append(text))
     project.write({".torchwheel/.gitignore": "*\n"})
     checkout, tree = Checkout.scan(project.root, cell.project.folder), ".torchwheel/work/cell/tree"
-    return Project(stage_sources(cell, checkout, project.root / tree, Log(progress=progress)), {})
+    return Project(
+        stage_sources(cell, checkout, project.root / tree, Log(progress=progress))[0], {}
+    )
 
 
 def files_in(project):

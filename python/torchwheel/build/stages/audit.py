@@ -29,7 +29,7 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Chec
     except UnreadableError as error:
         raise BuildError(f"the audit stopped: {error.problem}", fix=error.fix) from None
     except UncheckedError as error:
-        return CheckId.AUDIT.not_run("the audit", error.problem)
+        return CheckId.AUDIT.not_run("the audit", error.problem, transient=True)
 
     if errors := [finding for finding in audit.findings if finding.severity is Severity.ERROR]:
         fixes = {finding.rule: finding.fix for finding in errors}

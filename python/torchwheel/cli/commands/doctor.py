@@ -3,7 +3,6 @@
 import functools
 import json
 from argparse import ArgumentParser, Namespace
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rich.text import Text
@@ -15,6 +14,7 @@ from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.plan import Cell, load_plan
 from torchwheel.system import Runner
+from torchwheel.system.process import side_by_side
 from torchwheel.toolchain.doctor import OPTIONAL, Answers, needs_of
 
 _STYLES = {"ok": "green", "limited": "yellow", "missing": "bold red"}
@@ -31,13 +31,8 @@ def run(arguments: Namespace) -> ExitStatus:
     cells = plan.select(arguments.cells)
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     uv = Uv(Runner(), settings)
-    with ThreadPoolExecutor() as pool:
-        try:
-            answers = list(
-                pool.map(functools.partial(needs_of, root=plan.config.root, uv=uv), cells)
-            )
-        finally:
-            uv.runner.cancelled.set()  # after Ctrl-C, the pool would wait for the network
+    jobs = [functools.partial(needs_of, cell, plan.config.root, uv) for cell in cells]
+    answers = side_by_side(jobs, None, uv.runner.cancelled)
     entries = list(map(_as_json, cells, answers))
     if arguments.json:
         print(json.dumps({"cells": entries}, indent=2))

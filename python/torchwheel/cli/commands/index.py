@@ -1,13 +1,17 @@
 """`torchwheel index`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from pathlib import Path
 
 from torchwheel.build.records import Record
 from torchwheel.cli.report.terminal import print_findings
 from torchwheel.errors import ExitStatus, TorchwheelError, UsageError
 from torchwheel.findings import Finding, status_of
+from torchwheel.plan import load_plan
+from torchwheel.plan.config.reader import find_config
 from torchwheel.release.required import checks_are_in
+from torchwheel.release.sources import stale_wheels
 from torchwheel.release.static_index import catalog
 from torchwheel.release.static_index.update import Update, update_index
 from torchwheel.system.storage import Workspace
@@ -37,6 +41,7 @@ def run(arguments: Namespace) -> ExitStatus:
             held += findings
         else:
             checked[path] = record
+    _refuse_stale(workspace, checked, folder)
     if held:  # as with `publish`, since a parent must not go out without its extension
         print_findings(held)
         print("Nothing was added.")
@@ -51,6 +56,22 @@ def run(arguments: Namespace) -> ExitStatus:
         fix = f"{_RECORDS}; if they are strays, remove them"
         raise TorchwheelError(problem, evidence="\n".join(refused), fix=fix)
     return ExitStatus.OK
+
+
+def _refuse_stale(workspace: Workspace, wheels: Mapping[Path, Record], folder: Path) -> None:
+    """A job that only writes the index has no checkout, and so nothing to compare."""
+    new = {
+        path: record
+        for path, record in wheels.items()
+        if not (folder / catalog.place_of(record.target, record.file)).exists()
+    }
+    if all(it.variables is None for it in new.values()) or not find_config(workspace.root):
+        return
+    stale = stale_wheels(workspace, load_plan(workspace.root).cells, wheels, folder)
+    if lines := [f"dist/{path.name}: {why}" for path, why in stale.items() if path in new]:
+        fix = "run `torchwheel build`, or check out what they were built from"
+        problem = "nothing was added, because these wheels are stale"
+        raise TorchwheelError(problem, evidence="\n".join(lines), fix=fix)
 
 
 def _check_folder(folder: Path, workspace: Workspace) -> None:

@@ -5,8 +5,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from torchwheel.cli.commands import options
-from torchwheel.errors import ExitStatus
+from torchwheel.errors import ExitStatus, UsageError
 from torchwheel.plan import Cell, load_plan
+
+_MOST_JOBS = 256
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,6 +23,11 @@ def run(arguments: Namespace) -> ExitStatus:
     if arguments.json:
         print(json.dumps({"cells": cells}, indent=2))
     elif arguments.github:
+        if len(cells) > _MOST_JOBS:
+            raise UsageError(
+                f"there are {len(cells)} cells, and a GitHub matrix may have {_MOST_JOBS} jobs",
+                fix="`exclude` some, or give each part of them a job: `list --github 'cu13*'`",
+            )
         print(json.dumps({"include": cells}))  # on one line, for $GITHUB_OUTPUT
     else:
         from torchwheel.cli.report.terminal import aligned, console

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> ExitStatus:
     with open_matrix(arguments) as (matrix, cells):
-        written = [matrix.lock(cell) for cell in cells]
+        written = matrix.cancellably(lambda: [matrix.lock(cell) for cell in cells])
     for path in written:
         print(f"wrote {path.relative_to(matrix.workspace.root)}")
     return ExitStatus.OK

@@ -13,7 +13,7 @@ from torchwheel.release import verdict
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Endpoint, Index
 from torchwheel.release.required import checks_are_in
-from torchwheel.release.upload import bound_for, in_order, upload
+from torchwheel.release.upload import bound_for, in_order, require_right_to_create, upload
 from torchwheel.system import Runner
 from torchwheel.system.storage import Workspace
 
@@ -40,6 +40,7 @@ def run(arguments: Namespace) -> ExitStatus:
     published = Published.fetch(index, files)
     if findings := list(published.judge(files)):
         return _refuse(findings)
+    require_right_to_create(files, published, endpoint)
 
     for file in (file for file in release if file not in files):
         _tell("not for PyPI", file.name)

@@ -15,6 +15,7 @@ from torchwheel.findings import render
 from torchwheel.release import verdict
 from torchwheel.release.remote import Index
 from torchwheel.release.review import review_release
+from torchwheel.release.sources import require_readable
 from torchwheel.system import locks
 
 _TO_PYPI = "`torchwheel publish` uploads it."
@@ -37,8 +38,12 @@ def run(arguments: Namespace) -> ExitStatus:
         for_pypi = any(cell.target.destination == "pypi" for cell in cells)
         index = Index.for_review(arguments.check_url, matrix.settings, for_pypi=for_pypi)
         verdict.withdraw(matrix.workspace)
+        require_readable(matrix.workspace.root)
         results = matrix.build(cells, Reuse.ANY_MACHINES)
-        review = review_release(matrix, results, index, is_partial=bool(arguments.cells))
+        is_partial = bool(arguments.cells)
+        review = matrix.cancellably(
+            lambda: review_release(matrix, results, index, is_partial=is_partial)
+        )
     if arguments.json:
         files = [record.as_json() for record in review.records]
         findings = [render.as_json(finding) for finding in review.findings]

@@ -16,5 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> ExitStatus:
     with open_matrix(arguments) as (matrix, cells):
-        results = test_wheels(matrix, cells, skip_absent=not arguments.cells)
+        results = matrix.cancellably(
+            lambda: test_wheels(matrix, cells, skip_absent=not arguments.cells)
+        )
     return conclude(results, as_json=arguments.json)

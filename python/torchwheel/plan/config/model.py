@@ -53,6 +53,7 @@ class Target:
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())
     test_command: tuple[str, ...] = _key(values.command, ())
+    timeout: int | None = _key(values.duration)
     require_checks: tuple[str, ...] = _key(values.check_ids, ())
     parent: Path | None = _key(values.folder, path=True)
     destination: str = _key(values.one_of("pypi", "index"), "pypi")
@@ -62,6 +63,11 @@ class Target:
     @property
     def is_flavour(self) -> bool:
         return self.name != self.variant.name
+
+    @property
+    def jobs(self) -> int | None:
+        """The limit that `env` sets on compiles at a time."""
+        return min((int(self.env[k]) for k in values.JOB_VARIABLES if k in self.env), default=None)
 
     @property
     def is_managed(self) -> bool:

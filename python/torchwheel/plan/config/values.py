@@ -23,6 +23,8 @@ _SET_BY_THE_TOOL = {
     "TORCHWHEEL_TARGET": "targets",
     "TORCHWHEEL_FLAVOUR": "targets",
 }
+JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
 _CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "gpu")
 
 
@@ -172,6 +174,15 @@ def size(value: object) -> int:
     return int(found[1]) << {"K": 10, "M": 20, "G": 30}[found[2]]
 
 
+def duration(value: object) -> int:
+    """In seconds."""
+    text = str(value).lower().replace(" ", "")
+    parts = re.findall(r"(\d+)([hms])", text) if re.fullmatch(r"(\d{1,6}[hms])+", text) else []
+    if seconds := sum(int(number) * _SECONDS[unit] for number, unit in parts):
+        return seconds
+    raise ValueError(f'expected a time such as "90s", "20m" or "1h30m"; found {value!r}')
+
+
 def folder(path: Path) -> Path:
     if not path.is_dir():
         raise ValueError(f"there is no folder {path}{_near_path(path)}")
@@ -216,11 +227,13 @@ def command(value: object) -> tuple[str, ...]:
 
 def environment(value: object) -> dict[str, str]:
     variables = {name: _scalar(item, ("0", "1")) for name, item in _table(value).items()}
-    for name in variables:
+    for name, text in variables.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} is not the name of an environment variable")
         if name in _SET_BY_THE_TOOL:
             raise ValueError(f"torchwheel sets {name}; use the `{_SET_BY_THE_TOOL[name]}` key")
+        if name in JOB_VARIABLES and not re.fullmatch(r"[1-9][0-9]*", text):
+            raise ValueError(f"{name} is {text!r}; give a number of compiles, from 1")
     return variables
 
 

@@ -1,24 +1,33 @@
-"""Have the project's own backend compile the staged tree, in a build folder that is kept."""
+"""Have the project's own backend compile the staged tree, with the cell's toolchain."""
 
 import contextlib
+import functools
 import importlib.metadata
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
+from pyproject_hooks import BuildBackendWarning
 
 from torchwheel.build.stages.compile import fetch_content
+from torchwheel.build.stages.compile.objects import BuildFolder
+from torchwheel.build.variables import Variables
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import DiskFullError, diagnose
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Venv
 from torchwheel.plan import Cell, without_torch
 from torchwheel.plan.config.sources import cmake_variable
-from torchwheel.system import Command, environ, storage
+from torchwheel.plan.config.values import JOB_VARIABLES
+from torchwheel.system import Command, environ, storage, value_at
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.wheel.built import Wheel
+
+# A backend's warnings are for its own developers. What it prints is in the log.
+warnings.filterwarnings("ignore", category=BuildBackendWarning)
 
 _Settings = dict[str, str | list[str]]
 _SETUP_CMAKE = Path(__file__).with_name("setup.cmake")
@@ -41,7 +50,10 @@ class Backend:
     staged: Path
     venv: Venv
     toolchain: Toolchain
-    sources: Mapping[str, Path] = field(default_factory=dict)
+    variables: Variables
+    sources: Mapping[str, Path]
+    outside_files: dict[str, str]  # it adds the hash of each that a compiler reads
+    trusts_cache: bool = True
 
     def before_build(self, staged_root: Path) -> None:
         self._run(
@@ -57,7 +69,7 @@ class Backend:
         """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
         with self._hooks(jobs, aided=aided) as (builder, settings, _):
             wheel = builder.build("wheel", storage.emptied(self.folder / "compiled"), settings)
-        flag = _native_flag(self.folder / "build", environ.build_flags() | self.cell.variables)
+        flag = _native_flag(self.folder / "build", self._environ())
         if flag and aided:
             note = f"{flag} tunes the wheel to this machine's CPU; it may crash on others"
             self.venv.uv.runner.log.note(note)
@@ -81,8 +93,12 @@ class Backend:
         self, jobs: int = 1, *, aided: bool = True
     ) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
         """The hooks, their settings, and the requirements that were installed at their request."""
-        venv, build_folder, settings = self.venv, self.folder / "build", self._settings()
-        env = self._environ() | {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+        venv, settings = self.venv, self._settings()
+        trees = [self.folder / "tree", *self.sources.values()]
+        build_folder = BuildFolder(self.folder, trees, self._place_of_build_folder())
+        env = self._environ() | dict.fromkeys(JOB_VARIABLES, str(jobs))
+        env.pop("SKBUILD_BUILD_DIR", None)  # `_settings` has the last word
+        env |= self.toolchain.cache_variables(build_folder.layout, trusted=self.trusts_cache)
         if not aided:
             env = {name: value for name, value in env.items() if not name.startswith("TORCHWHEEL_")}
             settings.pop("cmake.define.CMAKE_PROJECT_TOP_LEVEL_INCLUDES", None)
@@ -95,16 +111,17 @@ class Backend:
             hook_env = env | dict(extra_environ or {})
             self._run("the build failed", cmd, hook_env, Path(cwd or self.staged))
 
-        made_from = storage.digest(
-            self.folder, venv.source.identity, venv.python.resolve(), repr(self.toolchain),
-            settings, self.cell.variables, environ.build_flags(), self.sources,
-        )  # fmt: skip
-        with _kept(build_folder, made_from), _translated_errors():
-            _forget_options_if_edited(build_folder, self.staged)
+        with _translated_errors():
             builder, added = ProjectBuilder(self.staged, str(venv.python), run_hook), []
             if must_ask_backend(self.cell):
                 added = sorted(without_torch(builder.get_requires_for_build("wheel", settings)))
-            venv.replace_additions(added)
+        venv.replace_additions(added)
+        made_from = storage.digest(
+            self.folder, venv.source.identity, venv.python.resolve(), venv.packages(),
+            repr(self.toolchain), settings, self.cell.variables, self.sources,
+            self.variables.settings, self.variables.of_the_machine,
+        )  # fmt: skip
+        with build_folder.used(made_from, self.outside_files), _translated_errors():
             yield builder, settings, added
 
     def _run(self, problem: str, command: Command, env: dict[str, str], cwd: Path) -> None:
@@ -115,12 +132,14 @@ class Backend:
             raise download or diagnose(problem, done)
 
     def _environ(self) -> dict[str, str]:
-        # Setuptools' objects go outside the staged tree, which is swept before each build.
+        # Setuptools' objects go outside the staged tree, where they can be kept.
         config, build = self.folder / "setuptools.cfg", str(self.folder / "build")
         storage.write_atomically(
             config, f"[build]\nbuild_temp = {build.replace('%', '%%')}/objects\n"
         )
-        env = self.toolchain.applied_to(self.venv.environ() | self.cell.variables)
+        env = self.toolchain.applied_to(
+            self.venv.environ(self.variables.environ()) | self.cell.variables
+        )
         env = fetch_content.with_sources(env, self.sources, self.folder)
         torch_cmake = self.venv.site_packages / "torch" / "share" / "cmake"
         return env | {
@@ -140,40 +159,33 @@ class Backend:
             # These hold also if the project names a toolchain file of its own.
             defines |= {cmake_variable(k): it for k, it in self.sources.items() if "." not in k}
             settings |= {f"cmake.define.{name}": str(path) for name, path in defines.items()}
-            settings["build-dir"] = os.path.relpath(self.folder / "build", self.staged)
+            ours = os.path.relpath(self.folder / "build", self.staged)
+            settings["build-dir"] = self._own_build_dir or ours
         return settings
 
+    @functools.cached_property
+    def _own_build_dir(self) -> str | None:
+        """Scikit-build-core's `build-dir`, if the project sets one that can be swept."""
+        cell = self.cell
+        chosen = (
+            cell.target.env.get("SKBUILD_BUILD_DIR")
+            or cell.target.config_settings.get("build-dir")
+            or value_at(cell.project.tool, "scikit-build", "build-dir")
+        )
+        if not (chosen and cell.project.uses_scikit_build_core):
+            return None
+        if Path(os.path.normpath(self.staged / str(chosen))).is_relative_to(self.folder / "tree"):
+            return str(chosen)
+        self.venv.uv.runner.log.note(
+            f"`build-dir` {chosen} is not used: outside the project, it could hold stale objects"
+        )
+        return None
 
-@contextlib.contextmanager
-def _kept(folder: Path, made_from: str) -> Iterator[None]:
-    """Reuse the folder only if its inputs are the same, and its last build was not cut short.
-
-    After an error or Ctrl-C the tools have cleaned up; after `kill -9` or a full disk, not.
-    """
-    stamp = folder / "torchwheel-inputs"
-    if storage.read_stamp(stamp) != made_from:
-        storage.emptied(folder)
-    stamp.unlink(missing_ok=True)
-    sound = True
-    try:
-        yield
-    except (BuildError, OSError) as error:
-        sound = isinstance(error, BuildError) and not isinstance(error, DiskFullError)
-        raise
-    finally:
-        if sound:
-            storage.write_atomically(stamp, made_from)
-
-
-def _forget_options_if_edited(build_folder: Path, staged: Path) -> None:
-    """CMake's cache outlives a changed default, define or variable. The objects can stay."""
-    names = (path for path in staged.rglob("*") if environ.BUILD_SCRIPT.search(path.name))
-    scripts = sorted(filter(Path.is_file, names))
-    current = storage.digest([*map(storage.sha256_of, scripts)], environ.named_in(scripts))
-    stamp = build_folder / "torchwheel-scripts"
-    if storage.read_stamp(stamp) != current:
-        (build_folder / "CMakeCache.txt").unlink(missing_ok=True)
-        storage.write_atomically(stamp, current)
+    def _place_of_build_folder(self) -> Path:
+        """The project's own, up to a placeholder. If sources are there, no object is kept."""
+        fixed = re.sub(r"[^/]*\{.*", "", self._own_build_dir or "")
+        place = Path(os.path.normpath(self.staged / fixed))
+        return self.folder / "build" if os.path.lexists(place) else place
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchwheel.build.stages.smoke import glibc, imports
+from torchwheel.build.stages.smoke import glibc, hangs, imports
 from torchwheel.build.stages.smoke.installed import Installed, Probe
 from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, submodules
 from torchwheel.errors import BuildError
@@ -20,6 +20,7 @@ from torchwheel.plan import (
     without_torch,
 )
 from torchwheel.system import Runner, storage
+from torchwheel.system.process import HungError
 from torchwheel.variants import Arch
 from torchwheel.wheel.built import Wheel
 
@@ -136,7 +137,7 @@ def judge(seen: Seen) -> Iterator[Check]:
     elif script:
         with CheckId.SMOKE.judging():
             if not seen.libraries.done.ok:
-                raise diagnose(f"the smoke script {script.name} failed", seen.libraries.script)
+                raise seen.libraries.failure_of_script(f"the smoke script {script.name} failed")
         yield CheckId.SMOKE.passed("smoke script")
     if seen.old_glibc:
         with CheckId.GLIBC.judging():
@@ -173,7 +174,10 @@ def run_tests(seen: Seen, installer: Installer) -> Check:
     prefixes = venv.path / "prefixes"  # each Python that the command starts notes its own here
     storage.remove(prefixes)
     with CheckId.TESTS.judging(), venv.uv.runner.meanwhile(venv.compile_torch):
-        done = installed.run(command, TORCHWHEEL_PREFIXES=str(prefixes))
+        try:
+            done = installed.run(command, TORCHWHEEL_PREFIXES=str(prefixes))
+        except HungError as hung:
+            raise hangs.explain("test-command", installed.cell, hung) from None
         pythons = (storage.read_stamp(prefixes) or "").splitlines()
         if pythons and not any(map(venv.path.samefile, pythons)):
             raise BuildError(

@@ -16,7 +16,7 @@ def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> l
     """The imports and the smoke script again."""
     cell, runner = own.cell, own.uv.runner
     try:
-        source = runner.unless_cancelled(lambda: find_floor(cell, floor, own.source, own.uv))
+        source = find_floor(cell, floor, own.source, own.uv)
     except BuildError as error:  # no fault of the wheel's
         runner.log.write(error.describe())
         is_certain = isinstance(error, UnavailableError) and error.certain

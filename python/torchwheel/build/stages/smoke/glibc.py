@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from torchwheel.build.stages.smoke.imports import lacking
 from torchwheel.build.stages.smoke.installed import Installed, Probe, lacks_driver
 from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose, explain
+from torchwheel.findings.diagnosis import explain
 from torchwheel.install.bytecode import share_standard_library
 from torchwheel.plan import Check, CheckId
 from torchwheel.system import environ
@@ -58,13 +59,20 @@ def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) ->
     elif not result.done.ok and script:
         # It may use a dependency that is too new, or what torch.compile makes with the host's gcc.
         obstacle = _too_new_elsewhere(installed, result.script.output)
-        if not (obstacle or has_gpu):
+        if has_gpu and not obstacle and _script_needs_gpu(installed):
+            obstacle = "it has no GPU there"
+        if not obstacle:
             fix = "see the log; a step that cannot run there can look for TORCHWHEEL_GLIBC"
-            raise diagnose(
-                f"the smoke script {script.name} failed on {glibc}", result.script, fix=fix
-            )
-        yield CheckId.GLIBC.left_out(f"smoke script on {glibc}", obstacle or "it has no GPU there")
+            problem = f"the smoke script {script.name} failed on {glibc}"
+            raise result.failure_of_script(problem, fix)
+        yield CheckId.GLIBC.left_out(f"smoke script on {glibc}", obstacle)
     yield CheckId.GLIBC.passed(glibc + result.caveat)
+
+
+def _script_needs_gpu(installed: Installed) -> bool:
+    """The old loader does not find the driver. Is that enough to fail it on this glibc too?"""
+    hidden = replace(installed, variables=installed.cell.accelerator.hiding_variables)
+    return not hidden.probe(["torch"]).done.ok
 
 
 def _newer_library(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:

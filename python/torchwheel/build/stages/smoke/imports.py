@@ -1,5 +1,6 @@
 """The `import` check: judge what the probes saw of a wheel's modules and libraries."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,7 @@ from torchwheel.build.stages.smoke.layout import (
     needs_an_extra,
     own_libraries,
     submodules,
+    widest_without,
 )
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import explain
@@ -75,6 +77,7 @@ def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Che
         return
     if package["error"]:
         raise _fault(f"`import {root}` fails{probe.caveat}", package)
+    failed = []
     for module in modules:
         name, missing = module["name"], module["missing"]
         if needed := lacking(installed, module):
@@ -82,13 +85,26 @@ def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Che
         elif is_third_party(installed.wheel, missing):
             installed.venv.uv.runner.log.note(f"{name} was not imported: it needs {missing}")
         elif module["error"]:
-            advice = "; if it is not meant to import here, list it in `skip-imports`"
-            raise _fault(f"`import {name}` fails{probe.caveat}", module, advice)
+            failed.append(module)
+    if failed:
+        raise _submodules_fail(failed, modules, probe.caveat)
     _refuse_swallowed(installed, root, seen["loads"], seen["absent"])
     _refuse_borrowed(installed, seen["mapped"])
     yield CheckId.IMPORT.passed(f"import before torch{probe.caveat}")
     if imported := sum(not module["error"] for module in modules):
         yield CheckId.IMPORT.passed(counted(imported, "submodule") + probe.caveat)
+
+
+def _submodules_fail(failed: list[Attempt], every: list[Attempt], caveat: str) -> BuildError:
+    """All are named, since finding them one at a time would take a build for each."""
+    advice = "; if it is not meant to import here, list it in `skip-imports`"
+    error = _fault(f"`import {failed[0]['name']}` fails{caveat}", failed[0], advice)
+    if len(failed) > 1:
+        sound = [module["name"] for module in every if not module["error"]]
+        names = json.dumps(widest_without([module["name"] for module in failed], sound))
+        error.problem += f", and so does that of {counted(len(failed) - 1, 'other module')}"
+        error.fix += f". These cover them all: {names}"
+    return error
 
 
 def judge_libraries(installed: Installed, probe: Probe) -> Iterator[Check]:

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from torchwheel.build.stages.smoke import hangs
 from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, own_libraries
+from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, explain
 from torchwheel.install import Venv
 from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
 from torchwheel.system import Command, Completed, storage
+from torchwheel.system.process import HungError
 from torchwheel.toolchain import TOOLKITS
 from torchwheel.variants import Provider
 from torchwheel.wheel.built import Wheel
@@ -34,11 +37,14 @@ class Probe:
     done: Completed
     written: dict[str, Any] | None
     ran_script: bool
+    hang: BuildError | None = None
     on_stub: "Probe | None" = None  # a second one, if this one lacked the driver
 
     @property
     def answer(self) -> dict[str, Any]:
         if self.written is None or not (self.done.ok or self.ran_script):
+            if self.hang:
+                raise self.hang
             steps = [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
             problem = f"the process ends during `{steps[-1] if steps else 'start-up'}`"
             if self.done.returncode == -signal.SIGILL:
@@ -58,6 +64,9 @@ class Probe:
     def caveat(self) -> str:
         """What to add to the subject of a check that rests on `furthest`."""
         return "" if self.furthest is self.answer else " on the driver stub"
+
+    def failure_of_script(self, problem: str, fix: str = "see the log") -> BuildError:
+        return self.hang or diagnose(problem, self.script, fix=fix)
 
     @property
     def script(self) -> Completed:
@@ -86,10 +95,12 @@ class Installed:
         }
         # A library path that the build was given would stand in for what users lack.
         told = {k: v for k, v in self.cell.variables.items() if k != "LD_LIBRARY_PATH"}
+        if timeout := self.cell.target.timeout:
+            guard["TORCHWHEEL_TIMEOUT"] = str(timeout)
         env = self.venv.environ() | told | guard | dict(self.variables) | more
-        # A script may leave behind a process that writes there.
+        # A script may leave behind a daemon that writes there.
         with tempfile.TemporaryDirectory(prefix="torchwheel-", ignore_cleanup_errors=True) as cwd:
-            return self.venv.uv.runner.run(command, env=env, cwd=Path(cwd))
+            return self.venv.uv.runner.run(command, env=env, cwd=Path(cwd), timeout=timeout)
 
     def probe(
         self,
@@ -126,6 +137,9 @@ class Installed:
         with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
             asked, answer = Path(folder, "request"), Path(folder, "answer")
             asked.write_text(json.dumps(request, default=str), encoding="utf-8")
-            done = self.run([*python, _INSIDE / "probe.py", asked, answer], **more)
+            try:
+                done, hang = self.run([*python, _INSIDE / "probe.py", asked, answer], **more), None
+            except HungError as hung:
+                done, hang = Completed(-signal.SIGTERM, ""), hangs.explain("", self.cell, hung)
             written = json.loads(storage.read_stamp(answer) or "null")
-            return Probe(done, written, bool(request["script"]))
+            return Probe(done, written, bool(request["script"]), hang)

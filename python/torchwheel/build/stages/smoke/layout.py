@@ -1,5 +1,6 @@
 """Which modules a wheel offers for import."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -40,6 +41,16 @@ def is_skipped(item: str | PurePosixPath, patterns: Iterable[str]) -> bool:
     if isinstance(item, PurePosixPath):
         names = [str(item), ".".join([*item.parent.parts, item.name.partition(".")[0]])]
     return any(fnmatchcase(f"{name}.", f"{pattern}.*") for name in names for pattern in patterns)
+
+
+def widest_without(modules: Iterable[str], others: Iterable[str]) -> list[str]:
+    """The fewest subpackages and modules that hold all of `modules`, and none of the `others`."""
+
+    def enclosing(name: str) -> list[str]:
+        return [name[: dot.start()] for dot in re.finditer(r"\.|$", name)][1:]
+
+    mixed = {package for name in others for package in enclosing(name)}
+    return sorted({next((it for it in enclosing(n) if it not in mixed), n) for n in modules})
 
 
 def needs_an_extra(wheel: Wheel, root: str, missing: str | None) -> bool:

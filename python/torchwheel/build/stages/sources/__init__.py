@@ -12,30 +12,31 @@ from torchwheel.build.stages.sources.history import lend_history
 from torchwheel.build.stages.sources.mirror import mirror
 from torchwheel.errors import BuildError
 from torchwheel.plan import Cell, package_named, with_torch
-from torchwheel.system import Log, read_text
+from torchwheel.system import Log, read_text, storage
 from torchwheel.system.git import Checkout
 from torchwheel.system.tomledit import Edit, edited
 
 
 def stage_sources(
     cell: Cell, checkout: Checkout, tree: Path, log: Log, included: Sequence[str] = ()
-) -> Path:
-    """Bring the staged tree up to date. Returns the extension's folder in it."""
+) -> tuple[Path, dict[Path, str]]:
+    """Bring the staged tree up to date. Returns the extension's folder, and what was copied."""
     project = cell.project
     folder = Path(os.path.relpath(project.folder, checkout.top))
-    rewritten = {}
+    rewritten, copied = {}, {}
     if project.pyproject:
         rewritten[str(folder / "pyproject.toml")] = _staged_pyproject(cell)
+        copied[project.pyproject] = storage.state_of(project.pyproject)
     if not any(Path(name).is_relative_to(folder) for name in checkout.files):
         raise BuildError(
             f"git ignores everything in {project.folder}, so there is nothing to build",
             fix="take the folder out of .gitignore, or put torchwheel.toml inside it",
         )
     _say_what_is_lacking(checkout, log)
-    mirror(replace(checkout, files=(*checkout.files, *included)), tree, rewritten)
+    copied |= mirror(replace(checkout, files=(*checkout.files, *included)), tree, rewritten)
     if checkout.is_git:
         lend_history(checkout, tree, rewritten)
-    return tree / folder
+    return tree / folder, copied
 
 
 def _say_what_is_lacking(checkout: Checkout, log: Log) -> None:
@@ -45,7 +46,7 @@ def _say_what_is_lacking(checkout: Checkout, log: Log) -> None:
             f"the submodule {', '.join(absent)} is not checked out; if the build needs it, run "
             "`git submodule update --init --recursive`"
         )
-    if not checkout.is_git and (checkout.top / ".git").exists():
+    if checkout.is_unreadable:
         log.say(
             f"git cannot read {checkout.top}, so the build gets no history and sees ignored "
             "files; run `git status` there to see why"

@@ -1,6 +1,5 @@
 """Keep a copy of a checkout's files, touching only those whose content differs."""
 
-import filecmp
 import os
 import shutil
 from collections.abc import Mapping
@@ -10,44 +9,39 @@ from torchwheel.system import storage
 from torchwheel.system.git import Checkout
 
 
-def mirror(checkout: Checkout, tree: Path, rewritten: Mapping[str, str]) -> None:
+def mirror(checkout: Checkout, tree: Path, rewritten: Mapping[str, str]) -> dict[Path, str]:
     """Make `tree` hold the checkout's files, with the texts in `rewritten` laid over them.
 
-    A changed file gets a new mtime, so ninja sees even an edit that kept the old one.
+    Returns the state in which each original was copied.
     """
     files = {*checkout.files, *rewritten}
     folders = {str(parent) for name in files for parent in Path(name).parents}
-    _prune(tree, "", files, folders)
+    # What left the checkout would ship, and so would what the last build left behind.
+    storage.keep_only(tree, {tree / name for name in files})
     for folder in sorted(folders):
         (tree / folder).mkdir(parents=True, exist_ok=True)
-    filecmp.clear_cache()  # it remembers by size and mtime, which is what cannot be trusted
-    staged = files | folders
+    staged, copied = files | folders, {}
     for name in files - rewritten.keys():
         original = checkout.top / name
         if original.is_symlink():
             _mirror_link(tree / name, _link_target(original, checkout, staged))
+            copied[original] = storage.state_of(original)
         else:
-            _mirror_file(original, tree / name)
+            copied[original] = _mirror_file(original, tree / name)
     for name, text in rewritten.items():
         if (tree / name).is_symlink() or storage.read_stamp(tree / name) != text:
             storage.write_atomically(tree / name, text)
+    return copied
 
 
-def _prune(folder: Path, prefix: str, files: set[str], folders: set[str]) -> None:
-    """Remove what left the checkout, and what the last build left behind, or it would ship."""
-    for entry in folder.iterdir() if folder.is_dir() else ():
-        name, is_folder = prefix + entry.name, entry.is_dir() and not entry.is_symlink()
-        if is_folder and name in folders:
-            _prune(entry, f"{name}/", files, folders)
-        elif is_folder or name not in files:
-            storage.remove(entry)
-
-
-def _mirror_file(original: Path, copy: Path) -> None:
-    if copy.is_symlink() or not copy.exists() or not filecmp.cmp(original, copy, shallow=False):
-        copy.unlink(missing_ok=True)
+def _mirror_file(original: Path, copy: Path) -> str:
+    if (state := storage.state_of(copy)) == storage.state_of(original):
+        return state
+    copy.unlink(missing_ok=True)
+    if original.is_file():  # it may have gone since it was listed
         shutil.copyfile(original, copy)
-    copy.chmod(0o755 if original.stat().st_mode & 0o100 else 0o644)
+        copy.chmod(0o755 if original.stat().st_mode & 0o100 else 0o644)
+    return storage.state_of(copy)
 
 
 def _link_target(link: Path, checkout: Checkout, staged: set[str]) -> str:

@@ -17,10 +17,11 @@ from torchwheel.system.git import Checkout
 
 @dataclass(frozen=True)
 class StagedSource:
-    """`version` is its commit or hash."""
+    """`version` is its commit or hash, and `copied` has the state of each original."""
 
     folder: Path
     version: str
+    copied: Mapping[Path, str]
 
 
 def stage_declared(
@@ -29,7 +30,8 @@ def stage_declared(
     staged = {}
     for source in sources:
         original, version = Fetcher(source, root, uv).fetch(lock)
-        staged[source.name] = StagedSource(_copy(original, work / "sources" / source.name), version)
+        folder = work / "sources" / source.name
+        staged[source.name] = StagedSource(folder, version, _copy(original, folder))
     return staged
 
 
@@ -47,13 +49,13 @@ def keep_downloads(work: Path, inputs: str, log: Log) -> None:
 
 
 def stage_kept_downloads(work: Path, inputs: str, log: Log) -> dict[str, Path]:
-    """Those that the build folder does not have already."""
     kept: Mapping[str, str] = json.loads(storage.read_stamp(_memo(inputs)) or "{}")
-    staged, present = {}, _downloads(work) if kept else {}
+    staged = {}
     for name, entry in kept.items():
-        if name not in present and (fetched_folder() / entry / ".complete").exists():
+        if (fetched_folder() / entry / ".complete").exists():
             log.note(f"{name} is the copy that an earlier build of these very inputs downloaded")
-            staged[name] = _copy(fetched_folder() / entry / "tree", work / "sources" / name)
+            staged[name] = work / "sources" / name
+            _copy(fetched_folder() / entry / "tree", staged[name])
     return staged
 
 
@@ -72,7 +74,6 @@ def _downloads(work: Path) -> dict[str, Path]:
     return {it.name.removesuffix("-src"): it for it in folders if any(it.iterdir())}
 
 
-def _copy(original: Path, copy: Path) -> Path:
+def _copy(original: Path, copy: Path) -> dict[Path, str]:
     copy.mkdir(parents=True, exist_ok=True)
-    mirror(Checkout.whole(original), copy, {})
-    return copy
+    return mirror(Checkout.whole(original), copy, {})

@@ -6,7 +6,9 @@ script that lies beside the package. The tests would then pass without touching 
 
 from __future__ import annotations
 
+import faulthandler
 import os
+import signal
 import site
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -26,6 +28,8 @@ class InstalledFirst:
 
 
 sys.meta_path.insert(0, InstalledFirst)
+if os.environ.get("TORCHWHEEL_TIMEOUT"):  # on a copy of the stream, since pytest captures it
+    faulthandler.register(signal.SIGUSR2, os.dup(2))
 if os.environ.get("TORCHWHEEL_GLIBC"):  # that run's Python is not the venv's
     site.addsitedir(SITE)
 if prefixes := os.environ.get("TORCHWHEEL_PREFIXES"):  # shows a pytest that is not the venv's

@@ -1,0 +1,141 @@
+"""The one rule for "up to date", which `build`, `test`, `release` and `index` share.
+
+A wheel is stale if something that it was made from is different now. Its record holds what can be
+compared anywhere. What is the builder's own stays in a memo in the builder's checkout.
+"""
+
+import functools
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+from torchwheel import toolchain
+from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.records import Record
+from torchwheel.build.variables import hashed
+from torchwheel.indexes.settings import IndexSettings
+from torchwheel.install.fetch import known_version
+from torchwheel.install.pylock import Lock
+from torchwheel.plan import Cell, placeholders
+from torchwheel.system import storage
+from torchwheel.system.git import git
+from torchwheel.wording import redact
+
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Memo:
+    """Hashes, by name, of the builder's tools and of the files outside that the compilers read."""
+
+    tools: Mapping[str, str] = field(default_factory=dict)
+    outside_files: Mapping[str, str] = field(default_factory=dict)
+    lock: str = ""
+    had_gpu: bool = False
+    pip_arguments: str = ""  # those that fetch the wheel's torch
+
+    @classmethod
+    def load(cls, workspace: storage.Workspace, record: Record) -> Self | None:
+        """None for a file that was not made in this checkout."""
+        try:
+            return cls(**json.loads(storage.read_stamp(_place(workspace, record)) or ""))
+        except (TypeError, ValueError):
+            return None
+
+    def save(self, workspace: storage.Workspace, record: Record) -> None:
+        storage.write_atomically(_place(workspace, record), json.dumps(asdict(self)))
+
+
+def _place(workspace: storage.Workspace, record: Record) -> Path:
+    return workspace.work("made-here") / storage.digest(record.sha256, record.inputs)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a cell would be made from now. Without `settings`, it is not going to be made."""
+
+    workspace: storage.Workspace
+    cell: Cell
+    snapshot: Snapshot
+    lock: Lock | None = None
+    settings: IndexSettings | None = None
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return self.snapshot.fingerprint(self.cell)
+
+    def why_stale(self, record: Record) -> str | None:
+        return next(self._differences(record), None)
+
+    def memo(self, outside_files: Mapping[str, str], pip_arguments: str) -> Memo:
+        had_gpu = self.cell.accelerator.is_present()
+        return Memo(self._tools(), outside_files, storage.digest(self.lock), had_gpu, pip_arguments)
+
+    def _differences(self, record: Record) -> Iterator[str]:
+        if record.inputs != self.fingerprint:
+            yield self._other_sources(record)
+        if self.lock and not record.locked:
+            yield "it was built without --locked"
+        # What this checkout lacks cannot be compared, and so does not count against a wheel.
+        yield from _changed(
+            record.unversioned, self.snapshot.unversioned, self.snapshot.unversioned
+        )
+        memo = Memo.load(self.workspace, record)
+        # Nor does a variable that only another machine than the builder's sets.
+        then, now = record.variables or {}, hashed(self.snapshot.variables.settings)
+        yield from _changed(then, now, {*then, *now} if memo else then, "the variable ")
+        if not memo:
+            return
+        if self.lock and memo.lock != storage.digest(self.lock):
+            yield "the lock has changed"
+        here = {name: Path(name) for name in memo.outside_files if Path(name).is_file()}
+        now = {name: storage.sha256_of(path) for name, path in here.items()}
+        yield from _changed(memo.outside_files, now, memo.outside_files if self.settings else now)
+        if self.settings:
+            yield from _changed(memo.tools, now := self._tools(), {*memo.tools, *now})
+
+    def _other_sources(self, record: Record) -> str:
+        revision = self.snapshot.revision
+        if record.inputs is None:
+            return "its sources changed while it was built, or a later build of them failed"
+        if record.revision != revision.commit:
+            return f"it was built from the commit {record.revision}, and this is {revision.commit}"
+        if record.dirty != revision.dirty:
+            return (
+                f"{'the builder had' if record.dirty else 'this checkout has'} uncommitted changes"
+            )
+        return "a file, a tag or the release of torchwheel differs from the builder's"
+
+    def _tools(self) -> dict[str, str]:
+        """What only a machine that builds has."""
+        assert self.settings
+        cell, root, checkout = self.cell, self.snapshot.root, self.snapshot.checkout
+        settings = self.settings.configured(cell.target.torch_index, cell.target.extra_indexes)
+        places = [settings.torch_index, settings.mirror, *settings.wheelhouses]
+        wheels = [it for house in settings.wheelhouses for it in Path(house).glob("torch*.whl")]
+        facts = {
+            "the toolchain": toolchain.identity(cell.at({placeholders.PROJECT: root})),
+            "the source of torch": [
+                [redact(place or "") for place in places],
+                sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
+            ],
+            "a source": [
+                self.snapshot.unversioned,
+                [known_version(source, root) for source in cell.target.sources if source.git],
+            ],
+            "`git describe`": git(checkout.top, "describe", "--tags") if checkout.is_git else None,
+        }
+        variables = self.snapshot.variables.of_the_machine
+        facts |= {f"the variable {name}": value for name, value in variables.items()}
+        return {name: storage.digest(fact) for name, fact in facts.items()}
+
+
+def _changed(
+    then: Mapping[str, str], now: Mapping[str, str], names: Iterable[str], kind: str = ""
+) -> Iterator[str]:
+    if changed := sorted(name for name in names if then.get(name) != now.get(name)):
+        shown = ", ".join(kind + name for name in changed[:_SHOWN])
+        more = f" and {len(changed) - _SHOWN} more" if len(changed) > _SHOWN else ""
+        yield f"{shown}{more} {'differs' if len(changed) == 1 else 'differ'} from the build's"
