@@ -73,14 +73,12 @@ def _was_cut(error: Exception) -> bool:
 
 
 class _SystemTrust(HTTPAdapter):
-    def build_connection_pool_key_attributes(
-        self,
-        request: requests.PreparedRequest,
-        verify: bool | str,
-        cert: Any = None,  # noqa: ANN401
-    ) -> Any:  # noqa: ANN401
-        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-        return host, pool | ({"ssl_context": _system_context()} if verify is True else {})
+    """Trusts the system's certificates besides those that come with requests."""
+
+    def build_connection_pool_key_attributes(self, *arguments: Any) -> Any:  # noqa: ANN401
+        host, pool = super().build_connection_pool_key_attributes(*arguments)
+        is_checked = pool["cert_reqs"] == "CERT_REQUIRED"
+        return host, pool | ({"ssl_context": _system_context()} if is_checked else {})
 
 
 @functools.cache

@@ -110,15 +110,12 @@ def write_lock(
         if len(members) < len(groups):
             entry["marker"] = " or ".join(f"'{group}' in dependency_groups" for group in members)
         entries.append(entry)
+    machine = cell.platform.machine  # the only one for which the dropped markers were evaluated
     document: dict[str, Any] = {
         "lock-version": "1.0",
         "created-by": "torchwheel",
         "requires-python": f"=={cell.python.removesuffix('t')}.*",
-        # The packages' own markers are dropped, so this says where they held.
-        "environments": [
-            f"sys_platform == 'linux' and platform_machine == '{cell.platform.machine}'"
-            " and implementation_name == 'cpython'"
-        ],
+        "environments": [f"sys_platform == 'linux' and platform_machine == '{machine}'"],
         "dependency-groups": [group for group in groups if group != _DEFAULT_GROUP],
         "default-groups": [_DEFAULT_GROUP],
         "packages": entries,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -104,8 +105,9 @@ class Venv:
         state = self._state()
         self._stamp.unlink()
         options = ["--python", str(self.python), "--no-deps", "--no-cache", "--no-index"]
-        url = wheel.absolute().as_uri()  # uv would take a "#" in a path for a comment
-        self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, url])
+        with tempfile.TemporaryDirectory() as folder:  # uv ends a path at a "#", even if escaped
+            (link := Path(folder, wheel.name)).symlink_to(wheel.absolute())
+            self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, link])
         self._save(replace(state, wheels=[*state.wheels, wheel.name]))
 
     def compile_torch(self, runner: Runner) -> None:

@@ -9,13 +9,13 @@ from torchwheel.errors import TorchwheelError, UsageError
 from torchwheel.findings import Finding, in_order
 from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import UnavailableError
-from torchwheel.pins import reminders
+from torchwheel.pins import generated, places, reminders
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.check import is_overridden, matrix_in_words
 from torchwheel.pins.companion_moves import CompanionMover, Decision
 from torchwheel.pins.document import Document
 from torchwheel.pins.edits import Edit, applied
-from torchwheel.pins.inventory import Inventory, OwnedPin
+from torchwheel.pins.inventory import Inventory, OwnedPin, PinFile
 from torchwheel.pins.move import Move, torch_setting
 from torchwheel.pins.spellings import Form
 from torchwheel.plan import Target
@@ -35,30 +35,49 @@ class Bump:
 def plan_bump(inventory: Inventory, move: Move, indexes: Indexes) -> Bump:
     """Raises if an index says that a moving target cannot have the release."""
     unchecked = _confirm(inventory, move, indexes)
-    companions = CompanionMover(move, indexes)
-    torch_pins = _torch_pins_by_line(inventory)
     edits, again = list(move.edits), list(reminders.overrides(inventory, move))
-    left: list[Finding] = []
-    for found in inventory.pins:
-        pin = found.pin
-        if inventory.setting(found) == "overrides" or found.is_foreign:
+    left = list(inventory.unreadable)
+    mover = CompanionMover(move, indexes)
+    for pin_file in inventory.pin_files.values():
+        decisions = _decide(inventory, mover, pin_file)
+        if advice := generated.how_to_regenerate(pin_file.layout.document):
+            stale = [found.pin for found, it in decisions if it.changes(found.pin) or it.is_stuck]
+            left += [pin.finding(f"{pin.quote}: {advice}") for pin in stale[:1]]
             continue
-        if pin.package == "torch":
-            decision = _follow_torch(inventory, move, found)
-        else:
-            beside = torch_pins.get((found.pin.document, found.statement), [])
-            decision = _follow_companion(inventory, companions, found, beside)
-        if decision.release and pin.spell(decision.release) != pin.release and _is_hashed(found):
-            decision = Decision(remark="its hashes would go stale; compile the file again")
-        if decision.release:
-            edits.append(Edit(pin.document, pin.span, pin.spell(decision.release)))
-        if decision.remark:
-            remark = pin.finding(f"{pin.quote}: {decision.remark}")
-            (again if decision.release else left).append(remark)
+        for found, decision in places.together(decisions, pin_file, move.new):
+            pin = found.pin
+            if decision.release:
+                edits.append(Edit(pin.document, pin.span, pin.spell(decision.release)))
+            if decision.remark:
+                remark = pin.finding(f"{pin.quote}: {decision.remark}")
+                (again if decision.release else left).append(remark)
     for pin_file in inventory.pin_files.values():
         left += reminders.mentions(pin_file, move)
         again += reminders.git_pins(pin_file) if set(move.old.values()) != {move.new} else []
     return Bump(move, applied(edits), in_order(left), in_order(again), unchecked)
+
+
+def _decide(
+    inventory: Inventory, mover: CompanionMover, pin_file: PinFile
+) -> list[tuple[OwnedPin, Decision]]:
+    """Each pin by itself."""
+    pins = [it for it in pin_file.pins if it.pin.row not in pin_file.exempt and not it.is_foreign]
+    torch_pins: dict[range, list[OwnedPin]] = {}
+    for found in pins:
+        if found.pin.package == "torch" and found.pin.form is not Form.RANGE:
+            torch_pins.setdefault(found.statement, []).append(found)
+    decisions = []
+    for found in (it for it in pins if inventory.setting(it) != "overrides"):
+        if found.pin.package == "torch":
+            decision = _follow_torch(inventory, mover.move, found)
+        else:
+            beside = torch_pins.get(found.statement, [])
+            decision = _follow_companion(inventory, mover, found, beside)
+        if decision.changes(found.pin) and _is_hashed(found):
+            remark = "its hashes would go stale; compile the file again"
+            decision = Decision(remark=remark, is_stuck=True)
+        decisions.append((found, decision))
+    return decisions
 
 
 def _confirm(inventory: Inventory, move: Move, indexes: Indexes) -> dict[str, str]:
@@ -129,14 +148,6 @@ def _follow_companion(
     if is_overridden(pin, owners):
         return Decision(remark="it repeats an override")
     return mover.decision(pin, owners)
-
-
-def _torch_pins_by_line(inventory: Inventory) -> dict[object, list[OwnedPin]]:
-    pins: dict[object, list[OwnedPin]] = {}
-    for found in inventory.pins:
-        if found.pin.package == "torch" and found.pin.form is not Form.RANGE:
-            pins.setdefault((found.pin.document, found.statement), []).append(found)
-    return pins
 
 
 def _is_hashed(found: OwnedPin) -> bool:

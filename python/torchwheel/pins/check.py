@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.findings import Finding, in_order
-from torchwheel.pins import compatibility, manifests
+from torchwheel.pins import compatibility, generated, manifests
 from torchwheel.pins.inventory import Inventory, OwnedPin
 from torchwheel.pins.spellings import Form, Pin
 from torchwheel.plan import Target
@@ -37,12 +37,16 @@ def check(inventory: Inventory) -> PinReport:
             complaint, doubt = _judge_stray(inventory, found)
         elif pin.package == "torch":
             complaint, doubt = _judge_torch(inventory, found), None
+        elif not inventory.targets_of(found):
+            complaint, doubt = None, f"{pin.quote}: a CPU torch does not require it"
         else:
             complaint, doubt = _judge_companion(inventory, found, declared)
+        if complaint and (advice := generated.how_to_regenerate(pin.document)):
+            complaint += f"; {advice}"
         problems += [pin.finding(complaint)] if complaint else []
         unjudged += [pin.finding(doubt)] if doubt else []
         judged += not doubt
-    return PinReport(in_order(problems), in_order(unjudged), judged)
+    return PinReport(in_order(problems), in_order([*unjudged, *inventory.unreadable]), judged)
 
 
 def is_overridden(pin: Pin, targets: list[Target]) -> bool:

@@ -14,10 +14,17 @@ from torchwheel.plan import Target
 
 @dataclass(frozen=True)
 class Decision:
-    """The release to write, if any, and what the user has to know, if anything."""
+    """The release to write, if any, and what the user has to know, if anything.
+
+    A pin `is_stuck` if it stays although it cannot be installed with the new torch.
+    """
 
     release: Version | None = None
     remark: str = ""
+    is_stuck: bool = False
+
+    def changes(self, pin: Pin) -> bool:
+        return self.release is not None and pin.spell(self.release) != pin.release
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class CompanionMover:
         if known.release and not known.remark:
             remark = f"{doubt}; it becomes {known.release}, by the metadata that torchwheel ships"
             return Decision(known.release, remark)
-        return Decision(remark=f"{doubt}; bump again later")
+        return Decision(remark=f"{doubt}; bump again later", is_stuck=known.is_stuck)
 
     def _decide(self, name: str, current: Version, owners: list[Target]) -> Decision:
         def may_suit(target: Target, releases: set[Version]) -> bool:
@@ -70,7 +77,8 @@ class CompanionMover:
         if choice is None or fit >= choice.fit:
             if fit > Fit.UNBOUNDED:
                 return Decision()
-            return Decision(remark=f"no release of {name} says that it suits torch {torch}")
+            remark = f"no release of {name} says that it suits torch {torch}"
+            return Decision(remark=remark, is_stuck=fit is Fit.EXCLUDED)
         if choice.fit is Fit.UNBOUNDED:
             remark = (
                 f"needs another torch, so it becomes {choice.release}, which gives no bound; "

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from torchwheel.errors import UsageError
+from torchwheel.findings import Finding, Severity
 from torchwheel.pins.document import Document, FileKind, decode
 from torchwheel.plan.config.reader import FILE_NAME
 from torchwheel.system.git import Checkout
@@ -30,6 +31,7 @@ _BY_NAME, _BY_PATH = (
     for table in (_NAMES, _PATHS)
 )
 _SHELL = re.compile(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
+_LIKE_A_PIN = re.compile(rb"(?i)(torch|triton)[^\n]{0,40}\d\.\d")
 _WORTH_READING = re.compile(r"torch|triton|git_tag|cpmaddpackage")
 
 
@@ -70,18 +72,26 @@ def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, File
 
 def read_document(
     path: Path, kind: FileKind, root: Path, needed: Collection[Path]
-) -> Document | None:
-    """None for a binary file, and for one that says nothing of torch and is not `needed`."""
+) -> Document | Finding | None:
+    """None if it says nothing of torch and is not `needed`; a finding if it cannot be read."""
+    name = os.path.relpath(path, root)
     try:
-        decoded = decode(path.read_bytes())
+        decoded = decode(data := path.read_bytes())
     except OSError as error:
-        raise UsageError(
-            f"{os.path.relpath(path, root)} cannot be read: {error.strerror}",
-            fix="make it readable, or name it in `ignore-pins`",
-        ) from None
-    if decoded and (path in needed or _WORTH_READING.search(decoded[0].lower())):
-        return Document(path, os.path.relpath(path, root), kind, *decoded)
-    return None
+        fix = "make it readable, or name it in `ignore-pins`"
+        raise UsageError(f"{name} cannot be read: {error.strerror}", fix=fix) from None
+    if not decoded:
+        if _LIKE_A_PIN.search(data.replace(b"\0", b"")):
+            # A script can carry an archive. In any other file, NULs are an accident.
+            severity = Severity.WARNING if kind is FileKind.SCRIPT else Severity.UNCHECKED
+            message = (
+                "it seems to pin torch, but has NUL bytes, as after `>>` in Windows PowerShell; "
+                "save it as UTF-8, or name it in `ignore-pins`"
+            )
+            return Finding("pin", name, message, severity=severity)
+        return None
+    is_wanted = path in needed or _WORTH_READING.search(decoded[0].lower())
+    return Document(path, name, kind, *decoded) if is_wanted else None
 
 
 def _is_shell(path: Path) -> bool:

@@ -22,12 +22,16 @@ from torchwheel.plan.config.reader import ConfigError, config_problem, read_conf
 from torchwheel.plan.project import variant_pyprojects
 from torchwheel.variants import mentions
 
+_LONGEST_MARKER = 400
+_COMPARISON = r"""\w+\s*(?:[=!<>~]=?|not in|in)\s*(?:"[^"]*"|'[^']*')"""
+_MARKER = re.compile(rf"[\w.*+,<>=! -]*;((?:[\s(]*+(?:(?:and|or)[\s(]++)?{_COMPARISON}[\s)]*+)++)")
+
 
 @dataclass(frozen=True)
 class OwnedPin:
     """A pin, and what its surroundings say of it. `key` is empty outside TOML.
 
-    `is_foreign` is for a pin that is plainly for ROCm or the like, and so not worth a word.
+    `is_foreign` is for a pin that is plainly for ROCm, macOS or the like, and so not worth a word.
     """
 
     pin: Pin
@@ -57,6 +61,7 @@ class Inventory:
     config: Config
     cells: Sequence[Cell]  # one of each target
     pin_files: dict[Path, PinFile]
+    unreadable: Sequence[Finding] = ()
 
     @functools.cached_property
     def pins(self) -> list[OwnedPin]:
@@ -73,7 +78,9 @@ class Inventory:
         return self.pin_files[self.config.file.resolve()].layout.document
 
     def targets_of(self, found: OwnedPin) -> list[Target]:
-        return [target for target in self.config.targets if target.name in found.claim.targets]
+        """A CPU torch does not require triton, so it has no say in that."""
+        own = [target for target in self.config.targets if target.name in found.claim.targets]
+        return [t for t in own if found.pin.package != "triton" or t.variant.accelerator.has_gpu]
 
     def releases_of(self, found: OwnedPin) -> list[Version]:
         return sorted({release for target in self.targets_of(found) for release in target.torch})
@@ -95,8 +102,11 @@ def read_inventory(root: Path) -> Inventory:
     if problems:
         raise ConfigError(problems)
     reader = _Reader(config, cells)
-    pin_files = {}
+    pin_files, unreadable = {}, []
     for document in reader.documents():
+        if isinstance(document, Finding):
+            unreadable.append(document)
+            continue
         try:
             if pin_file := reader.pin_file(document):
                 pin_files[document.path] = pin_file
@@ -105,7 +115,7 @@ def read_inventory(root: Path) -> Inventory:
             problems.append(config_problem(document.name, "", advice))
     if problems:
         raise ConfigError(problems)
-    return Inventory(config, cells, pin_files)
+    return Inventory(config, cells, pin_files, unreadable)
 
 
 def config_table(config: Config, text: str) -> dict[str, Any]:
@@ -142,7 +152,7 @@ class _Reader:
             for path in cell.pyprojects:
                 self.users[path] = self.users.get(path, frozenset()) | {cell.target.name}
 
-    def documents(self) -> Iterator[Document]:
+    def documents(self) -> Iterator[Document | Finding]:
         root = self.config.root.resolve()
         twins = (path.resolve() for folder in self.folders for path in variant_pyprojects(folder))
         needed = {self.config_path, *self.users, *twins}
@@ -188,6 +198,7 @@ class _Reader:
                 map(mentions.is_other_hardware, [*far, *near])
             )
             is_foreign = mentions.is_other_hardware(claim.words) and not is_hearsay
+            is_foreign |= mentions.marker_excludes_linux(_marker_of(pin, layout))
             found.append(OwnedPin(pin, layout, claim, key, is_foreign))
         return PinFile(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
 
@@ -210,6 +221,12 @@ class _Reader:
         path = str(document.path)
         folder = next((f for f in map(str, self.folders) if path.startswith(f"{f}/")), None)
         return path.removeprefix(folder) if folder else document.name
+
+
+def _marker_of(pin: Pin, layout: Layout) -> str:
+    rest = layout.code[pin.row][pin.span[1] - pin.document.line_starts[pin.row] :][:_LONGEST_MARKER]
+    found = _MARKER.match(rest.replace('\\"', '"'))
+    return found[1] if found else ""
 
 
 def _is_group(key: tomlkeys.Key) -> bool:

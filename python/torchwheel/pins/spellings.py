@@ -81,6 +81,11 @@ class Pin:
     def row(self) -> int:
         return self.document.row_at(self.span[0])
 
+    @property
+    def is_requirement(self) -> bool:
+        """As against the value of a variable or key."""
+        return _REQUIREMENT.fullmatch(self.quote) is not None
+
     def finding(self, message: str) -> Finding:
         return self.document.finding(self.span[0], message)
 

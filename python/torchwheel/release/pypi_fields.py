@@ -55,10 +55,10 @@ def _urls(metadata: RawMetadata) -> Iterator[str]:
 
 def _is_web_address(url: str) -> bool:
     try:
-        parts = urlsplit(url)
-        return parts.scheme in {"http", "https"} and parts.port != 0 and " " not in parts.netloc
-    except ValueError:  # the port is no number
+        parts, _port = urlsplit(url), urlsplit(url).port
+    except ValueError:  # such as a port that is no number
         return False
+    return parts.scheme in {"http", "https"} and " " not in parts.netloc
 
 
 def _other_distributions(metadata: RawMetadata) -> Iterator[str]:

@@ -14,7 +14,7 @@ _PASSED_ON = ("UV_PUBLISH_USERNAME", "UV_PUBLISH_ATTESTATIONS", "UV_PUBLISH_NO_A
 # Where a CI service offers an identity for trusted publishing: GitHub, then GitLab.
 _IDENTITIES = ("ACTIONS_ID_TOKEN_REQUEST_URL", "PYPI_ID_TOKEN", "TESTPYPI_ID_TOKEN")
 _NO_SECOND_NAME = "Non-user identities cannot create new projects"
-_WITH_A_TOKEN = "publish this release once with an account's token in UV_PUBLISH_TOKEN"
+_AS_A_USER = "publish this release once with an account's token in UV_PUBLISH_TOKEN"
 _ABOUT_CREDENTIALS = r"\b40[13] [A-Z]|[Mm]issing credentials|[Tt]rusted publishing"
 _REFUSED = r"\b4(00|09|13|22) [A-Z]"
 _HUNG_UP = r"Broken pipe|Connection reset|connection closed"
@@ -45,7 +45,7 @@ def require_right_to_create(
         raise TorchwheelError(
             f"nothing was uploaded: this first release would create {', '.join(new)}",
             cause="trusted publishing can create only one name, and would stop after it",
-            fix=f"{_WITH_A_TOKEN}, then add the trusted publisher to each name",
+            fix=f"{_AS_A_USER}, then add the trusted publisher to each name",
         )
 
 
@@ -75,7 +75,7 @@ def upload(file: File, endpoint: Endpoint, uv: Uv, *, is_new: bool) -> None:
         return
     fix = "run the same command again; it skips what has arrived"
     if _NO_SECOND_NAME in done.output:
-        fix = f"{_WITH_A_TOKEN}; it skips what has arrived"
+        fix = f"{_AS_A_USER}; it skips what has arrived"
     elif re.search(_ABOUT_CREDENTIALS, done.output):
         fix = (
             "set UV_PUBLISH_TOKEN, or UV_PUBLISH_USERNAME and UV_PUBLISH_PASSWORD, or set up "

@@ -3,9 +3,15 @@
 import re
 from collections.abc import Iterable
 
+from packaging.markers import Marker
+
 from torchwheel.variants.names import Variant
 
-_OTHER_HARDWARE = r"rocm[\d.]*|hip|amd|xpu|npu|tpu|hpu|musa|ascend|neuron"
+_OTHER_HARDWARE = r"rocm[\d.]*|hip|amd|xpu|npu|tpu|hpu|musa|ascend|neuron|mps"
+# Only in names: a line may well say `sys_platform != "darwin"`.
+_OTHER_SYSTEM = re.compile(
+    r"(?<![a-z\d])(?:mac(?:osx?)?|osx|darwin|apple|win(?:dows|32|64)|s390x|ppc64le)(?![a-z\d])"
+)
 _NUMBERED = r"cu\d{3}|cuda-?\d\d\.?\d|cu(?:da)?-?1\d"
 _IN_NAME = re.compile(rf"(?<![a-z\d])(?:{_NUMBERED}|cpu|cuda|gpu|{_OTHER_HARDWARE})(?![a-z\d])")
 # A line also names other packages, and faiss-cpu or nvidia-cudnn-cu12 say nothing of torch.
@@ -18,7 +24,8 @@ _CUDA_ARM = re.compile(r"""^\s*"?(1\d)\.(\d)[.\d*]*"?\)""")
 
 def words_in_name(name: str) -> list[str]:
     """The variants that a path, a key or a variable is named after."""
-    return _IN_NAME.findall(name.lower())
+    systems = [] if "linux" in name.lower() else _OTHER_SYSTEM.findall(name.lower())
+    return systems or _IN_NAME.findall(name.lower())
 
 
 def words_in_text(text: str) -> list[str]:
@@ -29,7 +36,24 @@ def words_in_text(text: str) -> list[str]:
 
 def is_other_hardware(words: Iterable[str]) -> bool:
     """True for what no target could ever be, such as ROCm."""
-    return any(re.fullmatch(_OTHER_HARDWARE, word) for word in words)
+    return any(re.fullmatch(_OTHER_HARDWARE, word) or _OTHER_SYSTEM.match(word) for word in words)
+
+
+def marker_excludes_linux(marker: str) -> bool:
+    """Whether an environment marker fails on every platform that a target can be built for."""
+    linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    # What it says of anything else, such as the Python, is taken to hold.
+    of_platform = re.sub(
+        r"""\b(?!sys_platform|platform_system|os_name|platform_machine|not\b)"""
+        r"""\w+\s*([=!<>~]=?|not in|in)\s*("[^"]*"|'[^']*')""",
+        'os_name == "posix"',
+        marker,
+    )
+    try:
+        places = (linux | {"platform_machine": machine} for machine in ("x86_64", "aarch64"))
+        return bool(marker) and not any(map(Marker(of_platform).evaluate, places))
+    except ValueError:
+        return False
 
 
 def variants_meant(words: list[str], variants: Iterable[Variant]) -> frozenset[str]:

@@ -13,7 +13,7 @@ from torchwheel.errors import ExitStatus
 from torchwheel.findings import Finding
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.pins import edits
+from torchwheel.pins import journal
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import Bump, plan_bump
 from torchwheel.pins.check import check
@@ -41,12 +41,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
+    for line in journal.recover(Path.cwd()):
+        _print(line, "yellow")
     inventory = read_inventory(Path.cwd())
     move = plan_move(inventory, arguments.version, arguments.target, arguments.old)
     bump = plan_bump(inventory, move, Indexes(IndexClient(IndexSettings.from_environment())))
     problems: list[Finding] = []
     if not arguments.dry_run:
-        edits.write(bump.changes)
+        journal.write(Path.cwd(), bump.changes)
         problems = check(read_inventory(Path.cwd())).problems
     _print_diff(bump.changes)
     _print_summary(bump, problems, written=not arguments.dry_run)

@@ -70,7 +70,7 @@ def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) ->
 
 
 def _script_needs_gpu(installed: Installed) -> bool:
-    """The old loader does not find the driver. Is that enough to fail it on this glibc too?"""
+    """The old loader finds no driver, which excuses only a script that fails without one here."""
     hidden = replace(installed, variables=installed.cell.accelerator.hiding_variables)
     return not hidden.probe(["torch"]).done.ok
 

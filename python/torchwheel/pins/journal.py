@@ -1,0 +1,143 @@
+"""Write several files all together or not at all, even if the process is killed.
+
+A journal names the files. Each gets its new text beside it, and a link to its old one, so that
+undoing needs no disk space. Then come the renames. Whoever finds a journal that no process holds
+finishes the work if a rename has happened, and otherwise clears it away.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from torchwheel.errors import UsageError
+from torchwheel.pins.document import Document
+from torchwheel.system import storage
+
+FORMAT = 1
+_NAME = ".torchwheel-bump.json"
+
+
+def write(root: Path, texts: Mapping[Document, str]) -> None:
+    if not texts:
+        return
+    paths = [document.path for document in texts]
+    _refuse_obstacles(texts)
+    with _held(root / _NAME) as journal:
+        try:
+            _refuse_obstacles(texts)  # another bump may have gone first
+            hashes = {os.path.relpath(path, root): storage.sha256_of(path) for path in paths}
+            _flush(journal, json.dumps({"format": FORMAT, "files": hashes}).encode())
+            for document, text in texts.items():
+                _write_like(document.path, document.encode(text))
+                storage.link_or_copy(document.path, _old(document.path))
+            for path in paths:
+                _new(path).replace(path)
+        except BaseException:
+            # Should this fail too, the journal stays, and the next run finishes the bump.
+            for path in filter(_has_moved, paths):
+                storage.link_or_copy(path, _new(path))
+                _old(path).replace(path)
+            _clear(root, paths)
+            raise
+        _clear(root, paths)
+
+
+def recover(root: Path) -> list[str]:
+    """Returns what there is to tell, which is nothing unless a bump was cut short."""
+    if not (root / _NAME).exists():
+        return []
+    with _held(root / _NAME) as journal:
+        journal.seek(0)
+        try:
+            document = json.loads(journal.read())
+        except ValueError:  # cut short itself, and so before any other file was written
+            document = {"format": FORMAT, "files": {}}
+        if document["format"] > FORMAT:
+            raise UsageError(f"{_NAME} is from a newer torchwheel", fix="run `check` with that one")
+        hashes = {root / name: sha256 for name, sha256 in document["files"].items()}
+        told = []
+        if any(map(_has_moved, hashes)):
+            told.append("a bump was cut short, and is now finished")
+            for path in (path for path in hashes if _new(path).exists()):
+                if path.is_file() and storage.sha256_of(path) == hashes[path]:
+                    _new(path).replace(path)
+                else:
+                    told.append(f"but for {os.path.relpath(path, root)}, which has changed since")
+        elif any(_new(path).exists() for path in hashes):
+            told.append("a bump was cut short before it changed anything")
+        _clear(root, list(hashes))
+    return told
+
+
+@contextlib.contextmanager
+def _held(path: Path) -> Iterator[BinaryIO]:
+    while True:
+        with path.open("a+b") as journal:
+            fcntl.flock(journal, fcntl.LOCK_EX)
+            if os.fstat(journal.fileno()).st_nlink:  # or its last holder has finished with it
+                yield journal
+                return
+
+
+def _new(path: Path) -> Path:
+    return path.with_name(f".{path.name}.torchwheel-new")
+
+
+def _old(path: Path) -> Path:
+    return path.with_name(f".{path.name}.torchwheel-old")
+
+
+def _has_moved(path: Path) -> bool:
+    return _old(path).exists() and not _new(path).exists()
+
+
+def _clear(root: Path, paths: Sequence[Path]) -> None:
+    """In this order no file seems to have moved that has not."""
+    for leftover in (*map(_old, paths), *map(_new, paths), root / _NAME):
+        if leftover.exists():  # its folder may be read-only
+            leftover.unlink()
+
+
+def _refuse_obstacles(documents: Iterable[Document]) -> None:
+    obstacles = []
+    for document in documents:
+        if not _is_writable(document.path):
+            obstacles.append(f"{document.name} is read-only")
+        elif not _is_writable(document.path.parent):
+            obstacles.append(f"the folder of {document.name} is read-only")
+        elif document.path.read_bytes() != document.encode(document.text):
+            obstacles.append(f"{document.name} was changed while the indexes were being asked")
+    if obstacles:
+        raise UsageError(
+            "not every file can be written, so none was",
+            evidence="\n".join(obstacles),
+            fix="make them writable, or name them in `ignore-pins`, and bump again",
+        )
+
+
+def _is_writable(path: Path) -> bool:
+    """Root may write anything, but a mode without `w` is still its owner's wish."""
+    anyone = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+    return os.access(path, os.W_OK) and bool(path.stat().st_mode & anyone)
+
+
+def _write_like(model: Path, data: bytes) -> None:
+    status, path = model.stat(), _new(model)
+    path.touch(0o600)
+    with path.open("wb") as file:
+        _flush(file, data)
+    with contextlib.suppress(PermissionError):  # only root gives files away
+        os.chown(path, status.st_uid, status.st_gid)
+    shutil.copymode(model, path)
+
+
+def _flush(file: BinaryIO, data: bytes) -> None:
+    file.write(data)
+    file.flush()
+    os.fsync(file.fileno())

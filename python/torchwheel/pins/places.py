@@ -1,0 +1,43 @@
+"""Torch and the companions that are installed with it move together, or not at all."""
+
+from collections.abc import Iterator, Sequence
+
+from packaging.version import Version
+
+from torchwheel.pins.companion_moves import Decision
+from torchwheel.pins.document import FileKind
+from torchwheel.pins.inventory import OwnedPin, PinFile
+
+_Decided = tuple[OwnedPin, Decision]
+
+
+def together(decisions: Sequence[_Decided], pin_file: PinFile, new: Version) -> Iterator[_Decided]:
+    """Take back each move that would leave a place with pins that exclude each other."""
+    torches: dict[object, list[OwnedPin]] = {}  # an exempt one holds its companions too
+    for found in pin_file.pins:
+        if found.pin.package == "torch" and not found.is_foreign:
+            torches.setdefault(_place(found), []).append(found)
+    moving = {_place(f) for f, it in decisions if f.pin.package == "torch" and it.release}
+    holders = {
+        place: own[0]
+        for place, own in torches.items()
+        if place not in moving and not any(found.pin.admits(new) for found in own)
+    }
+    holders |= {
+        _place(found): found for found, it in decisions if it.is_stuck and _place(found) in moving
+    }
+    for found, decision in decisions:
+        if (holder := holders.get(_place(found))) and decision.changes(found.pin):
+            yield found, Decision(remark=f"it goes with {holder.pin.quote}, which stays")
+        else:
+            yield found, decision
+
+
+def _place(found: OwnedPin) -> object:
+    """A list in TOML, a requirements file, or a command. Variables go by their stage or job."""
+    kind, row = found.layout.document.kind, found.pin.row
+    if kind in {FileKind.TOML, FileKind.REQUIREMENTS}:
+        return found.key
+    if not found.pin.is_requirement:
+        return found.layout.sections[row], found.layout.block(row), found.claim
+    return found.statement
