@@ -1,5 +1,8 @@
 """Loads the library, and gives its ops typed signatures."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
@@ -14,22 +17,34 @@ _fake.register(_library)
 _autograd.register(_library)
 
 _ops = torch.ops.torchwheel_kernels
+_T = TypeVar("_T")
+_OUT_OF_MEMORY = "torchwheel_kernels: out of memory"  # as csrc/operand.h words it
+
+
+def _call(op: Callable[..., _T], *arguments: object) -> _T:
+    """The stable ABI passes on no exception of torch's, and callers retry on this one."""
+    try:
+        return op(*arguments)
+    except RuntimeError as error:
+        if str(error).startswith(_OUT_OF_MEMORY):
+            raise torch.OutOfMemoryError(str(error)) from None
+        raise
 
 
 def rmsnorm(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
     """Return `x / sqrt(mean(x**2) + eps) * weight`, with the mean over the last dimension."""
-    out: Tensor = _ops.rmsnorm.default(x, weight, eps)
+    out: Tensor = _call(_ops.rmsnorm.default, x, weight, eps)
     return out
 
 
 def fused_add_rmsnorm(x: Tensor, residual: Tensor, weight: Tensor, eps: float = 1e-6) -> None:
     """In place, do `residual += x` and then `x = rmsnorm(residual, weight, eps)`."""
-    _ops.fused_add_rmsnorm.default(x, residual, weight, eps)
+    _call(_ops.fused_add_rmsnorm.default, x, residual, weight, eps)
 
 
 def silu_and_mul(x: Tensor) -> Tensor:
     """Return `silu(gate) * up`, where these are the two halves of the last dimension."""
-    out: Tensor = _ops.silu_and_mul.default(x)
+    out: Tensor = _call(_ops.silu_and_mul.default, x)
     return out
 
 
@@ -52,7 +67,7 @@ def rotary_embedding(  # noqa: PLR0913, PLR0917 - the signature that inference e
         is_neox: pair element `i` with `i + rotary_dim / 2`, rather than `2i` with `2i + 1`.
 
     """
-    _ops.rotary_embedding.default(positions, query, key, head_size, cos_sin_cache, is_neox)
+    _call(_ops.rotary_embedding.default, positions, query, key, head_size, cos_sin_cache, is_neox)
 
 
 def cpu_instruction_set() -> str:

@@ -9,7 +9,10 @@ OPS = ("rmsnorm", "fused_add_rmsnorm", "silu_and_mul", "rotary_embedding")
 
 
 def rmsnorm(x, weight, eps=1e-6):
-    return functional.rms_norm(x.double(), weight.shape, weight.double(), eps).to(x.dtype)
+    # Not torch's rms_norm: on CUDA it uses Welford's method, which makes NaN of a row with an inf.
+    wide = x.double()
+    scale = torch.rsqrt(wide.square().mean(-1, keepdim=True) + eps)
+    return (wide * scale * weight.double()).to(x.dtype)
 
 
 def silu_and_mul(x, precision=torch.float64):

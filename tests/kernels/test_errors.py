@@ -58,3 +58,9 @@ def test_a_position_out_of_range_changes_nothing_on_the_cpu(position):
     with pytest.raises(RuntimeError, match=f"position {position} is out of range .* of 8 rows"):
         kernels.rotary_embedding(**arguments)
     assert_equal(arguments["query"], before)
+
+
+def test_running_out_of_memory_raises_torchs_own_error(device):
+    x = torch.ones(1, 8, device=device).expand(1 << 44, 8)
+    with pytest.raises(torch.OutOfMemoryError, match="a tensor like x"):
+        kernels.rmsnorm(x, torch.ones(8, device=device))

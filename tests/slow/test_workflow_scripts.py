@@ -41,13 +41,18 @@ def test_cells_from_separate_runners_become_one_release(project, index, tmp_path
     stub_torch(index.variant("cpu"), "2.14.1")
     project.configure('destination = "index"')
     project.replace("torchwheel.toml", '"2.13.0"', '["2.13.0", "2.14.1"]').run("init", "--github")
-    project.commit()
+    project.commit().git("tag", "v1")
     output = Runner(project, tmp_path / "cells", "cells").run("List the cells").temp / "output"
-    cells = [cell["id"] for cell in json.loads(output.read_text().split("=", 1)[1])["include"]]
-    last = Runner(project, tmp_path / "release", "release")
+    outputs = dict(line.split("=", 1) for line in output.read_text().splitlines())
+    cells = [cell["id"] for cell in json.loads(outputs["matrix"])["include"]]
+    built = []
     for cell in cells:
         runner = Runner(project, tmp_path / cell, "build", CELL=cell)
-        runner.run("Build", "Pack the wheels with their records")
+        built.append(runner.run("Build", "Pack the wheels with their records"))
+    project.git("tag", "pushed-meanwhile")
+    last = Runner(project, tmp_path / "release", "release", TAGS=outputs["tags"])
+    last.run("Forget the tags that are newer than this run")
+    for runner in built:
         shutil.copytree(runner.temp / "cells", last.temp / "cells", dirs_exist_ok=True)
     # As from a second Python, which writes the same names with bytes of its own.
     twin = shutil.copytree(last.temp / "cells" / cells[0], last.temp / "cells" / f"{cells[0]}t")

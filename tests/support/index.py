@@ -20,15 +20,17 @@ class Index:
     for a company's own.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls=None):
         self.folder = folder
         self.requests = []
         self.login = None  # "user:password", asked for under /whl/
         self.broken = {}  # path prefix -> HTTP status
-        self.cut = None  # files whose name holds this text end half-way
+        self.cut = None  # answers whose path holds this text end half-way
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.index = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -99,7 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/zip" if is_wheel else "text/html")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        is_cut = is_wheel and index.cut and index.cut in path
+        is_cut = index.cut and index.cut in path
         with contextlib.suppress(ConnectionError):
             self.wfile.write(body[: len(body) // 2] if is_cut else body)
 

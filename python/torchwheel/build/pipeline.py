@@ -94,10 +94,13 @@ class Pipeline:
                 if not (venv := self._venv("build")).python.exists():  # it was built elsewhere
                     (venv := self._venv("smoke")).sync([])
                 yield audit_build(cell, wheels[0], venv.site_packages, self.log)
-        yield from smoke.exercise(wheels, installer, self._venv("smoke"), wanted)
+        has_gpu = False
+        for check in smoke.exercise(wheels, installer, self._venv("smoke"), wanted):
+            has_gpu |= bool(check.gpu)
+            yield check
         if CheckId.FLOOR in wanted and cell.floor and cell.exact_torch not in wheels[0].requires:
             with self.log.stage(f"smoke on torch {cell.floor.release}"):
-                yield from on_floor(wheels[0], cell.floor, installer, self.folder)
+                yield from on_floor(wheels[0], cell.floor, installer, self.folder, has_gpu=has_gpu)
 
     def make_sdist(self, compilation: Compilation, wheel: Wheel, jobs: int) -> tuple[Path, Check]:
         """No list of files can show that an sdist is complete, so it is built from."""

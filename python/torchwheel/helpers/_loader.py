@@ -169,7 +169,7 @@ def _mismatch(torch: ModuleType) -> str | None:
     pin = re.fullmatch(r"torch\s*(==|>=)\s*(\d+\.\d[\w.+]*)", _field("requires"))
     exact = pin[2] if pin and pin[1] == "==" else ""
     floor = _field("stable_abi") or (pin[2] if pin else "")
-    cuda_major = re.fullmatch(r"cu(\d+)\d", _field("target"))
+    cuda_major = re.fullmatch(r"cu(\d\d)\d+", _field("target"))
     cuda = torch.version.cuda
     if exact and found != _version(exact):
         reason = "It works with that release alone, even where it links with another."

@@ -75,17 +75,16 @@ def _was_cut(error: Exception) -> bool:
 class _SystemTrust(HTTPAdapter):
     """Trusts the system's certificates besides those that come with requests."""
 
+    @functools.cached_property
+    def _context(self) -> ssl.SSLContext:
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
     def build_connection_pool_key_attributes(self, *arguments: Any) -> Any:  # noqa: ANN401
         host, pool = super().build_connection_pool_key_attributes(*arguments)
         is_checked = pool["cert_reqs"] == "CERT_REQUIRED"
-        return host, pool | ({"ssl_context": _system_context()} if is_checked else {})
-
-
-@functools.cache
-def _system_context() -> ssl.SSLContext:
-    import truststore
-
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return host, pool | ({"ssl_context": self._context} if is_checked else {})
 
 
 class _Session(requests.Session):

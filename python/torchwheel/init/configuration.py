@@ -78,7 +78,7 @@ def _build_keys(proposal: Proposal, switches: Switches) -> Iterator[str]:
     if names := switches.to_set(proposal.variant):
         pairs = ", ".join(f'{name} = "1"' for name in names)
         yield f"env = {{ {pairs} }}  # guessed from what the build reads; check it"
-    if default_archs := proposal.variant.accelerator.default_archs:
+    if default_archs := proposal.variant.accelerator.default_archs([proposal.torch.release]):
         archs = tomlkit.item([str(arch) for arch in default_archs]).as_string()
         yield "# The GPUs to compile for. These are the default; fewer compile faster."
         yield f"# archs = {archs}"

@@ -86,7 +86,14 @@ class Indexes(ShippedBounds):
         """Those of torch on the default index and the targets' sources, for whichever Python."""
         pages = {self.client.settings.default_page("torch")}
         pages.update(*(self._places("torch", target) for target in targets))
-        return {wheel.release for page in pages for wheel in self.client.reachable(page, "torch")}
+        return {wheel.release for page in pages for wheel in self._listed(page, "torch")}
+
+    def _listed(self, page: str, name: str) -> list[ListedWheel]:
+        """Nothing is installed from it, so a failing index is no worse than one out of reach."""
+        try:
+            return self.client.reachable(page, name)
+        except OutageError:
+            return []
 
     def _default_lacks(self, target: Target, release: Version, python: str) -> str | None:
         settings = self.client.settings
@@ -121,9 +128,7 @@ class Indexes(ShippedBounds):
 
         sources: list[Bounds] = []
         for page in self._places(name, target):
-            usable = by_release(
-                self.client.reachable(page, name), target.variant, ANY_LINUX, python
-            )
+            usable = by_release(self._listed(page, name), target.variant, ANY_LINUX, python)
             sources.append({r: functools.partial(bound_of, wheel) for r, wheel in usable.items()})
         if not any(sources):
             self.client.wheels(self.client.settings.default_page(name), name)

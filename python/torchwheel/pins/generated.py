@@ -14,7 +14,7 @@ def how_to_regenerate(document: Document) -> str | None:
     """None for a file that a person keeps."""
     if document.kind is not FileKind.REQUIREMENTS or not document.name.lower().endswith(".txt"):
         return None
-    header = "".join(itertools.takewhile(lambda line: line.lstrip()[:1] in "#", document.lines))
+    header = "".join(itertools.takewhile(lambda line: re.match(r"\s*(#|$)", line), document.lines))
     if _BY_A_TOOL.search(header) and (command := _COMMAND.search(header)):
         return f"it is generated; write it again with: {command[1].strip()}"
     if _BY_A_TOOL.search(header) or len(_ANNOTATION.findall(document.text)) > 1:

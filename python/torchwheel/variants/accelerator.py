@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+from packaging.version import Version
+
 from torchwheel.variants.archs import Arch
 
 GIB = 1 << 30
@@ -38,8 +40,7 @@ class Accelerator:
     def title(self) -> str:
         return "CPU"
 
-    @property
-    def default_archs(self) -> tuple[Arch, ...]:
+    def default_archs(self, _torch: Sequence[Version]) -> tuple[Arch, ...]:
         return ()
 
     def build_variables(self, _archs: Sequence[Arch]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Self
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torchwheel.helpers._loader import select_arch
@@ -44,9 +45,12 @@ class Cuda(Accelerator):
     def title(self) -> str:
         return f"CUDA {self.version} ({self.variant_name})"
 
-    @property
-    def default_archs(self) -> tuple[Arch, ...]:
-        return parse_archs(facts.for_version("default-archs", self.version))
+    def default_archs(self, torch: Sequence[Version]) -> tuple[Arch, ...]:
+        archs = facts.for_version("default-archs", self.version)
+        further = facts.table("further-archs").get(self.variant_name)
+        if further and any(SpecifierSet(further["torch"]).filter(torch, prereleases=True)):
+            return parse_archs([*archs, *further["archs"]])
+        return parse_archs(archs)
 
     def build_variables(self, archs: Sequence[Arch]) -> dict[str, str]:
         for_cmake = (arch.sm if arch.ptx else f"{arch.sm}-real" for arch in archs)

@@ -45,7 +45,7 @@ def marker_excludes_linux(marker: str) -> bool:
     # What it says of anything else, such as the Python, is taken to hold.
     of_platform = re.sub(
         r"""\b(?!sys_platform|platform_system|os_name|platform_machine|not\b)"""
-        r"""\w+\s*([=!<>~]=?|not in|in)\s*("[^"]*"|'[^']*')""",
+        r"""\w+\s*([=!<>~]=?|\bnot in|\bin)\s*("[^"]*"|'[^']*')""",
         'os_name == "posix"',
         marker,
     )

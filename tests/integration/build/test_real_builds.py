@@ -1,6 +1,7 @@
 """The real thing: this repository's kernels from a fresh clone, and a classic-ABI project."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from uv import find_uv_bin
 
 from support.classic import CLASSIC
+from support.cuda_on_host import KERNELS, OnHost
 from support.projects import REPOSITORY, Project, execute
 from torchwheel.system import storage
 
@@ -79,13 +81,24 @@ def test_nox_builds_the_cpu_kernels(clone, nox_alone):
     execute("valgrind", "--tool=none", venv / "bin/python", script, env=env)
 
 
-def test_nox_builds_the_cuda_kernels(clone, nox_alone):
+def test_nox_builds_the_cuda_kernels_and_they_run_on_the_host(clone, nox_alone, tmp_path):
     record = build_with_nox(clone, nox_alone, "cu130")
 
     assert record["file"].startswith("torchwheel_kernels-0.1.0-py3-none-manylinux_")
     assert json.loads(clone.member("_torchwheel.json"))["target"] == "cu130"
     commands = assert_only_our_nvcc_ran(clone)
     assert all(f"sm_{sm}" in commands for sm in (75, 80, 90, 100, 120))
+
+    on_host = OnHost(clone, tmp_path / "on-host")
+    done = on_host.test(KERNELS, "-k", "baseline", "test_values.py", "test_layouts.py")
+    assert done.returncode == 0, done.stdout
+    assert "skipped" not in done.stdout
+    barriers = list(re.finditer(r"__syncthreads\(\);", KERNELS))
+    assert barriers
+    for barrier in barriers:
+        without = KERNELS[: barrier.start()] + KERNELS[barrier.end() :]
+        done = on_host.test(without, "test_values.py::test_rmsnorm[baseline-float32]")
+        assert "Tensor-likes are not close" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize(("target", "name"), [("cpu", "classic_cpu"), ("cu130", "classic")])

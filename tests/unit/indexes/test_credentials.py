@@ -37,3 +37,26 @@ def test_a_password_that_is_not_escaped_is_refused_without_being_shown():
         IndexSettings(mirror="https://me:s3/cret@host/simple")
 
     assert caught.value.problem.endswith("https://****@host/simple")
+
+
+def test_a_port_is_no_password():
+    url = "https://host.invalid:8443/pkg@1.0/"
+
+    assert redact(url) == url
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/t/ab-12cd34ef/simple", "/Zq8mK2xLp0Vb7NwR/team/simple", "/simple?token=hush-hush-hush"],
+)
+def test_a_token_in_an_indexs_path_is_masked_wherever_it_turns_up(path):
+    IndexSettings(None, mirror=f"https://host.invalid{path}")
+
+    assert redact(f"GET {path}").count("****") == 1
+
+
+def test_a_path_of_words_is_left_readable():
+    url = "https://host.invalid/artifactory/pytorch-nightly-cu130/torchwheelreleases/simple"
+    IndexSettings(None, mirror=url)
+
+    assert redact(url) == url

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,11 +43,21 @@ def test_no_script_has_an_expression_pasted_into_it():
     assert [script for script in scripts if "${{" in script] == []
 
 
+def test_actions_are_pinned_and_a_tag_restores_no_cache():
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True, with_gpu=True))["jobs"]
+    steps = [step for job in jobs.values() for step in job["steps"] if "uses" in step]
+
+    assert [it for it in steps if not re.search(r"@[0-9a-f]{40}$", it["uses"])] == []
+    assert [it["if"] for it in steps if "cache" in it["uses"]] == ["github.ref_type != 'tag'"]
+
+
 def test_only_a_tag_publishes_and_only_to_pypi():
-    release = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True))["jobs"]["release"]
-    assert release["permissions"]["id-token"] == "write"
-    assert release["steps"][-1]["run"] == "torchwheel publish"
-    assert release["steps"][-1]["if"] == "github.ref_type == 'tag'"
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True, with_gpu=True))["jobs"]
+    assert [name for name, job in jobs.items() if "permissions" in job] == ["publish"]
+    publish = jobs["publish"]
+    assert (publish["needs"], publish["if"]) == ("release", "github.ref_type == 'tag'")
+    scripts = [step["run"] for step in publish["steps"] if "run" in step]
+    assert [it for it in scripts if it.startswith("torchwheel")] == ["torchwheel publish"]
 
     for_an_index = workflow_text(".", ".", "3.11", to_pypi=False)
     assert "publish" not in for_an_index

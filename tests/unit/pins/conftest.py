@@ -11,7 +11,7 @@ from support.stack import publish, stack
 from support.stubs import write_files
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.pins import edits
+from torchwheel.pins import journal
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import plan_bump
 from torchwheel.pins.check import check
@@ -53,7 +53,7 @@ class Tree:
 
     def bump(self, version, *targets, old=None):
         bump = self.plan(version, *targets, old=old)
-        edits.write(bump.changes)
+        journal.write(self.root, bump.changes)
         return bump
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.stack import NEW, NEWEST, stack
 from torchwheel.errors import ExitStatus, TorchwheelError, UsageError
-from torchwheel.pins import edits
+from torchwheel.pins import journal
 
 CONFIG = "torchwheel.toml"
 
@@ -223,12 +223,12 @@ def test_an_edit_made_meanwhile_is_not_lost(server):
     before = server.write({"README.md": "Rewritten."}).files()
 
     with pytest.raises(UsageError):
-        edits.write(bump.changes)
+        journal.write(server.root, bump.changes)
 
     assert server.files() == before
 
 
-@pytest.mark.parametrize("step", ["write_bytes", "replace"])
+@pytest.mark.parametrize("step", ["touch", "replace"])
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()])
 def test_a_failure_half_way_changes_nothing(server, monkeypatch, step, failure):
     bump, calls, real = server.plan("2.10.0"), [], getattr(Path, step)
@@ -241,7 +241,7 @@ def test_a_failure_half_way_changes_nothing(server, monkeypatch, step, failure):
 
     monkeypatch.setattr(Path, step, fail_the_fifth)
     with pytest.raises(type(failure)):
-        edits.write(bump.changes)
+        journal.write(server.root, bump.changes)
 
     assert server.files() == encoded(stack())
 

@@ -202,3 +202,33 @@ def test_a_password_with_a_bare_slash_is_not_taken_for_an_empty_one():
         Endpoint.choose("https://me:s3c/ret@packages.invalid/")
     assert "s3c" not in raised.value.problem
     assert Endpoint.choose("https://me:s3c%2Fret@packages.invalid/").login == ("me", "s3c/ret")
+
+
+def test_trusted_publishing_stops_before_it_would_have_to_create_a_second_name(
+    seen, tmp_path, monkeypatch, capsys
+):
+    pass_release(tmp_path, [made_up(tmp_path / "dist", name) for name in ("demo", "demo-cpu")])
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", OWN)
+
+    assert cli.run(["publish"]) == 1
+    assert "UV_PUBLISH_TOKEN" in capsys.readouterr().err
+    assert seen.commands == []
+
+    monkeypatch.setenv("UV_PUBLISH_TOKEN", "an account's")
+    assert cli.run(["publish"]) == 0
+
+
+def test_a_file_that_is_refused_is_not_worth_sending_again(seen, wheel, capsys):
+    seen.answer = Completed(2, "Server returned status code 400 Bad Request. Invalid summary")
+
+    assert cli.run(["publish"]) == 1
+    assert "sending it again will not help" in capsys.readouterr().err
+
+
+def test_an_attestation_goes_with_its_file(seen, wheel, monkeypatch):
+    (attestation := wheel.path.with_name(f"{wheel.name}.publish.attestation")).write_text("{}")
+    monkeypatch.setenv("UV_PUBLISH_ATTESTATIONS", "1")
+
+    assert cli.run(["publish"]) == 0
+    assert seen.commands[0][-2:] == [f"./{wheel.name}", f"./{attestation.name}"]
+    assert seen.envs[0]["UV_PUBLISH_ATTESTATIONS"] == "1"

@@ -12,8 +12,10 @@ from torchwheel.variants import TorchBuild
 from torchwheel.wheel.built import Wheel
 
 
-def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> list[Check]:
-    """The imports and the smoke script again."""
+def on_floor(
+    wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path, *, has_gpu: bool
+) -> list[Check]:
+    """The imports and the smoke script again. `has_gpu` says that the cell's own torch saw one."""
     cell, runner = own.cell, own.uv.runner
     try:
         source = find_floor(cell, floor, own.source, own.uv)
@@ -26,6 +28,8 @@ def on_floor(wheel: Wheel, floor: TorchBuild, own: Installer, folder: Path) -> l
         cell = replace(cell, target=replace(cell.target, smoke=None))
     installer, torch = replace(own, cell=cell, source=source, lock=None), str(source.torch)
     installed = install([wheel], installer, installer.venv(folder / "floor-env", "floor"))
+    if not has_gpu:  # a floor of an older CUDA can use a driver that is too old for the wheel
+        installed = replace(installed, variables=cell.accelerator.hiding_variables)
     with CheckId.FLOOR.judging(torch):
         parts = list(judge(observe(installed)))
     undone = [part for part in parts if part.outcome == Outcome.NOT_RUN]
