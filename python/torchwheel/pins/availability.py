@@ -76,8 +76,6 @@ class Indexes(ShippedBounds):
                 continue
             try:
                 find_listed(torch, ANY_LINUX, python, client)
-            except OutageError:
-                raise
             except UnreachableError as detour:
                 if lack := self._default_lacks(target, release, python):
                     raise UnreachableError(f"{detour}, and the default index {lack}") from None

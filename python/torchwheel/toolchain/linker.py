@@ -27,13 +27,13 @@ esac"""
 
 @dataclass(frozen=True)
 class Links:
-    """The records of a build's links. They live in its build folder, as long as its outputs do."""
+    """The records of a build's links. Each build links all anew, and starts without any."""
 
     work: Path
 
     @property
     def folder(self) -> Path:
-        return self.work / "build" / "torchwheel-links"
+        return Wrappers(self.work).folder / "links"
 
     def libraries_of(self, output: str) -> list[Path]:
         """The shared libraries that went into a file of that name, then those of all the others."""

@@ -203,7 +203,7 @@ def _translated_errors() -> Iterator[None]:
 
 def _native_flag(build_folder: Path, env: Mapping[str, str]) -> str | None:
     records = [
-        *build_folder.glob("compile_commands.json"),
+        *build_folder.rglob("compile_commands.json"),
         *build_folder.glob("objects/build.ninja"),
     ]
     texts = [path.read_text(encoding="utf-8", errors="replace") for path in records]
