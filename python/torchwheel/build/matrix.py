@@ -163,7 +163,10 @@ class Matrix:
             pipeline.log.say(f"the wheel in dist/ is stale: {reasons[-1]}")
         if reuse is not Reuse.NOBODYS:
             return pipeline
-        storage.remove(pipeline.folder)
+        if self.settings.offline:  # the venvs might not be had again
+            storage.remove(pipeline.folder / "build")
+        else:
+            storage.remove(pipeline.folder)
         pipeline.follow_revisions()
         return replace(pipeline, trusts_cache=False)
 

@@ -1,19 +1,17 @@
 """Write several files all together or not at all, even if the process is killed.
 
 A journal names the files. Each gets its new text beside it, and a link to its old one, so that
-undoing needs no disk space. Then come the renames. Whoever finds a journal that no process holds
+undoing needs no disk space. Then come the renames. Whoever finds a journal
 finishes the work if a rename has happened, and otherwise clears it away.
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 from torchwheel.errors import UsageError
 from torchwheel.pins.document import Document
@@ -27,12 +25,11 @@ def write(root: Path, texts: Mapping[Document, str]) -> None:
     if not texts:
         return
     paths = [document.path for document in texts]
-    _refuse_obstacles(texts)
-    with _held(root / _NAME) as journal:
+    with _alone():
+        _refuse_obstacles(texts)
         try:
-            _refuse_obstacles(texts)  # another bump may have gone first
             hashes = {os.path.relpath(path, root): storage.sha256_of(path) for path in paths}
-            _flush(journal, json.dumps({"format": FORMAT, "files": hashes}).encode())
+            _save(root / _NAME, json.dumps({"format": FORMAT, "files": hashes}).encode())
             for document, text in texts.items():
                 _write_like(document.path, document.encode(text))
                 storage.link_or_copy(document.path, _old(document.path))
@@ -52,10 +49,9 @@ def recover(root: Path) -> list[str]:
     """Returns what there is to tell, which is nothing unless a bump was cut short."""
     if not (root / _NAME).exists():
         return []
-    with _held(root / _NAME) as journal:
-        journal.seek(0)
+    with _alone():
         try:
-            document = json.loads(journal.read())
+            document = json.loads(storage.read_stamp(root / _NAME) or "")
         except ValueError:  # cut short itself, and so before any other file was written
             document = {"format": FORMAT, "files": {}}
         if document["format"] > FORMAT:
@@ -75,14 +71,11 @@ def recover(root: Path) -> list[str]:
     return told
 
 
-@contextlib.contextmanager
-def _held(path: Path) -> Iterator[BinaryIO]:
-    while True:
-        with path.open("a+b") as journal:
-            fcntl.flock(journal, fcntl.LOCK_EX)
-            if os.fstat(journal.fileno()).st_nlink:  # or its last holder has finished with it
-                yield journal
-                return
+def _alone() -> contextlib.AbstractContextManager[object]:
+    """Or a `check` would take a bump that is under way for one that was cut short."""
+    from torchwheel.system import locks  # slow to import, and `check` seldom needs it
+
+    return locks.locked(storage.cache_folder() / "bump.lock")
 
 
 def _new(path: Path) -> Path:
@@ -130,14 +123,14 @@ def _is_writable(path: Path) -> bool:
 def _write_like(model: Path, data: bytes) -> None:
     status, path = model.stat(), _new(model)
     path.touch(0o600)
-    with path.open("wb") as file:
-        _flush(file, data)
+    _save(path, data)
     with contextlib.suppress(PermissionError):  # only root gives files away
         os.chown(path, status.st_uid, status.st_gid)
     shutil.copymode(model, path)
 
 
-def _flush(file: BinaryIO, data: bytes) -> None:
-    file.write(data)
-    file.flush()
-    os.fsync(file.fileno())
+def _save(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -97,7 +97,8 @@ class Index:
         if error.http_status not in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
             return "check the network, or name the index that lists uploads with --check-url"
         if self.login:
-            return "correct the user and password"
+            guessed = ", or name the index that lists uploads with --check-url" * self.is_guess
+            return f"correct the user and password{guessed}"
         return "give its user and password in UV_PUBLISH_CHECK_URL, or in ~/.netrc"
 
 

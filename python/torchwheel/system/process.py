@@ -24,8 +24,6 @@ from torchwheel.wording import redact
 
 Command = Sequence[str | Path]
 
-SHOW_STACK = signal.SIGUSR2
-
 _T = TypeVar("_T")
 _POLL_SECONDS = 0.05
 _STOPPING_SECONDS = 4
@@ -91,7 +89,7 @@ class Runner:
     ) -> Completed:
         """Run a command to its end. A non-zero status is for the caller to judge.
 
-        After `timeout` seconds its processes are sent SHOW_STACK, and then it raises HungError.
+        After `timeout` seconds its processes are sent SIGUSR2, and then it raises HungError.
         """
         self.log.write(f"$ {shlex.join(map(str, command))}")
         lines: list[str] = []
@@ -106,7 +104,7 @@ class Runner:
             if not follow(timeout or math.inf):
                 before = len(lines)
                 for pid in sorted(reaper.members({child.pid}), reverse=True):
-                    reaper.send({pid}, SHOW_STACK)
+                    reaper.send({pid}, signal.SIGUSR2)
                     follow(_STACK_SECONDS)  # one at a time, or their lines would mix
                 raise HungError(lines[:before], lines[before:])
         return Completed(child.returncode, "\n".join(lines))

@@ -279,7 +279,7 @@ def test_a_floor_that_an_outage_hid_is_tried_again(project, index):
     project.configure('stable-abi = "2.10"').write({"src/demo/_C.c": ""})
     stub_torch(index.default, label=None)
     stub_torch(index.variant("cpu"), release="2.10.0")
-    index.broken["/whl/"] = 503
+    index.broken["/whl/"] = 403
     assert "it cannot be had here" in project.run("build").stdout
 
     index.broken.clear()

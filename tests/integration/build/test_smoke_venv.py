@@ -65,7 +65,7 @@ def test_a_venv_is_not_stripped_of_what_only_the_backend_declares(project, index
     )
     project.replace("backend.py", 'project["dependencies"]', '["late"]').run("build")
 
-    project.run("build", "--force")
+    project.write({"src/demo/more.py": ""}).run("build")
 
     assert "late==" not in project.logs()
 

@@ -49,8 +49,8 @@ def test_a_wheelhouse_with_other_builds_is_passed_over(project, tmp_path):
     assert "2.13.0+cpu" in built_against(project)
 
 
-@pytest.mark.parametrize("failure", [503, 403, "refused"])
-def test_the_default_index_stands_in_for_one_that_fails(project, index, failure):
+@pytest.mark.parametrize("failure", [404, 403, "refused"])
+def test_the_default_index_stands_in_for_one_out_of_reach(project, index, failure):
     stub_torch(index.default, label=None)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
