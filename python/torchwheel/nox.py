@@ -65,7 +65,14 @@ def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:
         # -P: a folder of the project's must not stand in for a module. The time-outs leave the
         # command room to stop its compilers after Ctrl-C.
         command = [python, "-P", "-m", "torchwheel", *arguments]
-        session.run(*command, env=env, log=False, interrupt_timeout=10, terminate_timeout=5)
+        session.run(
+            *command,
+            env=env,
+            log=False,
+            stderr=None,  # nox would mix it into the JSON
+            interrupt_timeout=10,
+            terminate_timeout=5,
+        )
 
 
 def _interpreter(session: nox.Session) -> tuple[str, dict[str, str | None]]:

@@ -3,6 +3,7 @@
 import os
 import platform
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
@@ -11,12 +12,15 @@ from support.managed import NOBODY_LISTENS, managed_project
 from support.projects import QUICK
 from support.stubs import make_wheel, shared_library
 from torchwheel.build.stages import smoke
+from torchwheel.build.stages.smoke import glibc
+from torchwheel.build.stages.smoke.installed import Installed, Probe
 from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.plan import load_plan
-from torchwheel.system import Runner, storage
+from torchwheel.system import Completed, Runner, storage
 from torchwheel.toolchain.old_system import python_packages
+from torchwheel.variants import Variant
 from torchwheel.wheel.built import Wheel
 
 # dlopen moved into libc, under a new version, in glibc 2.34.
@@ -127,3 +131,26 @@ def test_a_package_that_lacks_an_extra_does_not_keep_the_libraries_from_loading_
     quick.write({"src/demo/lazy.c": only_there, "src/extras/__init__.py": "import typer"})
 
     assert "demo/lazy.so fails to load on glibc 2.28" in quick.refusal()
+
+
+def test_a_gpu_excuses_only_a_script_that_needs_one(tmp_path, monkeypatch):
+    """The probe is handed over directly, as a managed CUDA toolkit would take gigabytes."""
+    cell = SimpleNamespace(
+        platform=SimpleNamespace(glibc="2.28"),
+        python="3.11",
+        target=SimpleNamespace(smoke=tmp_path / "smoke.py"),
+        accelerator=Variant("cu130").accelerator,
+    )
+    wheel, venv = SimpleNamespace(libraries=[]), None
+    seen = {"libc": "glibc 2.28", "mapped": [], "imports": [], "libraries": []}
+    failed = Probe(Completed(1, "> smoke script\nAssertionError"), seen, ran_script=True)
+    monkeypatch.setattr(glibc, "_newer_library", lambda *_: None)
+
+    def judge(status_without_gpu):
+        control = Probe(Completed(status_without_gpu, ""), seen, ran_script=True)
+        monkeypatch.setattr(Installed, "probe", lambda *_: control)
+        return list(glibc.judge(Installed(cell, wheel, venv), failed, has_gpu=True))
+
+    assert judge(1)[0].reason == "it has no GPU there"
+    with pytest.raises(BuildError, match=r"failed on glibc 2\.28"):
+        judge(0)

@@ -295,3 +295,16 @@ def test_a_cuda_floor_may_be_the_default_indexs_variant(cuda_project, index):
     for offline in ([], ["--offline", "--force"]):
         output = project.write({"src/demo/_C.c": ""}).run("build", *offline).stdout
         assert "the floor, torch 2.10.0+cu128" in output
+
+
+def test_the_floor_gets_no_gpu_that_the_cells_own_torch_cannot_use(cuda_project, index):
+    stub_torch(index.variant("cu130"), "2.10.0", "cu130")
+    tells = (
+        "import os, torch\nprint(torch.__version__, os.environ.get('CUDA_VISIBLE_DEVICES') == '')"
+    )
+    project = cuda_project.configure('stable-abi = "2.10"\nsmoke = "smoke.py"', "cu130")
+    project.waive("no-device-code").write({"src/demo/_C.c": "", "smoke.py": tells})
+
+    for gpu, is_hidden in {"": True, "80": False}.items():
+        project.run("build", "--force", STUB_GPU=gpu)
+        assert f"2.10.0+cu130 {is_hidden}" in project.logs()

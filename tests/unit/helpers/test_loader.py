@@ -159,6 +159,7 @@ def test_a_symlinked_loader_looks_beside_the_link(install, torch, package):
         (CPU | {"requires": "torch == 2.13"}, "2.13.0+cpu"),
         (CPU | {"requires": "torch==2.14.0.dev2026"}, "2.14.0.dev2026+cpu"),
         (CUDA, "2.13.0+cu130"),
+        (CUDA | {"target": "cu1310"}, "2.13.0+cu130"),
         (CUDA, "2.13.0+cu132"),
         (CPU | STABLE, "2.10.0+cpu"),
         (CPU | STABLE, "2.13.0a0+git123"),

@@ -94,6 +94,13 @@ def test_default_archs_follow_the_cuda_version(plan_of, name, oldest):
 
 
 @pytest.mark.parametrize(
+    ("torch", "oldest"), [("2.7.1", "7.5"), ("2.10.0", "7.0"), ("2.11.0", "7.5")]
+)
+def test_cu128_covers_volta_where_torch_does(plan_of, torch, oldest):
+    assert str(target_of(plan_of(f'torch = "{torch}"\n[targets.cu128]')).archs[0]) == oldest
+
+
+@pytest.mark.parametrize(
     ("line", "advice"),
     [
         ("torch = 2.10", 'write "2.10.0", in quotes'),
