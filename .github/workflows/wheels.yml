@@ -87,8 +87,8 @@ jobs:
       # Compiled objects only: a CUDA torch for each cell would push them out of GitHub's quota.
       # A release takes none, since any other run could have written them.
       - if: github.ref_type != 'tag'
-        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
-        with: # zizmor: ignore[cache-poisoning] it does not read the `if`
+        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0 # zizmor: ignore[cache-poisoning] it does not read the `if`
+        with:
           path: ${{ env.TORCHWHEEL_CACHE_DIR }}/ccache
           key: ccache-${{ matrix.id }}-${{ github.sha }}
           restore-keys: ccache-${{ matrix.id }}-
