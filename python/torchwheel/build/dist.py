@@ -58,9 +58,10 @@ class Dist(Inputs):
         return {self.workspace.dist / found[role].file: found[role] for role in roles}
 
     def _has_all_from_here(self, record: Record) -> bool:
-        """Whether this machine made it, and could check no more of it now."""
+        """Whether it was made here since the last `clean`, and no more could be checked now."""
         memo, gaps = Memo.load(self.workspace, record), outcomes.still_open(record.checks)
-        if not memo or memo.had_gpu != self.cell.accelerator.is_present():
+        is_cleaned = not any(self.workspace.work(self.cell.id).parent.glob(f"{self.cell.group}-*/"))
+        if not memo or is_cleaned or memo.had_gpu != self.cell.accelerator.is_present():
             return False
         return not any(gap.transient and not gap.machine for gap in gaps)
 
@@ -98,8 +99,12 @@ class Dist(Inputs):
         """
         records = [replace(record, locked=self.lock is not None) for record in files.values()]
         records = [record.with_test_runs(self.workspace) for record in records]
-        if not is_settled or Snapshot.take(self.workspace.root, self.cell) != self.snapshot:
+        if (
+            now := Snapshot.take(self.workspace.root, self.cell)
+        ) != self.snapshot or not is_settled:
+            changed = sorted(dict(now.states.items() ^ self.snapshot.states.items()))
             note = "files changed during the build, so the next one will not skip it"
+            note += f" ({changed[0]}, for one)" if changed else ""
             records = [replace(record, inputs=None).adding((), (), [note]) for record in records]
         for path, record in zip(files, records, strict=True):
             # The record goes first: without its file it is harmless, since it names the bytes.

@@ -49,7 +49,8 @@ class Memo:
 
 
 def _place(workspace: storage.Workspace, record: Record) -> Path:
-    return workspace.work("made-here") / storage.digest(record.sha256, record.inputs)
+    # Neither with the records, which travel, nor with the work, which `clean` removes.
+    return workspace.folder / "made-here" / storage.digest(record.sha256, record.inputs)
 
 
 @dataclass(frozen=True)

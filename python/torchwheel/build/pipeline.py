@@ -11,6 +11,7 @@ from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.stages import sdist, smoke
 from torchwheel.build.stages.audit import audit_build
 from torchwheel.build.stages.compile import Backend, must_ask_backend
+from torchwheel.build.stages.compile.objects import StaleObjectsError
 from torchwheel.build.stages.repair import Repair
 from torchwheel.build.stages.smoke.floor import on_floor
 from torchwheel.build.stages.sources import ignored, stage_sources, third_party
@@ -68,7 +69,12 @@ class Pipeline:
             self.log.stage(f"compile with {backend.toolchain}"),
             smoke.preparing(self.installer, self.folder / "smoke-env") as wait_for_smoke_venv,
         ):
-            compiled = backend.build_wheel(jobs())
+            try:
+                compiled = backend.build_wheel(jobs(), keeps_objects=True)
+            except StaleObjectsError:
+                self.log.say("a generated file has changed unseen by ninja, so all is compiled")
+                backend = self._set_up(compilation)
+                compiled = backend.build_wheel(jobs(), keeps_objects=True)
             wait_for_smoke_venv()
         with self.log.stage("repair"):
             third_party.keep_downloads(self.folder, self._inputs, self.log)

@@ -10,25 +10,30 @@ from typing import Self
 from torchwheel.system import environ, storage
 
 # Compilers, CMake, torch and the backends read these by themselves.
+_FLAGS = re.compile(r"\w*FLAGS|CMAKE_ARGS|SKBUILD_\w+")
 _SETTING = re.compile(
-    r"\w*FLAGS|SKBUILD_\w+|CMAKE_\w+|\w*(PRETEND_VERSION|DYNAMIC_VERSIONING|PDM_BUILD)\w*"
-    r"|(TORCH|PYTORCH|SETUPTOOLS|HATCH|MESON|MATURIN|CCCL)_\w+"
+    r"(CMAKE|SETUPTOOLS|HATCH|MESON|MATURIN)_\w+|\w*(PRETEND_VERSION|DYNAMIC_VERSIONING|PDM_BUILD)\w*"
+    r"|TORCH_(EXTENSION_\w+|DONT_CHECK_COMPILER_ABI|NO_COMPILER_WRAPPER)|PYTORCH_ROCM_ARCH"
 )
 # These say where a machine keeps its tools, and how it reaches the network.
+_LOCATION = re.compile(r"\w*PATH|\w+ROOT|\w+_(DIR|HOME|PREFIX)")
 _OF_THE_MACHINE = re.compile(
-    r"HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMP|TEMP|TMPDIR|NETRC|SOURCE_DATE_EPOCH"
-    r"|\w*PATH|\w+ROOT|\w+_(DIR|HOME|PREFIX|LAUNCHER)|(?i:\w+_proxy)|SSL_\w+|\w+_CA_BUNDLE"
-    r"|CC|CXX|CPP|AR|AS|LD|NM|RANLIB|STRIP|OBJCOPY|LD(CXX)?SHARED|CUDA\w*|NVCC_CCBIN"
-    r"|(GIT|S?CCACHE|DISTCC|CARGO|RUSTUP|NIX|PYENV|VCPKG|CONAN)_\w+|PKG_CONFIG\w*"
+    r"HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMP|TEMP|TMPDIR|NETRC|SOURCE_DATE_EPOCH|PATH"
+    r"|(?i:\w+_proxy)|SSL_\w+|\w+_CA_BUNDLE|\w+_LAUNCHER|PKG_CONFIG\w*|GIT_(?!PAGER|EDITOR)\w+"
+    r"|CC|CXX|CPP|AR|AS|LD|NM|RANLIB|STRIP|OBJCOPY|LD(CXX)?SHARED|NVCC_CCBIN|PYTORCH_NVCC"
+    r"|CUDA(CXX|HOSTCXX|_VISIBLE_DEVICES)|(CCACHE|DISTCC|CARGO|RUST(UP|C)|NIX|PYENV|VCPKG|CONAN)_\w+"
 )
 # A project may read these, but they differ from one CI job or container to the next.
 _OF_THE_JOB = re.compile(
-    r"CI|SHELL|TERM|HOSTNAME|(CI|GITHUB|RUNNER|ACTIONS|BUILDKITE|SLURM|NVIDIA|NV|NOX|XDG)_\w+"
-    r"|\w*(TOKEN|PASSWORD|SECRET|CREDENTIAL|_KEY)\w*"
+    r"CI|SHELL|TERM|HOSTNAME|(CI|GITHUB|RUNNER|BUILDKITE|SLURM|NVIDIA|NV|NOX|SSH|XDG)_\w+"
+    r"|(CUDA|CUDNN|NCCL|PYTORCH)_VERSION|(\w+_)?(TOKEN|PASSWORD|SECRET|CREDENTIALS?|KEY)"
 )
-# The first four change with every command, and torchwheel sets the others.
-_WITHHELD = {"_", "PWD", "OLDPWD", "SHLVL", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"}
-_AGENT = "SSH_AUTH_SOCK"  # new at each login, and it can only let a download through
+# These only let a download or a cached object through, and many are new in each session.
+_ACCESS = re.compile(
+    r"SSH_AUTH_SOCK|CCACHE_(REMOTE_\w+|MAXSIZE)|(SCCACHE|AWS)_\w+|ACTIONS_(?!ID_)\w+"
+)
+# These change with every command, or say how many jobs to run, which torchwheel decides.
+_WITHHELD = re.compile(r"_|(OLD)?PWD|SHLVL|MAX_JOBS|CMAKE_BUILD_PARALLEL_LEVEL|M(AKE)?FLAGS")
 
 _SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|Makefile|meson\.build|setup\.py)$|\.cmake$")
 _NEVER_RUN_BY_A_BUILD = re.compile(r"(^|/)(tests?|docs?|\.github)/|(^|/)\.gitlab|\.(md|rst)$")
@@ -47,25 +52,30 @@ class Variables:
     @classmethod
     def read_by(cls, files: Iterable[tuple[Path, str]]) -> Self:
         """Code can read any variable, as in `USE_FP8=1 torchwheel build`, but has to name it."""
-        offered = {k: v for k, v in environ.inherited().items() if k not in _WITHHELD}
+        offered = {
+            name: value
+            for name, value in environ.inherited().items()
+            if not (_WITHHELD.fullmatch(name) or _ACCESS.fullmatch(name))
+        }
         offered["PATH"] = _without_venvs(offered.get("PATH", os.defpath))
-        named = _named_in(files, offered)
+        sought = {word for name in offered for word in (*_beginnings(name), *_endings(name))}
+        words = _found_in(files, sought)
         settings, of_the_machine, withheld = {}, {}, []
         for name, value in sorted(offered.items()):
-            is_setting, is_of_the_job = _SETTING.fullmatch(name), _OF_THE_JOB.fullmatch(name)
-            is_of_the_machine = _OF_THE_MACHINE.fullmatch(name) and not is_of_the_job
-            if not (is_setting or is_of_the_machine or name in named):
-                withheld.append(name)
-            elif name.endswith("FLAGS") or not (is_of_the_machine or is_of_the_job or "/" in value):
+            is_read = _SETTING.fullmatch(name) or words & _beginnings(name)
+            is_job, is_machine = _OF_THE_JOB.fullmatch(name), _OF_THE_MACHINE.fullmatch(name)
+            is_location = _LOCATION.fullmatch(name) and not is_job
+            if _FLAGS.fullmatch(name) or (is_read and not (is_job or is_machine or "/" in value)):
                 settings[name] = value
-            else:
+            elif is_read or is_machine or is_location or (words & _endings(name) and not is_job):
                 of_the_machine[name] = value
-        of_the_machine.pop(_AGENT, None)
+            else:
+                withheld.append(name)
         return cls(settings, of_the_machine, tuple(withheld))
 
     def environ(self) -> dict[str, str]:
-        agent = {_AGENT: os.environ[_AGENT]} if _AGENT in os.environ else {}
-        return {**self.settings, **self.of_the_machine, **agent}
+        access = {name: value for name, value in os.environ.items() if _ACCESS.fullmatch(name)}
+        return {**self.settings, **self.of_the_machine, **access}
 
 
 def hashed(variables: Mapping[str, str]) -> dict[str, str]:
@@ -80,17 +90,22 @@ def _without_venvs(path: str) -> str:
     return environ.search_path(*kept)
 
 
-def _named_in(files: Iterable[tuple[Path, str]], names: Iterable[str]) -> set[str]:
+def _beginnings(name: str) -> set[bytes]:
     """`KERNEL_` names `KERNEL_TILE` too, since the code may put the name together."""
-    spellings = {
-        name: {os.fsencode(name[: end.end()]) for end in re.finditer(r"(?<=[^_])_|$", name)}
-        for name in names
-    }
-    sought, found = set[bytes]().union(*spellings.values()), set[bytes]()
+    return {os.fsencode(name[: end.end()]) for end in re.finditer(r"(?<=[^_])_|$", name)}
+
+
+def _endings(name: str) -> set[bytes]:
+    """So does `_TILE`, but too often by chance for another machine to be held to it."""
+    return {os.fsencode(name[start.start() :]) for start in re.finditer(r"_(?=[^_])", name)}
+
+
+def _found_in(files: Iterable[tuple[Path, str]], sought: set[bytes]) -> set[bytes]:
+    found: set[bytes] = set()
     for top, name in files:
         if _SCRIPT.search(name) or not _NEVER_RUN_BY_A_BUILD.search(name):
             found |= sought.intersection(_words_in(top / name))
-    return {name for name, ways in spellings.items() if ways & found}
+    return found
 
 
 def _words_in(path: Path) -> Iterator[bytes]:

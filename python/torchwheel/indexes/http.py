@@ -49,6 +49,8 @@ def connect(
         status = error.response.status_code
         kind = OutageError if status in _PASSING else UnreachableError
         raise kind(f"HTTP {status}", status) from None
+    except requests.exceptions.InvalidHeader:
+        raise OutageError("it asks to be tried again, at a time that cannot be read") from None
     except UnsupportedRepoVersionError:
         raise OutageError("its pages are of a newer format; upgrade pypi-simple") from None
     except (OSError, ValueError) as error:

@@ -9,7 +9,7 @@ from torchwheel.errors import TorchwheelError, UsageError
 from torchwheel.findings import Finding, in_order
 from torchwheel.indexes.settings import UnreachableError
 from torchwheel.indexes.sources import UnavailableError
-from torchwheel.pins import generated, places, reminders
+from torchwheel.pins import compatibility, generated, places, reminders
 from torchwheel.pins.availability import Indexes
 from torchwheel.pins.check import is_overridden, matrix_in_words
 from torchwheel.pins.companion_moves import CompanionMover, Decision
@@ -143,7 +143,12 @@ def _follow_companion(
     pin, owners = found.pin, inventory.targets_of(found)
     if len(beside) == 1:  # the torch that it is installed with tells whose it is
         owners = [t for t in owners if any(map(beside[0].pin.admits, t.torch))] or owners
-    if pin.form is Form.RANGE or not mover.move.leaving(owners):
+    if not mover.move.leaving(owners):
+        return Decision()
+    if pin.form is Form.RANGE:
+        is_capped = pin.package != "triton" and not pin.admits(Version("999"))
+        if is_capped and (objection := compatibility.objection(pin, mover.move.new)):
+            return Decision(remark=f"a range is never moved, and {objection}", is_stuck=True)
         return Decision()
     if is_overridden(pin, owners):
         return Decision(remark="it repeats an override")

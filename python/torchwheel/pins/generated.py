@@ -5,9 +5,9 @@ import re
 
 from torchwheel.pins.document import Document, FileKind
 
-_BY_A_TOOL = re.compile(r"(?i)(auto-?|@)generated\b|do not edit")
+_BY_A_TOOL = re.compile(r"(?i)(auto-?|@)generated\b")
 _COMMAND = re.compile(r"(?i)(?:following command|to update, run):[\s#]*([^\s#].*)")
-_ANNOTATION = re.compile(r"#\s+via(?:\s|$)")  # what is left with --no-header
+_ANNOTATION = re.compile(r"(?m)^\s+# via(?: -[rc])?(?: \S+)?\r?$")  # what is left with --no-header
 
 
 def how_to_regenerate(document: Document) -> str | None:

@@ -188,7 +188,7 @@ class _Reader:
             is_shell = document.kind in {FileKind.SCRIPT, FileKind.WORKFLOW}
             near = [
                 mentions.words_in_text(layout.command(pin.span[0])) if is_shell else beside[1],
-                mentions.words_in_name(key[-1] if _is_group(key) else ""),
+                mentions.words_in_name(key[-1] if _is_group(key) else layout.list_around(row)[1]),
                 mentions.words_in_name(pin.hint),
             ]
             clues = [*far, words(layout.block(row)), *beside, *near]

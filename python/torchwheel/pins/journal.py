@@ -6,12 +6,14 @@ finishes the work if a rename has happened, and otherwise clears it away.
 """
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from torchwheel.errors import UsageError
 from torchwheel.pins.document import Document
@@ -21,6 +23,11 @@ FORMAT = 1
 _NAME = ".torchwheel-bump.json"
 
 
+class _Hashes(NamedTuple):
+    old: str
+    new: str
+
+
 def write(root: Path, texts: Mapping[Document, str]) -> None:
     if not texts:
         return
@@ -28,7 +35,12 @@ def write(root: Path, texts: Mapping[Document, str]) -> None:
     with _alone():
         _refuse_obstacles(texts)
         try:
-            hashes = {os.path.relpath(path, root): storage.sha256_of(path) for path in paths}
+            hashes = {
+                os.path.relpath(it.path, root): [
+                    hashlib.sha256(it.encode(each)).hexdigest() for each in (it.text, text)
+                ]
+                for it, text in texts.items()
+            }
             _save(root / _NAME, json.dumps({"format": FORMAT, "files": hashes}).encode())
             for document, text in texts.items():
                 _write_like(document.path, document.encode(text))
@@ -50,32 +62,44 @@ def recover(root: Path) -> list[str]:
     if not (root / _NAME).exists():
         return []
     with _alone():
-        try:
-            document = json.loads(storage.read_stamp(root / _NAME) or "")
-        except ValueError:  # cut short itself, and so before any other file was written
-            document = {"format": FORMAT, "files": {}}
-        if document["format"] > FORMAT:
-            raise UsageError(f"{_NAME} is from a newer torchwheel", fix="run `check` with that one")
-        hashes = {root / name: sha256 for name, sha256 in document["files"].items()}
-        told = []
-        if any(map(_has_moved, hashes)):
+        hashes = _read(root)
+        now = {path: storage.sha256_of(path) for path in hashes if path.is_file()}
+        moved, told = list(filter(_has_moved, hashes)), []
+        # Putting a file back, as `git checkout` does, is taken for a wish to undo the rest.
+        if moved and not any(now.get(path) == hashes[path].old for path in moved):
             told.append("a bump was cut short, and is now finished")
             for path in (path for path in hashes if _new(path).exists()):
-                if path.is_file() and storage.sha256_of(path) == hashes[path]:
+                if now.get(path) == hashes[path].old:
                     _new(path).replace(path)
                 else:
                     told.append(f"but for {os.path.relpath(path, root)}, which has changed since")
-        elif any(_new(path).exists() for path in hashes):
-            told.append("a bump was cut short before it changed anything")
+        elif moved or any(_new(path).exists() for path in hashes):
+            told.append("a bump was cut short, and is now undone")
+            for path in (path for path in moved if now.get(path) == hashes[path].new):
+                _old(path).replace(path)
         _clear(root, list(hashes))
     return told
 
 
-def _alone() -> contextlib.AbstractContextManager[object]:
+def _read(root: Path) -> dict[Path, _Hashes]:
+    try:
+        document = json.loads(storage.read_stamp(root / _NAME) or "")
+        if document["format"] > FORMAT:
+            raise UsageError(f"{_NAME} is from a newer torchwheel", fix="run `check` with that one")
+        return {root / name: _Hashes(*pair) for name, pair in document["files"].items()}
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return {}  # it was cut short itself, and so before any other file was written
+
+
+@contextlib.contextmanager
+def _alone() -> Iterator[None]:
     """Or a `check` would take a bump that is under way for one that was cut short."""
     from torchwheel.system import locks  # slow to import, and `check` seldom needs it
 
-    return locks.locked(storage.cache_folder() / "bump.lock")
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, UsageError):  # a bump needs no cache otherwise
+            held.enter_context(locks.locked(storage.cache_folder() / "requires" / "bump.lock"))
+        yield
 
 
 def _new(path: Path) -> Path:

@@ -13,6 +13,11 @@ _CASE_ARM = re.compile(r"\s*\(?[^\s()=$]+(\s*\|\s*[^\s()]+)*\)")
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u3000\udca0]")
 _BETWEEN_COMMANDS = re.compile(r"&&|\|\||;")
 _STAGE = re.compile(r"FROM\s(?:.*\sAS\s+(\S+))?", re.IGNORECASE)
+_OTHER_RUNNER = re.compile(r"""\s+runs-on:\s*["']?(macos|windows)""")
+_OPENS_A_LIST = re.compile(
+    r"""(?:^|(?<=[\s"'(]))([\w-]++)["'\]]*+\s*+[=:](?!=)\s*(?:\[|$|(?<= )\w)"""
+)
+_LONGEST_LIST = 100  # lines
 _REACH = 20  # lines; a longer arm or list item is about more than one pin
 _WIDTH = 300  # characters; likewise for a command
 
@@ -47,6 +52,7 @@ class Layout:
     def sections(self) -> list[str]:
         """For each line, the name of its workflow's job or its Dockerfile's stage, if any."""
         names, name, in_jobs, job_depth = [], "", False, 0
+        runners: dict[str, str] = {}
         for line in self.code:
             if self.document.kind is FileKind.SCRIPT and (stage := _STAGE.match(line)):
                 name = stage[1] or ""
@@ -56,7 +62,17 @@ class Layout:
                 elif in_jobs and job_depth in {0, depth}:
                     name, job_depth = line.partition(":")[0], depth
             names.append(name)
-        return names
+            if runner := _OTHER_RUNNER.match(line):
+                runners[name] = f"{name} {runner[1]}"
+        return [runners.get(name, name) for name in names]
+
+    def list_around(self, row: int) -> tuple[int, str]:
+        """In a setup.py or setup.cfg, the line and the name of the list that a line is in."""
+        if self.document.path.name.lower() in {"setup.py", "setup.cfg"}:
+            for first in range(row, max(row - _LONGEST_LIST, -1), -1):
+                if names := _OPENS_A_LIST.findall(self.code[first][:_WIDTH]):
+                    return first, names[0] if len(names) == 1 else ""
+        return 0, ""
 
     def command(self, offset: int) -> str:
         """The part of a statement, between `&&`, `||` or `;`, that holds an offset."""

@@ -1,5 +1,7 @@
 """Torch and the companions that are installed with it move together, or not at all."""
 
+import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
@@ -8,6 +10,7 @@ from torchwheel.pins.companion_moves import Decision
 from torchwheel.pins.document import FileKind
 from torchwheel.pins.inventory import OwnedPin, PinFile
 
+_BY_A_VARIABLE = re.compile(r"""torch\w*==["']?\$""")
 _Decided = tuple[OwnedPin, Decision]
 
 
@@ -34,10 +37,14 @@ def together(decisions: Sequence[_Decided], pin_file: PinFile, new: Version) -> 
 
 
 def _place(found: OwnedPin) -> object:
-    """A list in TOML, a requirements file, or a command. Variables go by their stage or job."""
-    kind, row = found.layout.document.kind, found.pin.row
-    if kind in {FileKind.TOML, FileKind.REQUIREMENTS}:
-        return found.key
-    if not found.pin.is_requirement:
-        return found.layout.sections[row], found.layout.block(row), found.claim
-    return found.statement
+    """A list, a requirements file or a command; or some variables, with the commands using them."""
+    layout, row = found.layout, found.pin.row
+    kind = layout.document.kind
+    if kind is FileKind.TOML:  # in Poetry's form, each package is a key of its own
+        return tuple(itertools.takewhile(lambda part: part != found.pin.package, found.key))
+    if kind is FileKind.REQUIREMENTS:
+        return layout.list_around(row)[0]
+    if found.pin.is_requirement and not _BY_A_VARIABLE.search(layout.joined(found.statement)):
+        return found.statement
+    # A Dockerfile's ARG can stand above the stage that uses it.
+    return layout.sections[row] if kind is FileKind.WORKFLOW else "", layout.block(row), found.claim

@@ -1,12 +1,14 @@
 """Files go out only if they are those of the checkout that they go out from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from torchwheel.build.dist import Dist
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.freshness import Inputs
 from torchwheel.build.records import Record
 from torchwheel.errors import TorchwheelError
 from torchwheel.plan import Cell
@@ -27,31 +29,29 @@ def stale_wheels(
     workspace: Workspace, cells: Sequence[Cell], records: Mapping[Path, Record], site: Path
 ) -> dict[Path, str]:
     """Why each is stale, by the rule of `build`. `site` may lie in the checkout."""
-    stale: dict[Path, str] = {}
-    for group in {cell.group: cell for cell in cells}.values():
-        own = {
-            path: record
-            for path, record in records.items()
-            # An older record does not say enough to be compared.
-            if (record.target, record.torch) == (group.target.name, str(group.torch))
-            and record.variables is not None
-        }
-        if own:
-            require_readable(workspace.root)
-            stale |= dict(_stale_of(workspace, group, own, site))
-    return stale
+    # An older record does not say enough to be compared.
+    records = {path: it for path, it in records.items() if it.variables is not None}
+    require_readable(workspace.root)
+    groups = {(cell.target.name, str(cell.torch)): cell for cell in cells}
 
+    @functools.cache
+    def inputs_of(group: tuple[str, str]) -> list[Inputs]:
+        """The index may have been checked out before the build, or after it."""
+        cell, outputs = groups.get(group, cells[0]), ((), (site.absolute(),))
+        return [Inputs(workspace, cell, Snapshot.take(workspace.root, cell, it)) for it in outputs]
 
-def _stale_of(
-    workspace: Workspace, cell: Cell, records: Mapping[Path, Record], site: Path
-) -> Iterator[tuple[Path, str]]:
-    # The index may have been checked out before the build, or after it.
-    snapshots = (Snapshot.take(workspace.root, cell, it) for it in ([], [site.absolute()]))
-    before, after = (Dist(workspace, cell, snapshot) for snapshot in snapshots)
-    reasons = {path: before.why_stale(it) and after.why_stale(it) for path, it in records.items()}
+    reasons = {}
+    for path, record in records.items():
+        before, after = inputs_of((record.target, record.torch))
+        reasons[path] = before.why_stale(record) and after.why_stale(record)
     current = {it.distribution: it.version for path, it in records.items() if not reasons[path]}
     for path, record in records.items():
-        # Beside today's wheel, one of an earlier version is an earlier release.
-        is_earlier = Version(record.version) < Version(current.get(record.distribution, "0.dev0"))
-        if (reason := reasons[path]) and not is_earlier:
-            yield path, reason
+        group, today = (record.target, record.torch), current.get(record.distribution, "0.dev0")
+        is_earlier = Version(Version(record.version).public) < Version(Version(today).public)
+        if group not in groups or (is_earlier and not record.dirty):
+            # It is of an earlier release, whose sources are not here to be compared.
+            inputs = inputs_of(group)[0]
+            reasons[path] = inputs.why_stale(
+                replace(record, inputs=record.inputs and inputs.fingerprint)
+            )
+    return {path: reason for path, reason in reasons.items() if reason}

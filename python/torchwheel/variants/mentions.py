@@ -7,10 +7,11 @@ from packaging.markers import Marker
 
 from torchwheel.variants.names import Variant
 
-_OTHER_HARDWARE = r"rocm[\d.]*|hip|amd|xpu|npu|tpu|hpu|musa|ascend|neuron|mps"
+_OTHER_HARDWARE = r"rocm[\d.]*|hip|amd|xpu|npu|tpu|hpu|musa|ascend|neuron|mps|mlx|directml"
 # Only in names: a line may well say `sys_platform != "darwin"`.
 _OTHER_SYSTEM = re.compile(
-    r"(?<![a-z\d])(?:mac(?:osx?)?|osx|darwin|apple|win(?:dows|32|64)|s390x|ppc64le)(?![a-z\d])"
+    r"(?<![a-z\d])(?:mac(?:osx?)?|osx|darwin|apple|(?<!bare.)metal|win(?:dows|32|64)?"
+    r"|s390x|ppc64le)(?![a-z\d])"
 )
 _NUMBERED = r"cu\d{3}|cuda-?\d\d\.?\d|cu(?:da)?-?1\d"
 _IN_NAME = re.compile(rf"(?<![a-z\d])(?:{_NUMBERED}|cpu|cuda|gpu|{_OTHER_HARDWARE})(?![a-z\d])")

@@ -78,3 +78,27 @@ def test_a_build_dir_outside_the_project_is_said_to_be_unused(cmake_project, tmp
 
     assert "elsewhere is not used" in cmake_project.run("build").stdout
     assert not (tmp_path / "elsewhere").exists()
+
+
+@pytest.mark.parametrize("first", ["made/mark.h", "made/unused.h"])
+def test_what_a_generator_writes_with_an_old_mtime_is_compiled(cmake_project, first):
+    def generator(name, mark):
+        return f"""import os, pathlib
+path = pathlib.Path("{name}")
+path.parent.mkdir()
+path.write_text('#define MARK "{mark}"')
+os.utime(path, (0, 0))"""
+
+    run = """execute_process(COMMAND "${Python_EXECUTABLE}" "${CMAKE_SOURCE_DIR}/make.py"
+                             WORKING_DIRECTORY "${CMAKE_BINARY_DIR}")
+             add_library"""
+    project = marked(cmake_project, '"${CMAKE_BINARY_DIR}/made" include')
+    project.replace("CMakeLists.txt", "add_library", run)
+    project.write(
+        {"include/mark.h": '#define MARK "before"', "make.py": generator(first, "before")}
+    )
+    project.run("build")
+
+    project.write({"make.py": generator("made/mark.h", "after")}).run("build")
+
+    assert "after" in project.member("_C.so")

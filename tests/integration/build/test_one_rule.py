@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.projects import Project
-from support.stubs import script
+from support.stubs import script, stub_torch
 
 KEYS = 'destination = "index"\nsdist = false'
 SHIPS_ENVIRONMENT = KEYS + '\nbefore-build = ["sh", "-c", "env > src/demo/env.txt"]'
@@ -90,6 +90,21 @@ def test_index_refuses_what_an_edit_has_made_stale_and_keeps_earlier_releases(pr
     project.write({"site/CNAME": ""})  # as when a branch of pages is checked out there
 
     assert "The index has 2 wheels" in project.run("index", "site").stdout
+
+
+def test_clean_does_not_make_a_wheel_pass_for_another_machines(project):
+    project.run("build")
+    project.run("clean", "--keep-cache")
+
+    assert not is_kept(project, "release", CFLAGS="-DMORE")
+
+
+def test_index_holds_a_wheel_of_an_earlier_torch_to_its_flags(project, index, tmp_path):
+    stub_torch(index.variant("cpu"), release="2.14.1")
+    project.run("build", CFLAGS="-O0")
+    project.replace("torchwheel.toml", "2.13.0", "2.14.1").commit().run("build")
+
+    assert "CFLAGS differs" in project.run("index", tmp_path / "site", status=1).text
 
 
 def test_a_wheel_that_was_not_audited_does_not_go_out(project, tmp_path):

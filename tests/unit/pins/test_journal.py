@@ -37,13 +37,25 @@ def test_a_kill_at_any_step_ends_in_all_or_nothing(tree):
     assert set(endings) == {(False, False), (True, True), (False, True)}
 
 
-def test_an_edit_after_the_kill_is_not_lost(tree):
+def kill_after_the_first_rename(tree):
     changes = tree.write(FILES).plan("2.10.0").changes
     for step in itertools.count():
         journal.recover(tree.root)
         assert is_killed_writing(tree, changes, step)
         if "2.10.0" in tree.read("Dockerfile"):
-            break
+            return
+
+
+def test_files_that_are_put_back_after_the_kill_stay_so(tree):
+    before = tree.write(FILES).files()
+    kill_after_the_first_rename(tree)
+
+    assert "undone" in journal.recover(tree.write(before).root)[0]
+    assert tree.files() == before
+
+
+def test_an_edit_after_the_kill_is_not_lost(tree):
+    kill_after_the_first_rename(tree)
 
     told = journal.recover(tree.write({"ci/a.sh": "mine"}).root)
 

@@ -39,6 +39,12 @@ def test_a_generated_lock_is_left_to_its_generator(tree, header, command):
         ("requirements.txt", 'torch==2.9.0; platform_machine == "s390x"'),
         ("requirements-cpu-macos.txt", "torch==2.9.0"),
         (".github/workflows/a.yml", "jobs:\n  windows:\n    run: pip install torch==2.9.0"),
+        (
+            ".github/workflows/a.yml",
+            "jobs:\n  a:\n    run: pip install torch==2.9.0\n    runs-on: macos-14",
+        ),
+        ("setup.cfg", "[options.extras_require]\nmps =\n    torch==2.9.0\nmlx = torch==2.9.0"),
+        ("setup.py", 'extras_require={\n"metal": [\n"torch==2.9.0"],\n}'),
         ("requirements-cpu.txt", "triton==3.5.0"),
     ],
 )
@@ -65,6 +71,12 @@ def test_a_marker_that_linux_can_meet_holds_nothing_back(tree, marker):
         ("requirements.txt", "torch==2.9.0 --hash=sha256:00\ntorchvision==0.24.0"),
         ("requirements.txt", "torch==2.9.0\ntorchvision==0.24.0 --hash=sha256:00"),
         ("requirements.txt", "torch==2.9.0  # torchwheel: ignore\ntorchvision==0.24.0"),
+        ("requirements.txt", "torch==2.9.0\ntorchvision>=0.24,<0.25"),
+        ("a_pyproject.toml", '[tool.poetry.dependencies]\ntorch = "2.8.0"\ntorchvision = "0.23.0"'),
+        (
+            "Dockerfile",
+            "ARG TORCH=2.8.0\nFROM a AS b\nRUN pip install torch==$TORCH torchvision==0.23.0",
+        ),
         ("Dockerfile", "RUN pip install torch==2.8.0 torchvision==0.23.0"),
         ("Dockerfile", "ARG TORCH_VERSION=2.8.0\nARG TORCHVISION_VERSION=0.23.0"),
     ],
@@ -74,6 +86,14 @@ def test_torch_and_its_companions_stay_together(tree, name, text):
 
     assert tree.read(name) == text
     assert any("which stays" in remark.message for remark in bump.left)
+
+
+def test_a_file_that_a_person_keeps_is_not_taken_for_generated(tree):
+    text = "# Do not edit by hand\ntorch==2.9.0  # via the cpu index\nnumpy  # via the cpu index"
+
+    tree.write({"requirements.txt": text}).bump("2.10.0")
+
+    assert tree.read("requirements.txt") == text.replace("2.9.0", "2.10.0")
 
 
 def test_a_file_with_a_part_in_utf_16_is_named(tree):

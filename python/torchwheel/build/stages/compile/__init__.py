@@ -65,9 +65,11 @@ class Backend:
             self.cell, self.toolchain, self.folder, self.venv.uv.runner
         )
 
-    def build_wheel(self, jobs: int = 1, *, aided: bool = True) -> Path:
+    def build_wheel(
+        self, jobs: int = 1, *, aided: bool = True, keeps_objects: bool = False
+    ) -> Path:
         """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
-        with self._hooks(jobs, aided=aided) as (builder, settings, _):
+        with self._hooks(jobs, aided=aided, keeps_objects=keeps_objects) as (builder, settings, _):
             wheel = builder.build("wheel", storage.emptied(self.folder / "compiled"), settings)
         flag = _native_flag(self.folder / "build", self._environ())
         if flag and aided:
@@ -90,7 +92,7 @@ class Backend:
 
     @contextlib.contextmanager
     def _hooks(
-        self, jobs: int = 1, *, aided: bool = True
+        self, jobs: int = 1, *, aided: bool = True, keeps_objects: bool = False
     ) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
         """The hooks, their settings, and the requirements that were installed at their request."""
         venv, settings = self.venv, self._settings()
@@ -121,7 +123,10 @@ class Backend:
             repr(self.toolchain), settings, self.cell.variables, self.sources,
             self.variables.settings, self.variables.of_the_machine,
         )  # fmt: skip
-        with build_folder.used(made_from, self.outside_files), _translated_errors():
+        with (
+            build_folder.used(made_from if keeps_objects else None, self.outside_files),
+            _translated_errors(),
+        ):
             yield builder, settings, added
 
     def _run(self, problem: str, command: Command, env: dict[str, str], cwd: Path) -> None:

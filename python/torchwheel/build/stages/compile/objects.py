@@ -2,7 +2,8 @@
 
 Ninja trusts mtimes and knows only the files that it was told of, so nothing rests on it alone.
 CMake, the generators and the linker always run again. An object stays if each file that the
-compiler read for it has the same bytes, and ninja then still compares its command.
+compiler read for it has the same bytes, and ninja then still compares its command. What the
+generators write is known only afterwards, so the objects that stayed are then looked at again.
 """
 
 import contextlib
@@ -10,7 +11,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -20,18 +21,24 @@ from torchwheel.findings.diagnosis import DiskFullError
 from torchwheel.system import storage
 from torchwheel.system.git import Checkout
 
-# These reach an object only through a generator or a flag, and both are seen.
+# These reach an object only through a generated file or a flag, and both are compared.
 _INERT = re.compile(r"\.(pyi?|md|rst|toml)$")
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|in[cl])$")
 _UNKNOWN = "unknown"
+
+
+class StaleObjectsError(Exception):
+    """The build has used an object that it should not have. The next one keeps none."""
 
 
 @dataclass(frozen=True)
 class _Ledger:
     """`staged` has each source file's state, and `objects` a hash of all that each one read."""
 
-    made_from: str = ""
+    made_from: str | None = None
     staged: dict[str, str] = field(default_factory=dict)
     objects: dict[str, str] = field(default_factory=dict)
+    headers: str = ""  # a hash of their names after the build, since a new one can hide another
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,11 @@ class BuildFolder:
         return storage.digest([os.path.relpath(name, self.work) for name in self.staged])
 
     @contextlib.contextmanager
-    def used(self, made_from: str, outside: dict[str, str]) -> Iterator[None]:
-        """Adds to `outside` each file that the compilers read, and that torchwheel did not put."""
+    def used(self, made_from: str | None, outside: dict[str, str]) -> Iterator[None]:
+        """Adds to `outside` each file that the compilers read, and that torchwheel did not put.
+
+        With no `made_from`, no object is kept. Raises StaleObjectsError.
+        """
         resting = self.work / "build"
         resting.mkdir(exist_ok=True)
         if is_away := self.path != resting:
@@ -69,10 +79,11 @@ class BuildFolder:
                 self.path.symlink_to(resting)  # for the paths that the build has noted
 
     @contextlib.contextmanager
-    def _swept(self, made_from: str, outside: dict[str, str]) -> Iterator[None]:
+    def _swept(self, made_from: str | None, outside: dict[str, str]) -> Iterator[None]:
         """The tools clean up after an error or Ctrl-C, but not after `kill -9` or a full disk."""
         stamp = self.work / "objects.json"
-        self._sweep(_read_ledger(stamp), made_from)
+        last = _read_ledger(stamp)
+        kept = {path: path.stat().st_mtime_ns for path in self._sweep(last, made_from)}
         (started := self.work / "started").touch()
         stamp.unlink(missing_ok=True)
         is_sound = True
@@ -91,12 +102,28 @@ class BuildFolder:
                         read[file] = _UNKNOWN
                     if file.exists() and not file.is_relative_to(storage.cache_folder()):
                         outside[str(file)] = read[file]
-                ledger = _Ledger(made_from, self.staged, _keys(needs, read))
-                storage.write_atomically(stamp, json.dumps(asdict(ledger)))
+                now = _Ledger(made_from, self.staged, _keys(needs, read), self._headers(read))
+                reused = (it for it in kept if it.exists() and it.stat().st_mtime_ns == kept[it])
+                is_sound = all(
+                    (now.objects.get(name), now.headers) == (last.objects[name], last.headers)
+                    for name in map(str, reused)
+                )
+                if is_sound:
+                    storage.write_atomically(stamp, json.dumps(asdict(now)))
+        if not is_sound:
+            raise StaleObjectsError
 
-    def _sweep(self, last: _Ledger, made_from: str) -> None:
+    def _headers(self, read: Iterable[Path]) -> str:
+        names = {file.name for file in read}
+        files = (file for tree in (*self.trees, self.path) for file in tree.rglob("*"))
+        return storage.digest(
+            sorted(it for it in files if it.name in names or _HEADER.search(it.name))
+        )
+
+    def _sweep(self, last: _Ledger, made_from: str | None) -> set[Path]:
+        """Returns the objects that stay."""
         good: set[Path] = set()
-        if last.made_from == made_from and last.staged.keys() == self.staged.keys():
+        if made_from and last.made_from == made_from and last.staged.keys() == self.staged.keys():
             needs = self._needs()
             read = _hashes(needs)
             edited = {name for name, state in self.staged.items() if last.staged[name] != state}
@@ -106,6 +133,7 @@ class BuildFolder:
                 good = {Path(name) for name, key in keys if last.objects.get(name) == key}
         ninjas = {log for name in (".ninja_deps", ".ninja_log") for log in self.path.rglob(name)}
         storage.keep_only(self.path, good and good | ninjas)
+        return set(filter(Path.is_file, good))
 
     def _needs(self) -> dict[Path, list[Path]]:
         logs = map(ninja_deps.read, self.path.rglob(".ninja_deps"))
