@@ -57,7 +57,8 @@ inline Operand allocate(const Operand& like, const std::vector<int64_t>& shape) 
   const auto status =
       aoti_torch_empty_strided(static_cast<int64_t>(shape.size()), shape.data(), strides.data(),
                                dtype, device_type, like.device, &handle);
-  require(status == TORCH_SUCCESS, "torchwheel_kernels: out of memory for a tensor like ", like.name);
+  require(status == TORCH_SUCCESS, "torchwheel_kernels: out of memory for a tensor like ",
+          like.name);
   return Operand(like.name, Tensor(handle), Access::kWrite);
 }
 

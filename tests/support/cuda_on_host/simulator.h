@@ -20,7 +20,7 @@
 #undef __shared__
 #define __global__
 #define __launch_bounds__(threads)
-#define __shared__ static  // one block runs at a time
+#define __shared__ static               // one block runs at a time
 #define cudaGetLastError() cudaSuccess  // a bad launch throws instead
 
 inline uint3 threadIdx, blockIdx;
