@@ -186,4 +186,5 @@ def test_time_grows_linearly_within_a_file(tree, piece):
         tree.plan("2.10.0")
         return time.process_time() - started
 
-    assert seconds(2400) < 20 * max(seconds(300), 0.02)
+    seconds(1)  # the first call pays for imports
+    assert seconds(6400) < 45 * max(seconds(400), 0.02)
