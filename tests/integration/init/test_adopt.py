@@ -111,5 +111,6 @@ for folder in {[str(project.root), str(tmp_path)]}:
     assert "uv cache clean" in project.run("clean").stdout
     left = (p for top in (cache, project.root / ".torchwheel") for p in top.rglob("*"))
     names = {path.name for path in left if path.is_file() and path.stat().st_size}
-    assert names == {"mine.txt", ".gitignore", f"{wheel}.json"}
+    (made_here,) = (project.root / ".torchwheel/made-here").iterdir()  # keeps a stale wheel stale
+    assert names == {"mine.txt", ".gitignore", f"{wheel}.json", made_here.name}
     assert project.dist() == [wheel]
