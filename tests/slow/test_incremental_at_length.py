@@ -1,11 +1,11 @@
-"""More orders of changes than CI has time for."""
+"""Every kind of change, in more orders than CI has time for."""
 
 import pytest
 
 from support.changes import Changing, assert_incremental_builds_are_clean
 
 
-@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_change_gives_the_wheel_of_a_new_clone(tmp_path, stub_env, index, seed):
     changing = Changing(tmp_path, stub_env, index)
 

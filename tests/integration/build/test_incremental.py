@@ -15,11 +15,11 @@ def marked(project, folders):
     return project.replace("CMakeLists.txt", "add_library", include).write({"csrc/demo.c": MARKED})
 
 
-@pytest.mark.parametrize("half", [0, 1])
-def test_any_change_gives_the_wheel_of_a_new_clone(tmp_path, stub_env, index, half):
+def test_any_change_gives_the_wheel_of_a_new_clone(tmp_path, stub_env, index):
+    """Half of the kinds. `tests/slow` has all of them, in several orders."""
     changing = Changing(tmp_path, stub_env, index)
 
-    assert_incremental_builds_are_clean(changing, changing.changes(seed=0)[half::2])
+    assert_incremental_builds_are_clean(changing, changing.changes(seed=0)[::2])
 
 
 def test_a_header_outside_that_is_edited_during_the_compile_is_read_again(cmake_project, tmp_path):
