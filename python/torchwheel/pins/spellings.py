@@ -22,7 +22,7 @@ _LABEL = r"\+(?:\w+(?:\.\w+)*|\$\{\{[^}]*\}\}|\$\{?\w+\}?)"
 _CLAUSE = re.compile(rf"(===?|[~!<>]=|[<>])\s*({_RELEASE})(\.\*)?({_LABEL})?(?![\w+]|\.[\w$])")
 _REQUIREMENT = re.compile(
     rf"(?:(?<![\w./@$-])|(?<=:-))(?:py(?=torch\b))?(?P<name>torch|{'|'.join(_FOLLOWERS)})"
-    rf"\s*(?:\[[\w\s,-]*\])?\s*\(?(?P<clauses>{_CLAUSE.pattern}(?:\s*,\s*{_CLAUSE.pattern})*)",
+    rf"\s*+(?:\[[\w\s,-]*\]\s*+)?\(?(?P<clauses>{_CLAUSE.pattern}(?:\s*,\s*{_CLAUSE.pattern})*)",
     re.IGNORECASE,
 )
 # One digit first, which rules out CUDA's numbers and those of NVIDIA's images.
@@ -35,7 +35,8 @@ _SETTING = re.compile(
     r"[ \t]*(?:[:?]?=|:-?)(?!=)"
     r"|(?:\b(?i:set)\s*\(\s*|^\s*ENV\s+)(?P<spaced>\w+)(?:[ \t]|$)(?!\s*=))"
     r"[ \t]*(?:&[\w-]+[ \t]+)?"  # a YAML anchor
-    r"""(?:(?P<list>\[[^\]]*\]|\([^)]*\)|"[\d. ;]+"|(?P<open>[\[(])[\d.,"'\s]*+$)"""
+    r"(?:(?P<list>\[[^\]]{,999}+\]|\([^)]{,999}+\)"  # bounded, since it may never be closed
+    r"""|"[\d. ;]+"|(?P<open>[\[(])[\d.,"'\s]*+$)"""
     r"""|(?:\{\s*version\s*=\s*|["']?\$\{\{[\w.\s-]*\|\|\s*)?["']?(?:\$\{\w+:?[-=]["']?)?(?:==)?)"""
 )
 _ITEM = re.compile(r"""\s*(?:-\s+|default:\s*)?["']?(?=\d)""")
