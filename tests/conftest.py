@@ -51,8 +51,16 @@ def index(tmp_path, build_tools):
         yield server
 
 
+@pytest.fixture(scope="session")
+def bytecode(tmp_path_factory):
+    """The one part of the cache that tests share: each would compile the build tools again."""
+    return tmp_path_factory.mktemp("bytecode")
+
+
 @pytest.fixture
-def stub_env(index, tmp_path):
+def stub_env(index, tmp_path, bytecode):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/bytecode").symlink_to(bytecode)
     env = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
     own = {
         "TORCHWHEEL_CACHE_DIR": str(tmp_path / "cache"),
