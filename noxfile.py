@@ -14,6 +14,8 @@ nox.options.reuse_venv = "yes"
 
 register_sessions()
 
+PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
+
 
 def install(session: nox.Session, *groups: str) -> None:
     pyproject = nox.project.load_toml("pyproject.toml")
@@ -24,7 +26,7 @@ def install(session: nox.Session, *groups: str) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests, with the real cpu and cu130 builds. `-- tests/unit` takes seconds."""
     install(session, "test")
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+    session.run(*PYTEST, "-m", "not lengthy", *session.posargs)
 
 
 @nox.session
@@ -38,6 +40,13 @@ def lint(session: nox.Session) -> None:
     session.run("torchwheel", "check")
     sources = sorted(path for path in Path("csrc").rglob("*") if path.is_file())
     session.run("clang-format", "--dry-run", "--Werror", *sources)
+
+
+@nox.session(default=False)
+def lengthy(session: nox.Session) -> None:
+    """Run the integration tests that `tests` has no time for."""
+    install(session, "test")
+    session.run(*PYTEST, "-m", "lengthy", *session.posargs)
 
 
 @nox.session(default=False)

@@ -13,6 +13,7 @@ from torchwheel.install.locate import find_python
 NOXFILE = "from torchwheel.nox import register_sessions\nregister_sessions()\n"
 
 
+@pytest.mark.lengthy
 def test_arguments_reach_the_command_even_if_they_look_like_a_cell(project):
     stub_torch(project.root / "cpu")
     arguments = ["-s", "build-cpu", "--", "--find-links", "cpu", "--json"]

@@ -72,6 +72,7 @@ def test_only_what_changed_is_compiled(cmake_project):
     assert compiles(expect(project, -2130))
 
 
+@pytest.mark.lengthy
 def test_a_build_folder_does_not_outlive_what_it_was_made_from(cmake_project, index, tmp_path):
     project = cmake_project
     assert compiles(project)

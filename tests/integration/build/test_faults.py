@@ -43,6 +43,7 @@ def test_an_interruption_leaves_no_compiler_running(cmake_project, tmp_path, sen
     assert_one_whole_wheel(cmake_project)
 
 
+@pytest.mark.lengthy
 def test_the_run_after_a_kill_at_any_stage_succeeds(project):
     for number, mark in enumerate(
         [" venv ", " pip install ", "=== compile", "auditwheel", "=== smoke"]

@@ -38,6 +38,7 @@ def quick(tmp_path, stub_env):
 
 
 @on_a_new_glibc
+@pytest.mark.lengthy
 def test_the_same_source_passes_when_managed_and_fails_from_the_hosts_gcc(quick, monkeypatch):
     quick.write({"src/demo/_C.c": CALLS_DLOPEN})
     (managed,) = quick.run("build", "--json").json["builds"]
@@ -124,6 +125,7 @@ def test_says_so_when_the_old_system_cannot_be_had(quick, tmp_path):
     assert "offline" in build["not_checked"][0]
 
 
+@pytest.mark.lengthy
 def test_a_package_that_lacks_an_extra_does_not_keep_the_libraries_from_loading_there(quick):
     only_there = """#include <stdlib.h>
         __attribute__((constructor)) static void start(void) { if (getenv("TORCHWHEEL_GLIBC")) abort(); }

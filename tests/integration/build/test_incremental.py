@@ -16,10 +16,10 @@ def marked(project, folders):
 
 
 def test_any_change_gives_the_wheel_of_a_new_clone(tmp_path, stub_env, index):
-    """Half of the kinds. `tests/slow` has all of them, in several orders."""
+    """Four of the kinds. `tests/slow` has all of them, in several orders."""
     changing = Changing(tmp_path, stub_env, index)
 
-    assert_incremental_builds_are_clean(changing, changing.changes(seed=0)[::2])
+    assert_incremental_builds_are_clean(changing, changing.changes(seed=0)[:4])
 
 
 def test_a_header_outside_that_is_edited_during_the_compile_is_read_again(cmake_project, tmp_path):

@@ -64,6 +64,7 @@ assert len(list(here.glob("*.here"))) == 2
     two_releases.run("build", "--jobs", "2")
 
 
+@pytest.mark.lengthy
 def test_nox_takes_cell_ids_and_fails_with_the_build(two_releases):
     cell = two_releases.run("list", "--json").json["cells"][1]["id"]
     sessions = json.loads(two_releases.run("-l", "--json", module="nox").stdout)

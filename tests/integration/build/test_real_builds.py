@@ -102,6 +102,7 @@ def test_nox_builds_the_cuda_kernels_and_they_run_on_the_host(clone, nox_alone, 
 
 
 @pytest.mark.parametrize(("target", "name"), [("cpu", "classic_cpu"), ("cu130", "classic")])
+@pytest.mark.lengthy
 def test_plain_find_package_works(tmp_path, real_env, target, name):
     project = Project(tmp_path / "classic", real_env).write(CLASSIC)
     project.replace("CMakeLists.txt", "endif()", WHICH_CUDART + "endif()")
@@ -115,6 +116,7 @@ def test_plain_find_package_works(tmp_path, real_env, target, name):
         assert f"cudart is {storage.cache_folder()}/" in project.logs()
 
 
+@pytest.mark.lengthy
 def test_the_cmake_helper_needs_no_copy(tmp_path, real_env):
     lists = """\
         cmake_minimum_required(VERSION 3.26)

@@ -89,6 +89,7 @@ def test_a_wrong_hash_stops_the_build_and_nothing_is_cached(fetching, served):
     assert "Building C object" not in fetching.logs()
 
 
+@pytest.mark.lengthy
 def test_a_branch_moves_only_when_asked_and_never_under_a_lock(fetching, repository):
     declare(fetching, git=repository.root.as_uri(), rev="stable").run("lock")
     assert number_in(fetching) == 1
@@ -121,6 +122,7 @@ def test_any_backend_gets_the_variable_and_the_placeholder(project, repository):
     assert project.member("demo/tiny.h") == "#define TINY 1\n"
 
 
+@pytest.mark.lengthy
 def test_offline_stops_an_undeclared_download_and_names_the_source(fetching, index, served):
     declare(fetching, **served).run("build")
     index.requests.clear()

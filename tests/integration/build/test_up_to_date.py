@@ -3,6 +3,8 @@
 import os
 import shutil
 
+import pytest
+
 from support.projects import REPOSITORY
 from support.stubs import script, stub_torch
 from torchwheel.build.fingerprint import Snapshot
@@ -30,6 +32,7 @@ def test_nothing_changed_means_no_work_and_no_network(project, index):
     assert is_built(project, "--force")
 
 
+@pytest.mark.lengthy
 def test_each_input_forces_a_rebuild(project, index, tmp_path):
     files = {"src/a.h": "1", "src/demo/a.py": "1", "src/demo/b.py": "", "ignored/test.sh": "true"}
     project.write(

@@ -3,6 +3,7 @@
 import json
 import tomllib
 
+import pytest
 from packaging.pylock import Pylock
 
 from support.managed import managed_project
@@ -75,6 +76,7 @@ def test_one_commit_gives_one_wheel_wherever_it_is_built(project, tmp_path):
     assert "127.0.0.1" not in inside
 
 
+@pytest.mark.lengthy
 def test_the_toolchain_and_the_libraries_are_held_to_their_hashes(tmp_path, stub_env):
     project = managed_project(tmp_path / "project", stub_env, QUICK, 'libraries = ["libnuma"]')
     project.run("lock")

@@ -1,11 +1,14 @@
 """Releases that are not the whole matrix with its sdists."""
 
+import pytest
+
 from support.binaries import source_with_gpu_code
 from support.releases import LOGIN, pypiserver
 
 FLAVOUR = '[targets.cpu-amx]\nvariant = "cpu"\n'
 
 
+@pytest.mark.lengthy
 def test_only_the_new_wheel_is_uploaded_and_the_others_do_not_block_it(project, tmp_path):
     project.configure(target_keys=FLAVOUR).write({".gitignore": "dist\n"}).commit()
     with pypiserver(tmp_path / "server") as server:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tarfile
 
+import pytest
 from uv import find_uv_bin
 
 from support.projects import Project
@@ -144,6 +145,7 @@ def test_an_sdist_that_builds_less_than_the_wheel_is_refused(project):
     assert [name for name in project.dist() if not name.endswith(".whl")] == []
 
 
+@pytest.mark.lengthy
 def test_a_locked_release_takes_every_file_from_the_locks(project, index):
     project.write(PARENT | {".gitignore": "dist\n"}).configure('parent = "server"')
     assert "torchwheel lock" in release(project, index, "--locked", status=1).text
@@ -191,6 +193,7 @@ def test_the_index_is_asked_with_a_password_in_utf_8(index):
     assert [file.version for file in asked.files_of("torch")] == ["2.13.0+cpu"]
 
 
+@pytest.mark.lengthy
 def test_a_parent_reaches_its_users_through_a_static_index(project, index, tmp_path):
     stub_torch(index.variant("cpu"), release="2.14.1")
     project.write(PARENT | {".gitignore": "dist\n"})

@@ -48,6 +48,7 @@ def installers(tmp_path, stub_env, index):
     ]
 
 
+@pytest.mark.lengthy
 def test_each_command_gives_its_own_wheel_and_torch(project, index, installers, tmp_path):
     """The default index has the same torch releases for CUDA, and PyTorch's has a stale copy."""
     for release in ("2.13.0", "2.14.1"):

@@ -24,6 +24,7 @@ DRIVER = """\
 
 
 @pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
+@pytest.mark.lengthy
 def test_it_loads_on_the_stub_which_stays_out_of_the_wheel(tmp_path, real_env):
     files = CLASSIC | {"CMakeLists.txt": LISTS, "driver.cpp": DRIVER}
     project = Project(tmp_path / "classic", real_env).write(files)

@@ -58,6 +58,7 @@ def test_a_cpu_build_does_not_see_the_machines_nvcc(cmake, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.lengthy
 def test_two_folders_give_one_library_and_share_the_compile(cmake, tmp_path):
     cmake.replace("CMakeLists.txt", "INSTALL_RPATH_USE_LINK_PATH", "BUILD_WITH_INSTALL_RPATH")
     cmake.env |= {"CFLAGS": "-g", "SKBUILD_INSTALL_STRIP": "false"}
@@ -72,6 +73,7 @@ def test_two_folders_give_one_library_and_share_the_compile(cmake, tmp_path):
     assert bytes(tmp_path) not in library_of(cold)
 
 
+@pytest.mark.lengthy
 def test_headers_are_still_tracked_after_a_cache_hit(cmake, tmp_path):
     """One is edited, and one is generated outside the build folder, where Ninja goes by name."""
     generate = """\
@@ -95,6 +97,7 @@ install("""
     assert b"own 2" in library_of(clone)
 
 
+@pytest.mark.lengthy
 def test_a_second_python_compiles_nothing(tmp_path, stub_env):
     pythons = [f"3.{sys.version_info.minor + step}" for step in (0, 1)]
     project = managed_project(tmp_path / "project", stub_env, keys=f"python = {pythons}")
@@ -142,6 +145,7 @@ def test_ctrl_c_ends_an_install_and_leaves_it_incomplete(quick, tmp_path):
 
 
 @pytest.mark.real_torch
+@pytest.mark.lengthy
 def test_exceptions_strings_and_streams_cross_to_torch_and_back(tmp_path, real_env):
     project = Project(tmp_path / "crossing", real_env).write(
         {

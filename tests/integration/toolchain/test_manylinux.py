@@ -14,6 +14,7 @@ STRLCPY = '#include <string.h>\nint new(char *to) { return strlcpy(to, "x", 2); 
     [(GETTID, "gettid came with glibc 2.30", "2_34"), (STRLCPY, "strlcpy came with", "2_39")],
     ids=["gettid", "strlcpy"],
 )
+@pytest.mark.lengthy
 def test_a_call_that_is_too_new_names_the_level_on_which_it_builds_and_runs(
     tmp_path, stub_env, source, came, level
 ):

@@ -27,6 +27,7 @@ def built_by(request, tmp_path, stub_env):
     return project.replace("torchwheel.toml", "\n[", f'toolchain = "{request.param}"\n[')
 
 
+@pytest.mark.lengthy
 def test_the_build_id_follows_the_code(built_by):
     first = build_id(built_by)
 
