@@ -90,6 +90,17 @@ def test_a_swallowed_load_error_fails(project, load):
     assert "demo hides that" in project.write({"src/demo/__init__.py": init}).refusal()
 
 
+def test_a_swallowed_import_under_another_name_passes_only_if_the_module_is_empty(project):
+    init = "import torch\ntry:\n from . import _C\nexcept ImportError:\n pass\n"
+    empty = "void *PyModule_Create2(); void *PyInit__base() { return PyModule_Create2(0, 3); }\n"
+    function = "void *PyLong_FromLong(long); void *one() { return PyLong_FromLong(1); }\n"
+
+    project.write({"src/demo/__init__.py": init, "src/demo/_C.c": SOURCE + empty}).run("build")
+
+    text = project.write({"src/demo/_C.c": SOURCE + empty + function}).refusal()
+    assert "demo hides that demo/_C.so fails to load" in text
+
+
 def test_a_load_that_is_retried_or_optional_passes(project):
     tries = "".join(
         f"try:\n ctypes.CDLL(__path__[0] + '/{name}')\nexcept OSError:\n pass\n"

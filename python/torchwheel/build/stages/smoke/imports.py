@@ -21,6 +21,7 @@ from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import explain
 from torchwheel.plan import Check, CheckId
 from torchwheel.variants import Provider
+from torchwheel.wheel.elf import read_elf
 from torchwheel.wording import counted
 
 _NO_DRIVER = "the GPU driver"
@@ -140,6 +141,7 @@ def _refuse_swallowed(
 ) -> None:
     """A file that the wheel lacks may be one of several that the package tries."""
     own = {str(library) for library in installed.wheel.libraries}
+    loads = [{**load, "error": ""} if _lost_nothing(installed, load) else load for load in loads]
     any_loaded = any(load["name"] in own and not load["error"] for load in loads)
     for load in loads:
         is_inside = load["name"].startswith(root.replace(".", "/") + "/")
@@ -157,6 +159,18 @@ def _refuse_swallowed(
                 cause=f"the wheel has that library as {library}",
                 fix="install it where the package looks, and let the error reach the user",
             )
+
+
+def _lost_nothing(installed: Installed, load: Attempt) -> bool:
+    """Whether an import loaded the library, and missed only an empty module of another name.
+
+    Such a module exists to have operators registered, and Python has done that when it complains.
+    """
+    if "does not define module export function" not in load["error"]:
+        return False
+    with (installed.venv.site_packages / load["name"]).open("rb") as file:
+        imports = read_elf(file, with_gpu_code=False).imports
+    return {name for name in imports if name.startswith(("Py", "_Py"))} == {"PyModule_Create2"}
 
 
 def _refuse_borrowed(installed: Installed, mapped: list[str]) -> None:
