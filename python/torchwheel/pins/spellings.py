@@ -35,7 +35,8 @@ _SETTING = re.compile(
     r"[ \t]*(?:[:?]?=|:-?)(?!=)"
     r"|(?:\b(?i:set)\s*\(\s*|^\s*ENV\s+)(?P<spaced>\w+)(?:[ \t]|$)(?!\s*=))"
     r"[ \t]*(?:&[\w-]+[ \t]+)?"  # a YAML anchor
-    r"(?:(?P<list>\[[^\]]{,999}+\]|\([^)]{,999}+\)"  # bounded, since it may never be closed
+    # Giving up at a fifth open bracket keeps this linear on a line that never closes one.
+    r"(?:(?P<list>(?:\[[^\[\]]*+){1,4}\]|(?:\([^()]*+){1,4}\)"
     r"""|"[\d. ;]+"|(?P<open>[\[(])[\d.,"'\s]*+$)"""
     r"""|(?:\{\s*version\s*=\s*|["']?\$\{\{[\w.\s-]*\|\|\s*)?["']?(?:\$\{\w+:?[-=]["']?)?(?:==)?)"""
 )

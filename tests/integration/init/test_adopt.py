@@ -97,6 +97,7 @@ def test_a_plain_package_beside_the_extension_may_need_an_extra(project):
 def test_clean_leaves_a_running_build_alone_and_then_leaves_only_its_results(project, tmp_path):
     """The build's smoke script is what runs `clean`, so the build is certain to be under way."""
     cache = write_files(tmp_path / "cache", {"mine.txt": "kept"})
+    (cache / "bytecode").unlink()  # behind the shared link, what `clean` leaves would not show
     command = [sys.executable, "-m", "torchwheel", "clean"]
     during = f"""\
 import subprocess

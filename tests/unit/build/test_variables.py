@@ -15,7 +15,7 @@ CODE = "USE_FAST_PATH MAX_TOKENS CUDA_DEBUG SDK HF_TOKEN GITHUB_JOB f'{prefix}_F
         ("USE_FAST_PATH", "1", "setting"),
         ("MAX_TOKENS", "1", "setting"),
         ("CUDA_DEBUG", "1", "setting"),
-        ("SDK", "/opt/sdk", "machine"),
+        ("SDK", "/made/up/sdk", "machine"),
         ("HF_TOKEN", "1", "machine"),
         ("GITHUB_JOB", "1", "machine"),
         ("DEMO_FP8", "1", "machine"),

@@ -175,9 +175,26 @@ def test_a_variable_may_start_with_the_projects_name(server):
     assert server.write({"a.sh": "KERNELS_TORCH_VERSION=2.7.0"}).problems()
 
 
+@pytest.mark.parametrize("brackets", ["[]", "()"])
+def test_a_list_is_read_however_long_it_is(server, brackets):
+    opening, closing = brackets
+
+    assert server.write({"a.sh": f"TORCH_VERSION={opening}{' ' * 5000}2.7.0{closing}"}).problems()
+
+
 @pytest.mark.parametrize(
     "piece",
-    ["torch==2.9.0 ", "torch==2.9.0 \\\n", "torch ", "torch=[", "'torch #", "torch:\n", " ", "a-"],
+    [
+        "torch==2.9.0 ",
+        "torch==2.9.0 \\\n",
+        "torch ",
+        "torch=[",
+        "torch=(",
+        "'torch #",
+        "torch:\n",
+        " ",
+        "a-",
+    ],
 )
 def test_time_grows_linearly_within_a_file(tree, piece):
     def seconds(count):
@@ -187,4 +204,4 @@ def test_time_grows_linearly_within_a_file(tree, piece):
         return time.process_time() - started
 
     seconds(1)  # the first call pays for imports
-    assert seconds(6400) < 45 * max(seconds(400), 0.02)
+    assert seconds(6400) < 40 * max(seconds(400), 0.02)
