@@ -42,6 +42,7 @@ def rewrite(tmp_path):
         ('suffix = ""', "1.1.dev2+gabc", "My.Ops", "my_ops-1.1.dev2+gabc"),
         ('destination = "index"', "1.0", "My.Ops", "my_ops-1.0+cpu.torch2.13.0"),
         ('destination = "index"', "1.0+gabc", "My.Ops", "my_ops-1.0+cpu.torch2.13.0.gabc"),
+        ('destination = "index"', "1.0+cpu", "My.Ops", "my_ops-1.0+cpu.torch2.13.0"),
     ],
 )
 def test_the_metadata_and_the_folders_agree(rewrite, tmp_path, keys, built, name, stem):
