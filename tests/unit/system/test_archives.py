@@ -10,7 +10,11 @@ from torchwheel.system.archives import unpack
 @pytest.fixture
 def archive_of(tmp_path, monkeypatch):
     extractall = tarfile.TarFile.extractall
-    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda self, path: extractall(self, path))
+
+    def without_filter(self, path):
+        extractall(self, path)
+
+    monkeypatch.setattr(tarfile.TarFile, "extractall", without_filter)
 
     def make(member):
         with tarfile.open(path := tmp_path / "a.tar.gz", "w:gz") as tar:
