@@ -17,6 +17,7 @@ CLASSIC = "_ZN3c106detail14torchCheckFailEPKcS2_jS2_"
 CLASSIC_SINCE_2_10 = "_ZNK3c1010TensorImpl15incref_pyobjectEv"
 
 TORCH = ("libc10.so", "libtorch_cpu.so")
+RPATH = "-Wl,--disable-new-dtags,-rpath,$ORIGIN"
 TAG = f"py3-none-{PLATFORM}"
 
 

@@ -1,15 +1,27 @@
-"""The torch requirement that would be true of a wheel."""
+"""The torch requirement that would be true of a wheel.
+
+Every known build that it admits has been linked against, whatever the wheel's variant: an
+installer reads the requirement and nothing else.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from torchwheel.audit.claims import Claims
-from torchwheel.audit.link import Verdict, link, verdict_of
-from torchwheel.audit.selection import admits_older_than_shipped, for_variant, uses_torch
+from torchwheel.audit.gaps import Gap, GapKind, Verdict, verdict_of
+from torchwheel.audit.link import NO_TORCH, link
+from torchwheel.audit.selection import admits_older_than_shipped, for_pythons, uses_torch
 from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.table import shipped
+from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
+from torchwheel.variants import Provider, TorchBuild
+
+Links = Mapping[TorchBuild, bool]
+
+_AGAINST_THE_RANGE = {"stable-abi-floor", "classic-abi-range", "torch-requirement"}
 
 
 @dataclass(frozen=True)
@@ -20,60 +32,100 @@ class Advice:
     reason: str
 
 
-def advise(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
-    """From every known build of the wheel's variant, admitted or not, and any that were named."""
-    links: dict[Version, bool] = {}
-    for torch in for_variant(wheel.claims):
-        is_done = wheel.torches.get(torch.build) is torch
-        gaps = wheel.gaps[torch.build] if is_done else link(wheel.scopes, torch, wheel.claims)
-        release = torch.build.release
-        links[release] = links.get(release, True) and verdict_of(gaps) is Verdict.LINKS
-    for build in wheel.torches:
-        if verdict_of(wheel.gaps[build]) is Verdict.LINKS:
-            links.setdefault(build.release, True)
-    if not (good := sorted(release for release, does in links.items() if does)):
-        return Advice(None, "it links on no known release that its users would get")
-    if all(links.values()) and not uses_torch(wheel.scopes):
+def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str]) -> Advice:
+    """`asked` names the builds that it was to be held to, which may not all be known."""
+    if not uses_torch(wheel.scopes) and _will_do(_link(wheel, NO_TORCH)):
         return Advice(wheel.claims.declared, "as declared; it does not link torch")
-    if _is_true_already(wheel.claims, links, findings):
-        return Advice(wheel.claims.declared, "as declared")
-    if not wheel.classic_symbols:
-        # The stable ABI holds for releases to come, but they will have no folder.
-        is_open = not any(scope.binary.release for scope in wheel.scopes)
-        return Advice(_range(links, good, is_open=is_open), "the known releases that it links on")
-    return _pin(wheel, good)
+    advice = _by_linking(wheel, findings)
+    if advice.requirement:
+        unknown = sorted({*asked} - {*map(str, wheel.torches)})
+        if admitted := [*SpecifierSet(advice.requirement.removeprefix("torch")).filter(unknown)]:
+            return Advice(None, f"{advice.requirement} admits {admitted[0]}, which is unknown")
+    return advice
 
 
-def _is_true_already(
-    claims: Claims, links: Mapping[Version, bool], findings: Sequence[Finding]
-) -> bool:
-    admitted = {does for release, does in links.items() if claims.admits(str(release))}
-    about_range = {"stable-abi-floor", "classic-abi-range"}
+def _by_linking(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
+    torches = {torch.build: torch for torch in for_pythons(wheel.claims)} | dict(wheel.torches)
+    links = {build: _will_do(_link(wheel, torch)) for build, torch in sorted(torches.items())}
+    if _is_true_already(wheel, links, findings):
+        return _without_failing(wheel.claims.declared, "as declared", links)
+    if not (good := [release for release, does in _by_release(links).items() if does]):
+        if only := [build for build, does in links.items() if does]:
+            return Advice(f"torch=={only[-1]}", "of that release, PyPI's build will not do")
+        return Advice(None, "it links on no known build")
+    requirement, reason = _pin(wheel, good) if wheel.classic_symbols else _range(wheel, links, good)
+    return _without_failing(requirement, reason, links)
+
+
+def _link(wheel: AuditedWheel, torch: Torch) -> Sequence[Gap]:
+    if wheel.torches.get(torch.build) is torch:
+        return wheel.gaps[torch.build]
+    return link(wheel.scopes, wheel.contents.alternatives, torch, wheel.claims)
+
+
+def _will_do(gaps: Sequence[Gap]) -> bool:
+    others = (gap for gap in gaps if gap.kind is GapKind.OTHER_LIBRARY and not gap.is_excused)
+    lacks_openmp = any(Provider.OPENMP.provides(gap.name) for gap in others)
+    return verdict_of(gaps) is Verdict.LINKS and not lacks_openmp
+
+
+def _by_release(links: Links) -> dict[Version, bool]:
+    """PyPI's build has no local version, so it cannot be ruled out apart from its release."""
+    on_pypi = {build.release: does for build, does in links.items() if build in shipped().pypi}
+    linking = {build.release for build, does in links.items() if does}
+    return {build.release: on_pypi.get(build.release, build.release in linking) for build in links}
+
+
+def _is_true_already(wheel: AuditedWheel, links: Links, findings: Sequence[Finding]) -> bool:
+    claims, releases = wheel.claims, _by_release(links)
+    admitted = [build for build in links if claims.admits(str(build))]
+    names_a_build = any(version.local for version in claims.named_versions())
     return (
-        admitted == {True}
+        {links[it] if names_a_build else releases[it.release] for it in admitted} == {True}
         and len(claims.specifiers) == 1
         and not admits_older_than_shipped(claims)
-        and not any(finding.rule in about_range for finding in findings)
+        and not any(finding.rule in _AGAINST_THE_RANGE for finding in findings)
     )
 
 
-def _pin(wheel: AuditedWheel, good: list[Version]) -> Advice:
-    admitted = [release for release in good if wheel.claims.admits(str(release))] or good
-    recorded = [r for r in good if str(r) == wheel.contents.build_info.get("torch")]
+def _without_failing(requirement: str, reason: str, links: Links) -> Advice:
+    """Rule out single builds, such as the CPU build of a release that is otherwise good."""
+    own = requirement.removeprefix("torch")
+    failing = [*SpecifierSet(own).filter(str(build) for build, does in links.items() if not does)]
+    clauses = filter(None, [own, *(f"!={build}" for build in failing)])
+    but = f", but for {' and '.join(failing)}" if failing else ""
+    return Advice(f"torch{','.join(clauses)}", reason + but)
+
+
+def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
+    """Of several, the one that it was most likely compiled against."""
     if len(good) == 1:
-        return Advice(f"torch=={good[0]}", "the one known release that it links on")
+        return f"torch=={good[0]}", "the one known release that it links on"
+    internals = {it.elf.pybind11.internals for it in wheel.contents.libraries if it.elf.pybind11}
+    alike = {it.build.release for it in shipped().torches.values() if it.pybind11 in internals}
+    recorded = [
+        release for release in good if str(release) == wheel.contents.build_info.get("torch")
+    ]
+    admitted = [release for release in good if wheel.claims.admits(str(release))] or good
+    likely = recorded or [release for release in admitted if release in alike] or admitted
     reason = f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs a pin"
-    if not recorded and len(admitted) > 1:
+    if len(likely) > 1:
         reason += "; if it was built on another, pin that"
-    return Advice(f"torch=={(recorded or admitted)[0]}", reason)
+    return f"torch=={likely[0]}", reason
 
 
-def _range(links: Mapping[Version, bool], good: list[Version], *, is_open: bool) -> str:
-    first, last = good[0], good[-1]
-    clauses = [f">={first}"]
-    clauses += [f"!={r}" for r in sorted(links) if first < r < last and not links[r]]
-    if later := [release for release in links if release > last]:
+def _range(wheel: AuditedWheel, links: Links, good: list[Version]) -> tuple[str, str]:
+    releases, first, last = _by_release(links), good[0], good[-1]
+    clauses, reason = [f">={first}"], "the known releases that it links on"
+    clauses += [f"!={it}" for it, does in releases.items() if first < it < last and not does]
+    if later := [release for release in releases if release > last]:
         clauses.append(f"<{min(later)}")
-    elif not is_open:
+    elif any(
+        it.binary.release or any(map(Provider.GPU_RUNTIME.provides, it.needs))
+        for it in wheel.scopes
+    ):
+        # Releases to come will have no library of their own here, and may bring another CUDA.
         clauses.append(f"<{last.major}.{last.minor + 1}")
-    return "torch" + ",".join(clauses)
+    else:
+        reason += ", and later ones by the promise of the stable ABI"
+    return "torch" + ",".join(clauses), reason

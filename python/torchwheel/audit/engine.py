@@ -1,15 +1,18 @@
 """Audit one wheel: read it, choose the builds of torch, link it against each, and run the rules."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from torchwheel.audit import selection
+from torchwheel.audit import pythons, selection, syntax
 from torchwheel.audit.advice import Advice, advise
 from torchwheel.audit.claims import Claims, read_claims
+from torchwheel.audit.gaps import Verdict, verdict_of
 from torchwheel.audit.gpus import Coverage, coverage
-from torchwheel.audit.link import NO_TORCH, Verdict, link, link_alone, verdict_of
+from torchwheel.audit.link import NO_TORCH, link, link_alone
+from torchwheel.audit.package import Package
 from torchwheel.audit.rules import CHECKS
 from torchwheel.audit.scopes import read_scopes
 from torchwheel.audit.selection import Unknown
@@ -20,6 +23,7 @@ from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import finding, narrowest_waiver, waives
 from torchwheel.variants import REFERENCE, Arch
+from torchwheel.wheel.archive import MOST_SOURCE_BYTES
 from torchwheel.wheel.contents import read_contents
 
 
@@ -62,17 +66,32 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     contents = read_contents(path, REFERENCE)  # the export tables are of that platform
     claims = read_claims(contents)
     claims = replace(claims, archs=criteria.archs or claims.archs)
-    scopes = read_scopes(contents.libraries)
-    is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-    held_to = criteria.torches or (_what_users_get(claims) if is_torchs else [])
-
-    torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
-    gaps = {build: link(scopes, torch, claims) for build, torch in torches.items()}
+    package, its_pythons = Package.of(contents), pythons.of_users(claims)
+    with ThreadPoolExecutor() as pool:  # the parser is a process of its own
+        parsed = pool.submit(syntax.newer_than, its_pythons, package.files)
+        scopes, groups = read_scopes(contents.libraries), contents.alternatives
+        is_torchs = claims.requires_torch or selection.uses_torch(scopes)
+        held_to = criteria.torches or (_what_users_get(claims) if is_torchs else [])
+        torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
+        gaps = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
     verdicts = {str(build): verdict_of(found) for build, found in gaps.items()}
-    gaps = gaps or {NO_TORCH.build: link_alone(scopes, claims, uses_torch=is_torchs)}
-    wheel = AuditedWheel(contents, claims, scopes, torches, gaps, criteria.not_vendored)
+    gaps = gaps or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
+    wheel = AuditedWheel(
+        contents, claims, package, its_pythons, parsed.result() or (), is_torchs,
+        scopes, torches, gaps, criteria.not_vendored,
+    )  # fmt: skip
+    not_checked = _older_torch(claims) if is_torchs and not criteria.torches else []
+    if not package.is_whole:
+        not_checked.append(f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB")
+    elif parsed.result() is None:
+        not_checked.append("the syntax of its Python files, as ruff could not be run")
 
-    findings = [found for check in CHECKS for found in check(wheel)]
+    spare = wheel.spare_members
+    findings = [
+        replace(found, severity=Severity.WARNING) if found.member in spare else found
+        for check in CHECKS
+        for found in check(wheel)
+    ]
     for unknown in (torch for torch in held_to if isinstance(torch, Unknown)):
         verdicts[unknown.name] = Verdict.UNKNOWN
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
@@ -85,8 +104,10 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
         verdicts,
         coverage(contents),
         claims.declared if claims.requires_torch else None,
-        advise(wheel, findings) if criteria.with_advice and is_torchs and scopes else None,
-        _not_checked(claims) if is_torchs and not criteria.torches else [],
+        advise(wheel, findings, [*verdicts])
+        if criteria.with_advice and is_torchs and scopes
+        else None,
+        not_checked,
     )
 
 
@@ -107,7 +128,7 @@ def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
 
 
-def _not_checked(claims: Claims) -> list[str]:
+def _older_torch(claims: Claims) -> list[str]:
     text = f"the releases before {min(shipped().torches).release} that it admits"
     return [text] if selection.admits_older_than_shipped(claims) else []
 

@@ -1,13 +1,13 @@
 """Which of NVIDIA's GPUs a wheel's kernels run on."""
 
 import enum
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
 
 from torchwheel.variants import Arch, Cuda, arch_names
-from torchwheel.wheel.contents import Contents
+from torchwheel.wheel.contents import Binary, Contents
 from torchwheel.wheel.fatbin import Container
 
 
@@ -39,25 +39,38 @@ class Coverage:
 
 def coverage(contents: Contents) -> list[Coverage]:
     """A row for each GPU that has a name or that the wheel names. None without GPU code."""
-    code: Counter[Container] = Counter()
-    for library in contents.libraries:
-        code.update(library.elf.gpu_code)
-    if not code:
+    if not (slots := with_gpu_code(contents)):
         return []
     # Of a wheel that names no CUDA, the strictest rules are asked.
     claimed = contents.variant.accelerator if contents.variant else None
     cuda = claimed if isinstance(claimed, Cuda) else Cuda(Version("0"))
     names = arch_names()
     gpus = {arch for arch, name in names.items() if "Tegra" not in name}
-    gpus |= {Arch(arch.major, arch.minor) for archs in code for arch in archs}
+    containers = {archs for slot in slots for binary in slot for archs in binary.elf.gpu_code}
+    gpus |= {Arch(arch.major, arch.minor) for archs in containers for arch in archs}
     rows = []
     for gpu in sorted(gpus):
-        native = from_ptx = 0
-        for archs, number in code.items():
-            usable = [arch for arch in archs if cuda.runs(arch, gpu)]
-            if any(not arch.ptx for arch in usable):
-                native += number
-            elif usable:
-                from_ptx += number
-        rows.append(Coverage(names.get(gpu, ""), gpu, native, from_ptx, code.total()))
+        usable = {archs: [it for it in archs if cuda.runs(it, gpu)] for archs in containers}
+        best = [max((_count(it.elf.gpu_code, usable) for it in slot), key=_merit) for slot in slots]
+        rows.append(Coverage(names.get(gpu, ""), gpu, *map(sum, zip(*best, strict=True))))
     return rows
+
+
+def with_gpu_code(contents: Contents) -> list[list[Binary]]:
+    """The libraries that have some. Alternatives share a list, as a GPU needs only one of them."""
+    grouped = {binary for group in contents.alternatives for binary in group}
+    slots = [*contents.alternatives, *([it] for it in contents.libraries if it not in grouped)]
+    return list(filter(None, ([it for it in slot if it.elf.gpu_code] for slot in slots)))
+
+
+def _count(
+    code: Mapping[Container, int], usable: Mapping[Container, Sequence[Arch]]
+) -> tuple[int, int, int]:
+    running = sum(number for archs, number in code.items() if usable[archs])
+    native = sum(n for archs, n in code.items() if any(not arch.ptx for arch in usable[archs]))
+    return native, running - native, sum(code.values())
+
+
+def _merit(count: tuple[int, int, int]) -> tuple[float, float]:
+    native, from_ptx, total = count
+    return (native + from_ptx) / total, native / total

@@ -1,13 +1,13 @@
 """The other half of the link check: resolve what is left against one torch."""
 
-import enum
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from torchwheel.audit import policy, symbols
+from torchwheel.audit.choice import Group, settle
 from torchwheel.audit.claims import Claims
+from torchwheel.audit.gaps import Gap, GapKind
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Library, Torch
@@ -16,51 +16,30 @@ from torchwheel.wheel.elf import Needed
 
 NO_TORCH = Torch(TorchBuild.parse("0+none"), ())
 
-# `import torch` opens this with RTLD_GLOBAL, so what it needs is visible without being linked.
-_GLOBAL = "libtorch_global_deps.so"
 
-
-class Verdict(enum.StrEnum):
-    """Whether a wheel links against one torch."""
-
-    LINKS = "links"
-    FAILS = "fails"
-    UNKNOWN = "unknown"
-
-
-class GapKind(enum.Enum):
-    """What the link check notices. The first three make the verdict `fails`."""
-
-    TORCH_SYMBOL = enum.auto()
-    TORCH_LIBRARY = enum.auto()
-    NO_FOLDER = enum.auto()
-    OTHER_SYMBOL = enum.auto()
-    OTHER_LIBRARY = enum.auto()
-    ASTRAY = enum.auto()
-    DRIVER = enum.auto()
-    BORROWED = enum.auto()
-    TORCH_PYTHON = enum.auto()
-
-
-class Gap(NamedTuple):
-    """A symbol or library, and the member that wants it."""
-
-    kind: GapKind
-    member: str
-    name: str
-
-
-def link(scopes: Sequence[Scope], torch: Torch, claims: Claims) -> list[Gap]:
+def link(
+    scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims: Claims
+) -> list[Gap]:
     chosen = [scope for scope in scopes if scope.binary.serves(torch.build.release)]
-    gaps = [gap for scope in chosen for gap in _Resolver(scope, torch, claims).gaps()]
+    found = {scope: [*_Resolver(scope, torch, claims).gaps()] for scope in chosen}
+    gaps = settle(found, groups, torch.build.variant.accelerator.family)
     if any(s.binary.release for s in scopes) and not any(s.binary.release for s in chosen):
         gaps.append(Gap(GapKind.NO_FOLDER, "", ""))
     return gaps
 
 
-def link_alone(scopes: Sequence[Scope], claims: Claims, *, uses_torch: bool) -> list[Gap]:
+def link_alone(
+    scopes: Sequence[Scope], groups: Sequence[Group], claims: Claims, *, uses_torch: bool
+) -> list[Gap]:
     """What can be said with no torch to link against, because it is unknown or not used."""
-    gaps = [gap for scope in scopes for gap in _Resolver(scope, NO_TORCH, claims).gaps()]
+    found = {
+        scope: _without_torch(_Resolver(scope, NO_TORCH, claims).gaps(), uses_torch=uses_torch)
+        for scope in scopes
+    }
+    return settle(found, groups, claims.accelerator.family if claims.accelerator else "cpu")
+
+
+def _without_torch(gaps: Iterable[Gap], *, uses_torch: bool) -> list[Gap]:
     if uses_torch:
         kinds = {GapKind.OTHER_LIBRARY, GapKind.ASTRAY, GapKind.DRIVER}
         return [g for g in gaps if g.kind in kinds and not Provider.OPENMP.provides(g.name)]
@@ -71,11 +50,6 @@ def link_alone(scopes: Sequence[Scope], claims: Claims, *, uses_torch: bool) -> 
     return [
         g._replace(kind=as_other.get(g.kind, g.kind)) for g in gaps if g.kind != GapKind.BORROWED
     ]
-
-
-def verdict_of(gaps: Iterable[Gap]) -> Verdict:
-    decisive = {GapKind.TORCH_SYMBOL, GapKind.TORCH_LIBRARY, GapKind.NO_FOLDER}
-    return Verdict.FAILS if any(gap.kind in decisive for gap in gaps) else Verdict.LINKS
 
 
 @dataclass(frozen=True)
@@ -98,12 +72,8 @@ class _Resolver:
 
     @functools.cached_property
     def _loaded(self) -> list[Library]:
-        loaded, pending = {}, [_GLOBAL, *self.scope.outside, *self.scope.astray]
-        while pending:
-            library = self.torch.by_name.get(pending.pop())
-            if library and library.name not in loaded:
-                loaded[library.name] = library
-                pending += library.needed
+        linked = self.torch.loaded_by([*self.scope.outside, *self.scope.astray])
+        loaded = {library.name: library for library in (*self.torch.global_scope, *linked)}
         # Torch's come first, as they define the most, and libtorch_python last, as it is special.
         return sorted(
             loaded.values(), key=lambda it: (it.name == "libtorch_python.so", it.package != "torch")

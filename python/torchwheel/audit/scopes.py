@@ -13,11 +13,12 @@ from torchwheel.wheel.elf import Needed
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     """What one library still needs once the wheel, the system and Python have given their part."""
 
     binary: Binary
+    brings: frozenset[Binary]  # itself, and those of the wheel that opening it loads
     needs: tuple[str, ...]  # its own DT_NEEDED that the wheel lacks
     astray: tuple[str, ...]  # its own DT_NEEDED that the wheel has, where no RPATH leads
     outside: frozenset[str]  # every library from outside that is loaded along with it
@@ -37,11 +38,11 @@ def read_scopes(libraries: Sequence[Binary]) -> list[Scope]:
     """A library may be opened by itself or come in with another, and either way will do."""
     finder = _Finder(libraries)
     loads = defaultdict(list)
-    for root in libraries:
-        load = finder.load(root)
+    own = {root: finder.load(root) for root in libraries}
+    for load in own.values():
         for binary in load.binaries:
             loads[binary].append(load)
-    return [_scope(binary, loads[binary], finder) for binary in libraries]
+    return [_scope(binary, own[binary], loads[binary], finder) for binary in libraries]
 
 
 def search_folders(binary: Binary, entries: Iterable[str]) -> list[str]:
@@ -55,7 +56,7 @@ def is_portable(entry: str) -> bool:
     return _ORIGIN.match(entry) is not None
 
 
-def _scope(binary: Binary, loads: list[_Load], finder: "_Finder") -> Scope:
+def _scope(binary: Binary, own: _Load, loads: list[_Load], finder: "_Finder") -> Scope:
     imports = {
         name: version
         for name, version in binary.elf.imports.items()
@@ -67,6 +68,7 @@ def _scope(binary: Binary, loads: list[_Load], finder: "_Finder") -> Scope:
     unfound = [n for n in binary.elf.needed if not any((binary, n) in it.found for it in loads)]
     return Scope(
         binary,
+        brings=frozenset(own.binaries),
         needs=tuple(name for name in unfound if not finder.anywhere(binary, name)),
         astray=tuple(name for name in unfound if finder.anywhere(binary, name)),
         outside=frozenset().union(*(load.outside for load in loads)),

@@ -31,13 +31,13 @@ def uses_torch(scopes: Iterable[Scope]) -> bool:
     )
 
 
-def for_variant(claims: Claims) -> list[Torch]:
-    """The shipped builds that suit the wheel's variant and Pythons, whatever it requires."""
+def for_pythons(claims: Claims) -> list[Torch]:
+    """The shipped builds that suit the wheel's Pythons, whatever it requires."""
     table, pythons = shipped(), {python for python, _ in claims.pins}
     return [
         torch
         for build, torch in table.torches.items()
-        if _suits(build, claims) and pythons.intersection(table.pythons.get(build.release, pythons))
+        if pythons.intersection(table.pythons.get(build.release, pythons))
     ]
 
 
@@ -50,7 +50,7 @@ def _suits(build: TorchBuild, claims: Claims) -> bool:
 def admitted(claims: Claims) -> list[Torch]:
     """A pin such as `==2.13.0+cpu` names its build, whatever the wheel's variant."""
     table = shipped()
-    candidates = {torch.build for torch in for_variant(claims)}
+    candidates = {torch.build for torch in for_pythons(claims) if _suits(torch.build, claims)}
     spelled_out = set(map(str, claims.named_versions()))
     return [
         torch

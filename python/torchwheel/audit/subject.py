@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from torchwheel.audit import symbols
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.link import Gap, GapKind
+from torchwheel.audit.gaps import Gap, GapKind
+from torchwheel.audit.package import Package
 from torchwheel.audit.scopes import Scope
+from torchwheel.audit.syntax import NewSyntax
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.variants import TorchBuild
@@ -24,6 +26,10 @@ class AuditedWheel:
 
     contents: Contents
     claims: Claims
+    package: Package
+    pythons: Sequence[str]  # that its users can have, oldest first
+    new_syntax: Sequence[NewSyntax]  # for the oldest
+    is_torchs: bool  # it links or requires torch
     scopes: Sequence[Scope]
     torches: Mapping[TorchBuild, Torch]
     gaps: Mapping[TorchBuild, Sequence[Gap]]
@@ -34,13 +40,19 @@ class AuditedWheel:
         found: defaultdict[str, dict[str, list[TorchBuild]]] = defaultdict(dict)
         for build, gaps in self.gaps.items():
             for gap in gaps:
-                if gap.kind is kind:
+                if gap.kind is kind and not gap.is_excused:
                     found[gap.member].setdefault(gap.name, []).append(build)
         return {member: dict(sorted(found[member].items())) for member in sorted(found)}
 
     @property
+    def spare_members(self) -> set[str]:
+        """Those in whose place every checked torch gets an alternative."""
+        passed_over = self.wants(GapKind.PASSED_OVER).items()
+        return {member for member, wants in passed_over if len(wants[""]) == len(self.gaps)}
+
+    @property
     def classic_symbols(self) -> list[str]:
-        """The C++ symbols of torch in libraries that no folder ties to one release."""
+        """The C++ symbols of torch in libraries that no path ties to one release."""
         free = (scope for scope in self.scopes if not scope.binary.release)
         return sorted({n for scope in free for n in scope.imports if symbols.CLASSIC.match(n)})
 

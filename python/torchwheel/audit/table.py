@@ -39,8 +39,8 @@ class Table:
         self._masks: dict[str, int] = {}
         self._exporters: dict[int, list[Library]] = {}
         self.libraries = [
-            Library(name, soname, package, tuple(needed), _Exports(self, 1 << bit))
-            for bit, (name, soname, package, needed) in enumerate(index["libraries"])
+            Library(name, soname, package, tuple(needed), _Exports(self, 1 << bit), *pybind11)
+            for bit, (name, soname, package, needed, *pybind11) in enumerate(index["libraries"])
         ]
         self.system = tuple(self.libraries[bit] for bit in index["system"])
         builds = {TorchBuild.parse(name): bits for name, bits in index["builds"].items()}
@@ -124,7 +124,7 @@ def pack(
         "builds": {str(t.build): [bits[library] for library in t.libraries] for t in torches},
         "pypi": {str(build): pythons for build, pythons in (pypi or {}).items()},
         "system": [bits[library] for library in system],
-        "libraries": [[lib.name, lib.soname, lib.package, lib.needed] for lib in libraries],
+        "libraries": [[it.name, it.soname, it.package, it.needed, it.pybind11] for it in libraries],
         "groups": [f"{mask:x}" for mask in groups],
         "blocks": [block[0] for block in blocks],
     }

@@ -26,6 +26,7 @@ class Library:
     package: str
     needed: tuple[str, ...]
     exports: Container[str]
+    pybind11: str = ""  # the name of its internals
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,26 @@ class Torch:
     @functools.cached_property
     def by_name(self) -> Mapping[str, Library]:
         return {name: lib for lib in self.libraries for name in (lib.soname, lib.name) if name}
+
+    @functools.cached_property
+    def global_scope(self) -> list[Library]:
+        """What `import torch` opens with RTLD_GLOBAL, which is visible without being linked."""
+        return self.loaded_by(["libtorch_global_deps.so"])
+
+    @property
+    def pybind11(self) -> str:
+        """Empty if it is not known."""
+        bindings = self.by_name.get("libtorch_python.so")
+        return bindings.pybind11 if bindings else ""
+
+    def loaded_by(self, names: Iterable[str]) -> list[Library]:
+        loaded, pending = {}, [*names]
+        while pending:
+            library = self.by_name.get(pending.pop())
+            if library and library.name not in loaded:
+                loaded[library.name] = library
+                pending += library.needed
+        return [*loaded.values()]
 
     def exporters(self, symbol: str) -> list[str]:
         return [library.name for library in self.libraries if symbol in library.exports]
@@ -94,7 +115,8 @@ def library_of(name: str, package: str, elf: Elf) -> Library:
     if name.startswith("libcusparseLt"):
         # Its interface is C. The 90,000 C++ names that it leaks would double the tables.
         exports = frozenset(symbol for symbol in exports if not symbol.startswith("_Z"))
-    return Library(name, elf.soname, package, elf.needed, exports)
+    internals = elf.pybind11.internals if elf.pybind11 else ""
+    return Library(name, elf.soname, package, elf.needed, exports, internals)
 
 
 def _is_linkable(package: str, path: PurePosixPath) -> bool:

@@ -35,38 +35,37 @@ def as_json(finding: Finding) -> dict[str, object]:
     }
 
 
-def outline(findings: Iterable[Finding], *, brief: bool = False) -> Iterator[Line]:
+def heading(finding: Finding) -> Line:
+    style = _STYLES.get(finding.severity, "yellow")
+    return Line(0, f"{finding.severity} {finding.rule}", style=style)
+
+
+def outline(findings: Iterable[Finding]) -> Iterator[Line]:
     """Each rule with its findings and its fix. What several files have in common is said once."""
     rules: dict[tuple[Severity, str, str], dict[str, list[Finding]]] = {}
     for finding in findings:
         by_text = rules.setdefault((finding.severity, finding.rule, finding.fix), {})
         by_text.setdefault(finding.text, []).append(finding)
     for (severity, rule, fix), by_text in rules.items():
-        yield Line(0, f"{severity} {rule}", style=_STYLES.get(severity, "yellow"))
-        # A wheel's libraries tend to share a defect, so a few of them tell the story.
-        in_full, most = (3, 8) if severity is Severity.ERROR else (1, 3)
-        for number, alike in enumerate(by_text.values()):
-            if brief and number == most:
-                yield Line(1, text=f"and {len(by_text) - most} more, which --json lists")
-                break
+        every = [finding for alike in by_text.values() for finding in alike]
+        yield heading(every[0])
+        for alike in by_text.values():
             yield Line(1, text=alike[0].message)
-            if not brief or number < in_full:
-                details = first_details(alike[0]) if brief else alike[0].details
-                yield from (Line(2, text=detail) for detail in details)
+            yield from (Line(2, text=detail) for detail in alike[0].details)
             yield from (Line(2, "in:", each.place) for each in alike if each.place)
         if severity is not Severity.WAIVED:
             yield Line(1, "fix:", fix)
-        waivers = dict.fromkeys(it.waiver for alike in by_text.values() for it in alike)
-        narrow = [waiver for waiver in waivers if waiver and waiver != rule]
-        if severity is Severity.ERROR and 0 < len(narrow) <= in_full:
-            yield Line(1, "if it is meant, waive:", " ".join(map(shlex.quote, narrow)))
+        narrow = [it for it in dict.fromkeys(it.waiver for it in every) if it and it != rule]
+        if severity is Severity.ERROR and narrow:
+            yield Line(1, "if it is meant, waive:", shlex.join(narrow))
 
 
-def first_details(finding: Finding) -> list[str]:
-    shown = 8 if finding.severity is Severity.ERROR else 2
-    lines = [_LONG_PARAMETERS.sub("(...)", line, count=1) for line in finding.details[: shown + 1]]
+def first_details(finding: Finding, shown: int = 8) -> list[str]:
+    """That many, and how many more there are."""
+    details = finding.details[: shown + 1] if shown else ()
+    lines = [_LONG_PARAMETERS.sub("(...)", line, count=1) for line in details]
     hidden = len(finding.details) - shown
-    return [*lines[:shown], f"and {hidden} more"] if hidden > 1 else lines
+    return [*lines[:shown], f"and {hidden} more"] if lines and hidden > 1 else lines
 
 
 def as_markdown(line: Line) -> str:

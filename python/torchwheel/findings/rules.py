@@ -28,9 +28,15 @@ def finding(
     return Finding(rule, None, message, fix, severity, tuple(details), member=member, torch=builds)
 
 
-def warning(rule: str, member: str | None, text: str, details: Iterable[str] = ()) -> Finding:
+def warning(
+    rule: str,
+    member: str | None,
+    text: str,
+    details: Iterable[str] = (),
+    torch: Iterable[object] = (),
+) -> Finding:
     """A milder form of what the rule refuses."""
-    return replace(finding(rule, member, text, details), severity=Severity.WARNING)
+    return replace(finding(rule, member, text, details, torch), severity=Severity.WARNING)
 
 
 def parse_waivers(texts: Sequence[str]) -> tuple[str, ...]:

@@ -34,6 +34,7 @@ BUILD_INFO_IN_PACKAGE = "_torchwheel.json"  # beside each _loader.py
 MOST_MEMBERS = 200_000
 MOST_BYTES = 32 << 30
 MOST_METADATA_BYTES = 64 << 20
+MOST_SOURCE_BYTES = 256 << 20  # of all Python files, to be kept in memory
 
 _CHUNK = 256 << 10  # stays in the CPU's cache from inflating to hashing
 _HEAD = 64
@@ -56,7 +57,7 @@ class UnreadableError(UsageError):
 
 @dataclass(frozen=True)
 class Member:
-    """`digest` is spelled as in RECORD. `head` is the first few bytes."""
+    """`digest` is spelled as in RECORD. `head` is the first few bytes, or all of a Python file."""
 
     name: str
     size: int
@@ -82,6 +83,8 @@ class Archive:
                 raise UnreadableError(f"{info.filename} lies outside the archive", info.filename)
         self.entries = [info for info in listed if not info.filename.endswith("/")]
         self._abandoned = threading.Event()
+        sources = (info.file_size for info in listed if info.filename.endswith(".py"))
+        self._keeps_sources = sum(sources) <= MOST_SOURCE_BYTES
 
     @functools.cached_property
     def dist_info(self) -> str:
@@ -152,12 +155,13 @@ class Archive:
             pool.shutdown(cancel_futures=True)
 
     def _member(self, info: zipfile.ZipInfo, *, with_gpu_code: bool, sparse: bool = True) -> Member:
-        digest, head, elf = hashlib.sha256(), b"", None
+        digest, head, elf = hashlib.sha256(), bytearray(), None
         is_small = info.file_size < _WORTH_A_THREAD
+        kept = info.file_size if self._keeps_sources and info.filename.endswith(".py") else _HEAD
         with _reading(info), io.BytesIO() if is_small else tempfile.TemporaryFile() as file:
             copy = SparseCopy(file) if sparse else file
             for chunk in self._chunks(info):
-                head += chunk[: _HEAD - len(head)]
+                head += chunk[: kept - len(head)]
                 digest.update(chunk)
                 if ELF_MAGIC.startswith(head[: len(ELF_MAGIC)]):
                     copy.write(chunk)
@@ -167,7 +171,7 @@ class Archive:
             except SkippedError:
                 return self._member(info, with_gpu_code=with_gpu_code, sparse=False)
         spelled = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
-        return Member(info.filename, info.file_size, f"sha256={spelled}", head, elf)
+        return Member(info.filename, info.file_size, f"sha256={spelled}", bytes(head), elf)
 
     def _chunks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         size = checksum = 0

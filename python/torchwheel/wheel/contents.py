@@ -3,7 +3,6 @@
 import email.message
 import email.parser
 import functools
-import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,11 +15,10 @@ from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
 from torchwheel.variants import Platform, Variant
+from torchwheel.wheel.alternatives import Purpose, groups_of, releases_of
 from torchwheel.wheel.archive import Member, UnreadableError, open_archive
 from torchwheel.wheel.built import installed_path, is_library_name
 from torchwheel.wheel.elf import Elf
-
-_RELEASE_FOLDER = re.compile(r"torch[-_]?(\d{1,2})[._](\d{1,3})(?:[._](\d{1,2}))?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +28,7 @@ class Binary:
     member: str
     path: PurePosixPath
     elf: Elf
-
-    @functools.cached_property
-    def release(self) -> tuple[int, ...]:
-        """The torch release that a folder such as `torch-2.10/` reserves it for, if any does."""
-        for folder in self.path.parent.parts:
-            if numbers := _RELEASE_FOLDER.fullmatch(folder):
-                return tuple(int(number) for number in numbers.groups() if number)
-        return ()
+    release: tuple[int, ...] = ()  # of torch, if its path reserves it for one
 
     def serves(self, release: Version) -> bool:
         return release.release[: len(self.release)] == self.release
@@ -62,15 +53,23 @@ class Contents:
 
     @functools.cached_property
     def binaries(self) -> list[Binary]:
-        return [
-            Binary(member.name, installed_path(member.name), member.elf)
+        found = [
+            (member.name, installed_path(member.name), member.elf)
             for member in self.members
             if member.elf and member.elf.machine == self.platform.elf_machine
         ]
+        releases = releases_of(path for _, path, _ in found)
+        return [Binary(name, path, elf, releases.get(path, ())) for name, path, elf in found]
 
     @functools.cached_property
     def libraries(self) -> list[Binary]:
         return [binary for binary in self.binaries if binary.elf.is_library]
+
+    @functools.cached_property
+    def alternatives(self) -> list[dict[Binary, Purpose]]:
+        """The groups of libraries of which the package loads one."""
+        by_path = {binary.path: binary for binary in self.libraries}
+        return [{by_path[p]: it for p, it in group.items()} for group in groups_of(by_path)]
 
     @property
     def variant(self) -> Variant | None:

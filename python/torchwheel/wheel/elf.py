@@ -3,8 +3,8 @@
 This uses `struct`: pyelftools takes twenty times as long over a table such as libtorch_cpu's.
 """
 
+import functools
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,11 +12,12 @@ from typing import NamedTuple
 from torchwheel.variants import PLATFORMS
 from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_fatbin
 from torchwheel.wheel.image import DamagedError, Image, Seekable
+from torchwheel.wheel.traits import Pybind11, Traits, read_pybind11
 
 ELF_MAGIC = b"\x7fELF"
 
 _EXECUTABLE, _SHARED = 2, 3
-_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_STACK = 1, 2, 3, 0x6474E551
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS, _PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
 _SHT_NOBITS, _SHT_DYNSYM = 8, 11
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
 _GNU_HASH, _VERSYM, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFE
@@ -48,6 +49,9 @@ class Elf:
     versions: frozenset[Needed] = frozenset()
     executable_stack: bool = False
     misaligned: bool = False
+    flushes_to_zero: bool = False
+    static_tls: int = 0  # the bytes of thread-local storage that must lie in the static block
+    pybind11: Pybind11 | None = None
     gpu_code: Mapping[Container, int] = field(default_factory=dict)
 
     @property
@@ -61,6 +65,7 @@ class _Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    in_memory: int
 
 
 class _Section(NamedTuple):
@@ -82,7 +87,7 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
     if kind not in {_EXECUTABLE, _SHARED} or all(machine != it.elf_machine for it in PLATFORMS):
         return Elf(machine)
     at, sections_at, count, section_count, names = image.one("<32xQQ8xH2xHH", 0, "the ELF header")
-    segments = [*map(_Segment._make, image.many("<IIQQ8xQ16x", at, count, "the segment table"))]
+    segments = [*map(_Segment._make, image.many("<IIQQ8xQQ8x", at, count, "the segment table"))]
     rows = image.many("<II8xQQQ24x", sections_at, section_count, "the section table")
     sections = [*map(_Section._make, rows)]
     dynamic = next((s for s in segments if s.kind == _PT_DYNAMIC and s.size), None)
@@ -95,7 +100,12 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         image.require(load.offset, load.size, "a segment")
     # Misaligned segments lead to the wrong bytes, but the sections still tell the rest.
     spans = [s for s in sections if s.address and s.kind != _SHT_NOBITS] if misaligned else loads
-    elf = _Dynamic(image, dynamic, spans).read(machine, sections)
+    reader = _Dynamic(image, dynamic, spans)
+    elf, traits = reader.read(machine, sections), Traits(image, reader.tags, reader.offset_of)
+    tls = sum(segment.in_memory for segment in segments if segment.kind == _PT_TLS)
+    named = functools.partial(_section, image, sections, names)
+    code = named(SECTION) if with_gpu_code else None
+    constants = named(b".rodata") if "PyErr_SetString" in elf.imports else None
     is_program = kind == _EXECUTABLE or (
         not elf.soname and any(s.kind == _PT_INTERP for s in segments)
     )
@@ -107,20 +117,23 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         executable_stack=next(
             (bool(s.flags & 1) for s in segments if s.kind == _PT_GNU_STACK), True
         ),
-        gpu_code=_gpu_code(image, sections, names) if with_gpu_code else {},
+        flushes_to_zero=traits.flushes_to_zero(),
+        static_tls=tls if tls and traits.has_static_tls(reader.is_defined) else 0,
+        pybind11=read_pybind11(image, constants.offset, constants.size) if constants else None,
+        gpu_code=read_fatbin(image, code.offset, code.size) if code else {},
     )
 
 
-def _gpu_code(image: Image, sections: Sequence[_Section], index: int) -> Counter[Container]:
+def _section(
+    image: Image, sections: Sequence[_Section], index: int, name: bytes
+) -> _Section | None:
     if not sections:
-        return Counter()
+        return None
     if index >= len(sections):
         raise DamagedError("the section names lie outside the section table")
     names = image.read(sections[index].offset, sections[index].size, "the list of section names")
-    for section in sections:
-        if names.startswith(SECTION + b"\0", section.name) and section.kind != _SHT_NOBITS:
-            return read_fatbin(image, section.offset, section.size)
-    return Counter()
+    fitting = (it for it in sections if names.startswith(name + b"\0", it.name))
+    return next((it for it in fitting if it.kind != _SHT_NOBITS), None)
 
 
 class _Dynamic:
@@ -130,9 +143,9 @@ class _Dynamic:
         self._image, self._spans = image, spans
         rows = image.many("<qQ", own.offset, own.size // 16, "the dynamic segment")
         self._entries = list(itertools.takewhile(lambda entry: entry[0], rows))
-        self._tags = dict(self._entries)
+        self.tags = dict(self._entries)
         table = self._offset(_STRTAB, "the string table")
-        raw = image.read(table, self._tags.get(_STRSZ, 0), "the string table")
+        raw = image.read(table, self.tags.get(_STRSZ, 0), "the string table")
         self._strings = raw.decode("latin-1")  # keeps the offsets
         # Names may overlap, so a small table could otherwise be made to fill the memory.
         self._allowance = 8 * len(raw) + (1 << 16)
@@ -158,8 +171,15 @@ class _Dynamic:
             versions=frozenset(versions.values()),
         )
 
+    def is_defined(self, index: int) -> bool:
+        what = "the symbol table"
+        offset = self._offset(_SYMTAB, what) + index * _SYMBOL_SIZE
+        return bool(self._image.one(_SYMBOL, offset, what)[2])
+
     def _offset(self, tag: int, what: str) -> int:
-        address: int = self._tags.get(tag, -1)
+        return self.offset_of(self.tags.get(tag, -1), what)
+
+    def offset_of(self, address: int, what: str) -> int:
         for span in self._spans:
             if span.address <= address < span.address + span.size:
                 return address - span.address + span.offset
@@ -184,7 +204,7 @@ class _Dynamic:
         count = self._hashed_count() if listed is None else listed
         what = "the symbol table"
         symbols = self._image.many(_SYMBOL, self._offset(_SYMTAB, what), count, what)
-        if _VERSYM not in self._tags:
+        if _VERSYM not in self.tags:
             return zip(symbols, itertools.repeat(0))
         what = "the table of symbol versions"
         versions = self._image.one(f"<{count}H", self._offset(_VERSYM, what), what)
@@ -193,7 +213,7 @@ class _Dynamic:
     def _hashed_count(self) -> int:
         """The number of symbols in a file that was stripped of its section table."""
         what = "the hash table"
-        if _HASH in self._tags:
+        if _HASH in self.tags:
             return int(self._image.one("<4xI", self._offset(_HASH, what), what)[0])
         start = self._offset(_GNU_HASH, what)
         buckets, first, words = self._image.one("<III", start, what)
@@ -210,7 +230,7 @@ class _Dynamic:
 
     def _versions(self) -> Iterator[tuple[int, Needed]]:
         what = "the table of needed versions"
-        offset = self._offset(_VERNEED, what) if _VERNEED in self._tags else None
+        offset = self._offset(_VERNEED, what) if _VERNEED in self.tags else None
         while offset is not None:
             library, first, following = self._image.one("<4xIII", offset, what)
             position, step = offset, first or 16

@@ -1,5 +1,6 @@
 """`torchwheel audit` as people run it: its output, bad input, and other builds of torch."""
 
+import re
 import zipfile
 
 import pytest
@@ -23,16 +24,40 @@ def verdicts(result):
     return result.json["wheels"][0]["torch"]
 
 
-def test_the_report_opens_with_a_grid_and_ends_with_a_true_requirement(project, index, too_wide):
+def test_the_report_opens_with_the_verdict_and_ends_with_a_true_requirement(
+    project, index, too_wide
+):
     sound = wheel(too_wide.parent, name="sound")
-    lines = project.run("audit", sound, too_wide, status=1).stdout.splitlines()
+    lines = project.run("audit", too_wide, sound, status=1).stdout.split("\n\n")[0].splitlines()
     assert lines[:3] == [
-        "torch         sound 1.0  demo 1.0",
-        "2.9.1+cu128   -          FAILS",
-        "2.10.0+cu128  links      links",
+        f"{too_wide.name}: failed",
+        "  FAILS on       torch 2.9.1+cu128",
+        "  links on       torch 2.10.0+cu128",
     ]
     assert lines[-1].split()[:4] == ["would", "be", "true", "torch>=2.10.0"]
     assert index.requests == []
+
+
+def test_a_plain_report_has_at_most_50_lines_and_a_flag_gives_the_rest(project, tmp_path):
+    flags = ("-Wl,-z,execstack,-rpath,/build", "-l:crtfastmath.o")
+    calls = [f"_ZN3c104gone{n:02}Ev".replace("4gone", "6gone") for n in range(30)]
+    binary = library(*calls, "PyType_GetName", needs=("libcudart.so.11", "libnuma.so"), flags=flags)
+    files = {f"demo/_{n}.so": binary for n in range(40)} | {"tests/a.py": "", "../b": ""}
+    path = wheel(tmp_path, None, files, requires=["torch"])
+    plain = project.run("audit", path, status=1).stdout
+    assert len(plain.splitlines()) <= 50
+    assert "torch-symbol (40 members)" in plain
+    assert "--all" in plain
+    findings = project.run("audit", "--json", path, status=1).json["wheels"][0]["findings"]
+    everything = project.run("audit", "--all", path, status=1).stdout
+    assert all(f" {it['rule']}" in plain for it in findings)
+    assert all(line in everything for it in findings for line in it["message"].splitlines())
+
+
+def test_a_terminal_gets_the_same_words_in_colour(project, too_wide):
+    coloured = project.run("audit", too_wide, status=1, FORCE_COLOR="1", TERM="xterm").stdout
+    assert "\x1b[1;31m" in coloured
+    assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == project.run("audit", too_wide, status=1).stdout
 
 
 def test_json_has_the_promised_fields(project, too_wide):

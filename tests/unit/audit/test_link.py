@@ -10,6 +10,7 @@ from support.binaries import (
     CLASSIC,
     CLASSIC_SINCE_2_10,
     IN_EVERY_TORCH,
+    RPATH,
     SINCE_2_10,
     SINCE_2_13,
     TORCH,
@@ -95,7 +96,7 @@ def test_other_needs_neither_decide_the_verdict_nor_hide_what_does(tmp_path, oth
 
 
 def test_a_cuda_library_may_come_from_the_wheel_or_its_own_requirements(tmp_path):
-    binary = library("cudaMalloc", needs=(*TORCH, "libcudart.so.12"), flags=("-Wl,-rpath,$ORIGIN",))
+    binary = library("cudaMalloc", needs=(*TORCH, "libcudart.so.12"), flags=(RPATH,))
     carried = {"demo/libcudart.so.12": library(needs=(), defines=("cudaMalloc",))}
     required = ["torch", "nvidia-cuda-runtime-cu12"]
     results = [
@@ -155,35 +156,8 @@ def test_an_rpath_is_passed_on_and_a_runpath_is_not_as_in_the_real_loader(tmp_pa
     command = [sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(module)!r})"]
     assert (subprocess.run(command, capture_output=True, check=False).returncode == 0) == loads
     assert found(audit(wheel(tmp_path, None, files))) == (
-        {} if loads else {"sibling-rpath": "error"}
+        {} if loads else {"sibling-rpath": "error", "displaceable-sibling": "warning"}
     )
-
-
-@pytest.mark.parametrize(
-    ("call", "needs", "requirement"),
-    [
-        (SINCE_2_10, (), "torch>=2.10.0"),
-        (SINCE_2_10, ("libcudart.so.12",), "torch>=2.10.0,<2.11.0"),
-        (CLASSIC_SINCE_2_10, (), "torch==2.10.0"),
-        ("_ZN3c104goneEv", (), None),
-    ],
-)
-def test_the_advised_requirement_is_one_that_passes(tmp_path, call, needs, requirement):
-    binary = library(call, needs=(*TORCH, *needs))
-    before = audit(wheel(tmp_path, binary, requires=["torch"]))
-    assert (before.status, before.advice.requirement) == (ExitStatus.FAILED, requirement)
-    if requirement:
-        assert audit(wheel(tmp_path, binary, requires=[requirement])).status is ExitStatus.OK
-
-
-def test_a_true_requirement_is_not_narrowed_to_the_shipped_builds_of_a_variant(tmp_path):
-    path = wheel(tmp_path, library(SINCE_2_10), name="demo-cu130", requires=["torch>=2.10"])
-    assert audit(path).advice.requirement == "torch>=2.10"
-
-
-def test_a_wheel_that_does_not_link_torch_keeps_its_requirement(tmp_path):
-    path = wheel(tmp_path, library(needs=()), requires=["torch>=1.13"])
-    assert audit(path).advice.requirement == "torch>=1.13"
 
 
 def test_the_shipped_table_is_small_and_has_every_minor_release():

@@ -14,6 +14,7 @@ from support.binaries import (
     CLASSIC,
     CLASSIC_SINCE_2_10,
     IN_EVERY_TORCH,
+    RPATH,
     SINCE_2_13,
     TORCH,
     audit,
@@ -33,6 +34,9 @@ from torchwheel.findings.rules import RULES, finding, parse_waivers
 OLD_STRING = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 NEW_STRING = OLD_STRING.replace("Ss", "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")
 CP311 = f"cp311-cp311-{PLATFORM}"
+PYBIND11_3 = "__pybind11_internals_v11_system_libstdcpp_gxx_abi_1xxx_use_cxx11_abi_1__"
+PYBIND11_2 = "__pybind11_internals_v5_gcc_libstdcpp_cxxabi1018__"
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
 
 
 def needing(*names, calls=(IN_EVERY_TORCH,), flags=()):
@@ -76,7 +80,33 @@ def shifted(binary, distance):
 
 def with_sibling(folder, *flags):
     files = {"demo/lib/libhelper.so": library(needs=(), defines=("help",))}
-    return wheel(folder, needing("libhelper.so", calls=("help",), flags=flags), files)
+    return wheel(folder, needing("libhelper.so", calls=("help",), flags=(RPATH, *flags)), files)
+
+
+def with_openmp(folder, call):
+    runtime = library(needs=(), defines=(call,), flags=("-Wl,-soname,libgomp-0123abcd.so.1",))
+    user = needing("libgomp-0123abcd.so.1", calls=(call,), flags=(RPATH,))
+    return wheel(folder, user, {"demo/libgomp-0123abcd.so.1": runtime})
+
+
+def with_copies(folder, names):
+    core = library(needs=(), flags=("-Wl,-soname,libcore.so.1",))
+    return wheel(folder, None, {f"demo/{name}": core for name in names})
+
+
+def with_pybind11(folder, internals, *strings):
+    texts = [internals, "Python version mismatch: module was compiled for Python", *strings]
+    source = "const char texts[] = " + " ".join(f'"\\0" "{text}"' for text in texts) + ";"
+    return wheel(folder, library("PyErr_SetString", source=source), tag=CP311)
+
+
+def with_tls(folder, size, model="initial-exec"):
+    source = f"__thread char arena[{size}]; char *start(void) {{ return arena; }}"
+    return wheel(folder, library(source=source, flags=(f"-ftls-model={model}",)))
+
+
+def with_code(folder, text, binary=None):
+    return wheel(folder, binary, {"demo/__init__.py": text})
 
 
 def with_folders(folder, *releases):
@@ -94,7 +124,7 @@ class Pair:
     bad: object
     good: object
     severity: str = "error"
-    along_with: tuple = field(default=())
+    along_with: dict = field(default_factory=dict)
 
 
 # fmt: off
@@ -120,16 +150,16 @@ PAIRS = [
          lambda f, pin: wheel(f, library(CLASSIC), requires=[pin]), "torch>=2.16", "torch~=2.9.0"),
     Pair("string-abi", "has the old std::string",
          lambda f, call: wheel(f, library(call)), OLD_STRING, NEW_STRING,
-         along_with=("torch-symbol",)),
+         along_with={"torch-symbol": "error"}),
     Pair("string-abi", "has the C++11 std::string, and torch 2.6.0+cu124 the old one",
          lambda f, call: wheel(f, library(call), requires=["torch==2.6.0"]), NEW_STRING, OLD_STRING,
-         along_with=("torch-symbol",)),
+         along_with={"torch-symbol": "error"}),
     Pair("stable-abi-floor", "needs the stable ABI of 2.13.0, but declares torch>=2.10",
          lambda f, pin: wheel(f, library(SINCE_2_13), requires=[pin]), "torch>=2.10", "torch>=2.13",
-         along_with=("torch-symbol",)),
+         along_with={"torch-symbol": "error"}),
     Pair("cuda-major", "libcudart.so.13  (torch brings libcudart.so.12)",
          lambda f, name: wheel(f, needing(name)), "libcudart.so.13", "libcudart.so.12",
-         along_with=("torch-library",)),
+         along_with={"torch-library": "error"}),
     Pair("cuda-in-cpu-wheel", "needs libc10_cuda.so, though",
          lambda f, name: wheel(f, needing("libc10_cuda.so"), name=name), "demo-cpu", "demo"),
     Pair("no-device-code", "is a cu128 one, but holds no GPU code",
@@ -143,8 +173,12 @@ PAIRS = [
     Pair("ptx-only-arch", "has 9.0 only as PTX",
          lambda f, code: cuda_wheel(f, ["9.0"], code), ["compute_90"], ["sm_90"]),
     Pair("platform-tag", "getrandom  (GLIBC_2.25)",
-         lambda f, tag: wheel(f, library("getrandom"), tag=f"py3-none-{tag}"),
+         lambda f, tag: wheel(f, library("getrandom"), tag=f"py3-none-{tag}",
+                              requires=["torch==2.6.0"]),
          "manylinux2014_x86_64.manylinux_2_28_x86_64", "manylinux_2_25_x86_64"),
+    Pair("platform-tag", "no system is that old on which its torch installs",
+         lambda f, tag: wheel(f, library("getrandom"), tag=f"py3-none-{tag}"),
+         "manylinux2014_x86_64", PLATFORM, "warning"),
     Pair("platform-tag", "needs GLIBCXX_3.4.26",
          lambda f, tag: wheel(
              f, library("_ZNSt19_Sp_make_shared_tag5_S_eqERKSt9type_info", flags=("-lstdc++",)),
@@ -177,9 +211,57 @@ PAIRS = [
     Pair("vendored-runtime", "is a copy of the driver",
          lambda f, name: wheel(f, None, {f"demo.libs/{name}": library()}),
          "libcuda-0123abcd.so.1", "libcudart-0123abcd.so.12"),
-    Pair("vendored-runtime", "is a second OpenMP runtime",
+    Pair("vendored-runtime", "to which nothing binds once torch is imported",
          lambda f, name: wheel(f, None, {f"demo.libs/{name}": library()}),
-         "libgomp-0123abcd.so.1.0.0", "libgfortran-0123abcd.so.5"),
+         "libgomp-0123abcd.so.1.0.0", "libgfortran-0123abcd.so.5", "warning"),
+    Pair("vendored-runtime", "gets calls beside that of torch 2.10.0+cu128",
+         lambda f, call: with_openmp(f, call) if call else wheel(f), "__kmpc_fork_call", None),
+    Pair("unserved-alternative", "demo/sm90/_C.so does not load on torch 2.10.0+cu128",
+         lambda f, call: wheel(f, None, {"demo/sm90/_C.so": library(call)}),
+         SINCE_2_13, IN_EVERY_TORCH, "warning", along_with={"stable-abi-floor": "warning"}),
+    Pair("displaceable-sibling", "finds libhelper.so through a RUNPATH",
+         lambda f, tags: with_sibling(f, f"-Wl,--{tags}-new-dtags,-rpath,$ORIGIN/lib"),
+         "enable", "disable", "warning"),
+    Pair("soversion-copies", "is there again as libcore.so.1, libcore.so.1.0", with_copies,
+         ["libcore.so", "libcore.so.1", "libcore.so.1.0"], ["libcore.so.1"], "warning"),
+    Pair("second-libstdcxx", "exports a libstdc++ of its own",
+         lambda f, archive: wheel(
+             f, library("_ZNSt8ios_base4InitC1Ev", flags=(archive,)), tag="py3-none-linux_x86_64"),
+         "-l:libstdc++.a", "-lstdc++", "warning"),
+    Pair("pybind11-internals", "so it cannot take or return c10::DispatchKey",
+         lambda f, internals: with_pybind11(f, internals, "N3c1011DispatchKeyE"),
+         PYBIND11_2, PYBIND11_3),
+    Pair("pybind11-internals", f"torch has {PYBIND11_3}", with_pybind11,
+         PYBIND11_2, PYBIND11_3, "warning"),
+    Pair("fast-math", "flush subnormal numbers to zero",
+         lambda f, flag: wheel(f, needing(flags=(flag,))), "-l:crtfastmath.o", "-O2", "warning"),
+    Pair("static-tls", "needs 4096 bytes of static TLS",
+         lambda f, model: with_tls(f, 4096, model), "initial-exec", "global-dynamic"),
+    Pair("static-tls", "needs 1024 bytes", with_tls, 1024, 64, "warning"),
+    Pair("abi3-floor", "PyType_GetName  (not in 3.10)",
+         lambda f, tag: wheel(f, library("PyType_GetName"), tag=f"{tag}-abi3-{PLATFORM}"),
+         "cp39", "cp311"),
+    Pair("abi3-floor", "PyObject_GetBuffer  (stable since 3.11)",
+         lambda f, tag: wheel(f, library("PyObject_GetBuffer"), tag=f"{tag}-abi3-{PLATFORM}"),
+         "cp310", "cp311", "warning"),
+    Pair("requires-python", "has the syntax of Python 3.12, but the wheel admits Python 3.10",
+         with_code, 'f"{ {"a": 1}["a"] }"', "match 1:\n  case 1: pass"),
+    Pair("init-name", "exports PyInit_ops and no PyInit__C",
+         lambda f, name: wheel(f, library(defines=(name,))), "PyInit_ops", "PyInit__C"),
+    Pair("init-name", "exports no PyInit__C, so `import demo._C` fails", with_code,
+         "def run():\n  from . import _C", "from torch import _C"),
+    Pair("lfs-pointer", "demo/weights.pt is a Git LFS pointer",
+         lambda f, text: wheel(f, None, {"demo/weights.pt": text}), POINTER, "version 2"),
+    Pair("stray-package", "tests is installed as a top-level package",
+         lambda f, name: wheel(f, None, {f"{name}/__init__.py": ""}),
+         "tests", "demo/tests", "warning"),
+    Pair("python-tag", "is a pybind11 module, which refuses all but one Python",
+         lambda f, tag: renamed(with_pybind11(f, PYBIND11_3), "cp311-cp311", tag),
+         "cp311-abi3", "cp311-cp311", "warning", along_with={"metadata-mismatch": "warning"}),
+    Pair("metadata-mismatch", "installers take only 1.x",
+         lambda f, version: wheel(f) if version == 1 else rewritten(
+             wheel(f), "demo-1.0.dist-info/WHEEL", f"Wheel-Version: 2.0\nTag: {binaries.TAG}\n"),
+         2, 1, along_with={"record": "error"}),
     Pair("builder-rpath", "/build/torch/lib",
          lambda f, path: wheel(f, needing(flags=(f"-Wl,-rpath,{path}",))),
          "/build/torch/lib", "$ORIGIN/../torch/lib", "warning"),
@@ -199,7 +281,7 @@ PAIRS = [
     Pair("metadata-mismatch", "METADATA says demo 1.0, but the file name says demo 1.0+a",
          lambda f, new: renamed(wheel(f), "demo-1.0", new), "demo-1.0+a", "Demo-1.0.0"),
     Pair("metadata-mismatch", "WHEEL has the tags",
-         lambda f, new: renamed(wheel(f), "2_28", new), "2_34", "2_28"),
+         lambda f, new: renamed(wheel(f), "2_28", new), "2_34", "2_28", "warning"),
     Pair("record", "__init__.py has another size",
          lambda f, text: rewritten(wheel(f), "demo/__init__.py", text), "pass", ""),
     Pair("record", "a.py has another hash",
@@ -224,7 +306,7 @@ PAIRS = [
          lambda f, text: wheel(f, None, {"demo/_D.so": text}), "version git-lfs\noid", "_C.so"),
     Pair("no-binary", "no compiled library",
          lambda f, tag: wheel(f, None, {"demo/_C.so": None} | promising("9.0"), tag=tag),
-         CP311, "py3-none-any", along_with=["no-device-code"]),
+         CP311, "py3-none-any", along_with={"no-device-code": "error"}),
 ]
 # fmt: on
 each_pair = pytest.mark.parametrize(
@@ -235,7 +317,7 @@ each_pair = pytest.mark.parametrize(
 @each_pair
 def test_the_defect_is_named(pair, tmp_path):
     result = audit(pair.make(tmp_path, pair.bad))
-    assert found(result) == {pair.rule: pair.severity} | dict.fromkeys(pair.along_with, "error")
+    assert found(result) == {pair.rule: pair.severity} | pair.along_with
     assert pair.says in words(result)
     assert (result.status is ExitStatus.FAILED) == (pair.severity == "error")
 
@@ -287,3 +369,30 @@ def test_gpu_coverage_is_counted_for_each_group_of_kernels(tmp_path):
     expected = {"7.5": (0, 0), "8.0": (1, 0), "8.9": (2, 0), "9.0": (1, 1), "10.7": (1, 1)}
     assert counts.items() >= (expected | {"12.0": (0, 1)}).items()
     assert {row.total for row in rows} == {2}
+
+
+def test_a_vendored_libgomp_is_no_error_while_torchs_answers_for_it(tmp_path):
+    assert found(audit(with_openmp(tmp_path, "GOMP_parallel"))) == {"vendored-runtime": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("code", "soname", "severity"),
+    [
+        ("ctypes.CDLL(here / 'lib/libhelper.so')", "libhelper.so", "warning"),
+        ("for it in here.rglob('*.so'): torch.ops.load_library(it)", "libhelper.so", "warning"),
+        ("ctypes.CDLL(here / 'lib/libhelper.so')", "libother.so", "error"),
+        ("ctypes.CDLL(here / '_C.so')", "libhelper.so", "error"),
+    ],
+)
+def test_a_sibling_that_the_package_loads_first_needs_no_rpath(tmp_path, code, soname, severity):
+    helper = library(needs=(), flags=(f"-Wl,-soname,{soname}",))
+    files = {"demo/__init__.py": code, "demo/lib/libhelper.so": helper}
+    assert found(audit(wheel(tmp_path, needing("libhelper.so"), files))) == {
+        "sibling-rpath": severity
+    }
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold"])
+def test_fast_math_is_seen_in_a_stripped_library(tmp_path, linker):
+    flags = ("-l:crtfastmath.o", "-s", f"-fuse-ld={linker}")
+    assert "fast-math" in found(audit(wheel(tmp_path, needing(flags=flags))))

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
-from torchwheel.audit.rules import binaries, cuda, layout, libraries, torch
+from torchwheel.audit.rules import (
+    binaries,
+    contents,
+    cuda,
+    layout,
+    libraries,
+    process,
+    python,
+    siblings,
+    torch,
+)
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 
@@ -22,14 +32,27 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     libraries.driver,
     libraries.undefined,
     libraries.borrowed,
-    libraries.vendored,
+    libraries.unserved,
     libraries.builder_rpath,
-    libraries.sibling_rpath,
+    siblings.sibling_rpath,
+    siblings.displaceable,
+    siblings.soversion_copies,
+    process.vendored,
+    process.second_libstdcxx,
+    process.pybind11,
+    process.fast_math,
+    process.static_tls,
+    python.python_tag,
+    python.tied_to_one_python,
+    python.abi3_floor,
+    python.syntax,
+    python.init_name,
     binaries.platform_tag,
-    binaries.python_tag,
     binaries.segments,
     layout.metadata,
     layout.record,
     layout.paths,
-    layout.package_and_binary,
+    contents.package_and_binary,
+    contents.lfs_pointers,
+    contents.stray_packages,
 )

@@ -1,15 +1,16 @@
-"""Whether the binaries load on the systems and Pythons that the wheel's tags name."""
+"""Whether the binaries load on the systems that the wheel's tags name."""
 
-import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import GapKind
 from torchwheel.audit.policy import Policy, policy_of
+from torchwheel.audit.selection import admitted_minors
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
-from torchwheel.findings.rules import finding
+from torchwheel.findings.rules import finding, warning
 from torchwheel.wheel.built import is_library_name
+
+_MANYLINUX_2_28_SINCE = (2, 7)  # the tag of torch's own wheels
 
 
 def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -32,6 +33,7 @@ def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
+    torchs = _policy_of_torch(wheel)
     for binary in wheel.contents.binaries:
         if refused := {needed for needed in binary.elf.versions if not policy.allows(needed)}:
             versions = ", ".join(sorted({needed.version for needed in refused}))
@@ -41,24 +43,20 @@ def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
                 if needed and needed in refused
             )
             message = f"needs {versions}, newer than {policy.tag} allows"
-            yield finding("platform-tag", binary.member, message, details)
+            if torchs and all(map(torchs.allows, refused)):
+                message += ", though no system is that old on which its torch installs"
+                yield warning("platform-tag", binary.member, message, details)
+            else:
+                yield finding("platform-tag", binary.member, message, details)
 
 
-def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
-    tags = sorted(wheel.contents.tags, key=str)
-    spelled = f"{tags[0].interpreter}-{tags[0].abi}"
-    is_wide = any(t.abi.startswith("abi3") or t.interpreter.startswith("py") for t in tags)
-    tagged = {tag.interpreter if tag.abi == "none" else tag.abi for tag in tags}
-    for binary in wheel.contents.libraries:
-        suffix = re.search(r"\.cpython-(3\d+[a-z]*)-[^.]+\.so$", binary.path.name)
-        if suffix and (is_wide or f"cp{suffix[1]}" not in tagged):
-            message = f"is a module for cp{suffix[1]} alone, but the wheel is tagged {spelled}"
-            yield finding("python-tag", binary.member, message)
-    for member, wants in wheel.wants(GapKind.TORCH_PYTHON).items() if is_wide else ():
-        message = (
-            f"uses libtorch_python, which differs by Python, but the wheel is tagged {spelled}"
-        )
-        yield finding("python-tag", member, message, [*map(symbols.demangle, wants)])
+def _policy_of_torch(wheel: AuditedWheel) -> Policy | None:
+    """What a system must meet to install any torch that the wheel requires."""
+    claims, platform = wheel.claims, wheel.contents.platform
+    minors = {minor for specifier in claims.specifiers for minor in admitted_minors(specifier)}
+    if claims.only_in_extra or min(minors, default=()) < _MANYLINUX_2_28_SINCE:
+        return None
+    return policy_of("manylinux_2_28", platform)
 
 
 def segments(wheel: AuditedWheel) -> Iterator[Finding]:

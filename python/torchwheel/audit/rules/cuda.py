@@ -1,10 +1,12 @@
 """Whether the wheel's CUDA libraries and GPU code are those of its variant."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import GapKind
+from torchwheel.audit.gaps import GapKind
+from torchwheel.audit.gpus import with_gpu_code
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
@@ -55,12 +57,14 @@ def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def promised_archs(wheel: AuditedWheel) -> Iterator[Finding]:
-    for binary in wheel.contents.libraries:
+    for alternatives in with_gpu_code(wheel.contents) if wheel.claims.archs else ():
         # What was vendored is someone else's code, built for their archs.
-        if binary.path.parts[0].endswith(".libs"):
+        if alternatives[0].path.parts[0].endswith(".libs"):
             continue
         for arch in wheel.claims.archs:
-            yield from _promised(binary.member, binary.elf.gpu_code, arch)
+            faults = [[*_promised(it.member, it.elf.gpu_code, arch)] for it in alternatives]
+            if all(faults):
+                yield from itertools.chain(*faults)
 
 
 def _promised(member: str, code: Mapping[Container, int], arch: Arch) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Whether the archive is a sound wheel, with a package and a binary in it."""
+"""Whether the archive is a sound wheel."""
 
 import csv
 import io
@@ -13,10 +13,7 @@ from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.wheel.archive import Member
-from torchwheel.wheel.built import installed_path, is_library_name
-
-# A linker script, or a link that was packed as its target's name.
-_STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
+from torchwheel.wheel.built import installed_path
 
 
 def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -33,14 +30,17 @@ def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
             message = f"says {name} {version}, but the file name says {named}"
             yield finding("metadata-mismatch", member, message)
 
+    # For the tags and the build number, installers go by the file name alone.
     in_wheel = {one for tag in contents.wheel.get_all("Tag", []) for one in _expand(str(tag))}
     if in_wheel != (in_name := {str(tag) for tag in contents.tags}):
         message = f"has the tags {_list(in_wheel)}, but the file name has {_list(in_name)}"
-        yield finding("metadata-mismatch", f"{folder}/WHEEL", message)
+        yield warning("metadata-mismatch", f"{folder}/WHEEL", message)
     if (build := str(contents.wheel.get("Build", "")).strip()) != contents.build:
         message = f"has the build number {build!r}, but the file name has {contents.build!r}"
-        # Installers go by the file name, and a rebuild is commonly marked by renaming it.
         yield warning("metadata-mismatch", f"{folder}/WHEEL", message)
+    if not (spec := str(contents.wheel.get("Wheel-Version", "")).strip()).startswith("1."):
+        message = f"has the Wheel-Version {spec!r}, and installers take only 1.x"
+        yield finding("metadata-mismatch", f"{folder}/WHEEL", message)
 
 
 def _expand(tag: str) -> set[str]:
@@ -96,21 +96,3 @@ def paths(wheel: AuditedWheel) -> Iterator[Finding]:
     for name in names:
         if name.startswith("/") or ".." in re.split(r"[/\\]", name):
             yield finding("unsafe-path", name, "would be written outside site-packages")
-
-
-def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
-    contents = wheel.contents
-    if not contents.libraries and not contents.is_parent:
-        yield finding("no-binary", None, "the wheel holds no compiled library")
-    for member in contents.members:
-        if is_library_name(member.name) and not member.elf and not _STAND_IN.match(member.head):
-            message = f"has a library's name, but is {'text' if member.size else 'empty'}"
-            yield finding("no-binary", member.name, message)
-    has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
-    has_module = any(
-        f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
-        for binary in contents.libraries
-        if len(binary.path.parts) == 1
-    )
-    if not has_source and not has_module:
-        yield finding("no-package", None, "the wheel holds no Python package or top-level module")

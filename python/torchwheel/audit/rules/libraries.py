@@ -1,17 +1,17 @@
 """Whether the loader will find everything that is not torch's."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import GapKind
+from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.scopes import is_portable, search_folders
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.audit.table import shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.variants import Provider
+from torchwheel.variants import Provider, TorchBuild
 from torchwheel.wording import counted
 
 
@@ -49,6 +49,24 @@ def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
     return None
 
 
+def unserved(wheel: AuditedWheel) -> Iterator[Finding]:
+    builds: defaultdict[str, set[TorchBuild]] = defaultdict(set)
+    names: defaultdict[str, set[str]] = defaultdict(set)
+    for build, gaps in wheel.gaps.items():
+        for gap in (gap for gap in gaps if gap.is_excused):
+            if gap.kind is not GapKind.OTHER_LIBRARY or not _provider(wheel, gap.member, gap.name):
+                builds[gap.member].add(build)
+                names[gap.member].add(gap.name)
+    for member in sorted(builds):
+        known = sorted(builds[member] & wheel.torches.keys())
+        message = (
+            f"does not load{f' on torch {spell(known)}' if known else ''}, so those whom it is "
+            "for must make do with an alternative"
+        )
+        details = [f"it lacks {symbols.demangle(name)}" for name in sorted(names[member])]
+        yield finding("unserved-alternative", member, message, details, known)
+
+
 def driver(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.DRIVER).items():
         message = "links the NVIDIA driver, so it cannot be loaded on a machine without one"
@@ -78,28 +96,8 @@ def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
         yield finding("borrowed-libstdcxx", member, message, [*map(symbols.demangle, wants)])
 
 
-def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
-    for binary in wheel.contents.libraries if wheel.contents.name != "torch" else ():
-        name = symbols.unhashed(binary.elf.soname or binary.path.name)
-        if Provider.TORCH.provides(name):
-            what = "a copy of torch, whose operators and allocators would clash with the user's"
-        elif Provider.DRIVER.provides(name):
-            what = "a copy of the driver, which has to match the user's kernel module"
-        elif re.match(r"lib(gomp|omp|iomp5)\.so", name):
-            what = "a second OpenMP runtime, whose threads would compete with torch's"
-        else:
-            continue
-        yield finding("vendored-runtime", binary.member, f"is {what}")
-
-
 def builder_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.binaries:
         if folders := [e for e in binary.elf.runpath or binary.elf.rpath if not is_portable(e)]:
             message = "looks for libraries on its builder's disk"
             yield finding("builder-rpath", binary.member, message, folders)
-
-
-def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(GapKind.ASTRAY).items():
-        message = f"needs {', '.join(wants)} from this wheel, but has no RPATH that leads there"
-        yield finding("sibling-rpath", member, message)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.link import GapKind
+from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.selection import admitted_minors, uses_torch
 from torchwheel.audit.subject import AuditedWheel, builds_in, spell
 from torchwheel.audit.table import shipped
@@ -49,8 +49,10 @@ def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
 def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
     for wants in wheel.wants(GapKind.NO_FOLDER).values():
         builds = builds_in(wants)
-        message = f"the wheel has a folder for each torch release, but none for {spell(builds)}"
-        yield finding("torch-folder", None, message, torch=builds)
+        releases = sorted({scope.binary.release for scope in wheel.scopes} - {()})
+        having = ", ".join(".".join(map(str, release)) for release in releases)
+        message = f"the wheel has libraries for each torch release, but none for {spell(builds)}"
+        yield finding("torch-folder", None, message, [f"it has them for {having}"], builds)
 
 
 def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:

@@ -7,19 +7,22 @@ from torchwheel.audit.engine import Criteria, audit_wheel
 from torchwheel.audit.torches import read_installed
 from torchwheel.errors import BuildError, UncheckedError
 from torchwheel.findings import Finding, Severity
+from torchwheel.findings.digest import by_cause, in_a_line
 from torchwheel.findings.render import first_details
 from torchwheel.plan import Cell, Check, CheckId
 from torchwheel.system import Log
 from torchwheel.wheel.archive import UnreadableError
 from torchwheel.wheel.built import Wheel
 
+# Others' wheels get a warning for these. In a build they can still be mended.
+_STRICT = ("builder-rpath", "fast-math", "second-libstdcxx")
+
 
 @CheckId.AUDIT.judging()
 def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Check:
     """Against the files of the torch that it was built with, never a table of the same name."""
     target = cell.target
-    # Others' wheels get a warning for these. Ours have them only if a stage has gone wrong.
-    strict = ["builder-rpath", *(["borrowed-libstdcxx"] if target.is_managed else [])]
+    strict = [*_STRICT, *(["borrowed-libstdcxx"] if target.is_managed else [])]
     try:
         torch = read_installed(site_packages)
         criteria = Criteria(
@@ -41,7 +44,10 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Chec
         )
     for finding in audit.findings:
         log.write(_describe(finding))
-        log.note(f"audit, {finding.severity} {finding.rule}: {finding.message}")
+    for alike in by_cause(audit.findings):
+        log.note(f"audit, {alike[0].severity} {alike[0].rule}: {in_a_line(alike)}")
+    for subject in audit.not_checked:
+        log.note(f"audit, not checked: {subject}")
     return CheckId.AUDIT.passed(f"the audit, against torch {torch.build}")
 
 

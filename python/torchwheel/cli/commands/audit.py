@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sources(parser)
     form = parser.add_mutually_exclusive_group()
     options.add_json(form)
+    parser.add_argument("--all", action="store_true", help="print every finding and symbol")
     form.add_argument("--markdown", action="store_true", help="print Markdown, for a CI summary")
 
 
@@ -53,9 +54,9 @@ def run(arguments: Namespace) -> ExitStatus:
         from torchwheel.cli.report.audit import markdown_report, print_report
 
         if arguments.markdown:
-            print(markdown_report(results))
+            print(markdown_report(results, in_full=arguments.all))
         else:
-            print_report(results)
+            print_report(results, in_full=arguments.all)
     return min((result.status for result in results), key=_GRAVEST_FIRST.index)
 
 

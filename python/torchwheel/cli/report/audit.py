@@ -1,16 +1,19 @@
-"""An audit for people: a grid of wheel against torch, then each wheel's findings."""
+"""An audit for people: each wheel's status, its verdict on each torch, and its findings."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from rich.text import Text
-
 from torchwheel.audit.engine import Audit
+from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import Coverage, Extent
-from torchwheel.audit.link import Verdict
-from torchwheel.cli.report.terminal import aligned, console, indented
+from torchwheel.audit.subject import spell
+from torchwheel.cli.report.lines import print_lines
 from torchwheel.errors import ExitStatus
+from torchwheel.findings.digest import digest
 from torchwheel.findings.render import Line, as_markdown, code_span, outline, printable
+from torchwheel.variants import TorchBuild
+
+MOST_LINES = 50  # for one wheel, unless all is asked for
 
 _STATUSES = {
     ExitStatus.OK: ("ok", "bold green"),
@@ -19,10 +22,9 @@ _STATUSES = {
     ExitStatus.UNCHECKED: ("not checked", "bold yellow"),
 }
 _VERDICTS = {  # on a terminal, and in Markdown
-    Verdict.LINKS: (Text("links", "green"), "links"),
-    Verdict.FAILS: (Text("FAILS", "bold red"), "**fails**"),
-    Verdict.UNKNOWN: (Text("unknown", "yellow"), "*unknown*"),
-    None: (Text("-", "dim"), ""),
+    Verdict.FAILS: ("FAILS on", "bold red", "**fails**"),
+    Verdict.LINKS: ("links on", "green", "links"),
+    Verdict.UNKNOWN: ("unknown on", "yellow", "*unknown*"),
 }
 _EXTENTS = {
     Extent.NATIVE: "all kernels",
@@ -32,51 +34,36 @@ _EXTENTS = {
 }
 
 
-def print_report(audits: Sequence[Audit]) -> None:
-    output = console()
-    # File names are too wide for columns, so name and version stand for them, numbered if need be.
-    names = [printable(" ".join(audit.file.split("-")[:2])) for audit in audits]
-    are_distinct = len(set(names)) == len(names)
-    numbers = ["" if are_distinct else f"[{n}] " for n in range(1, len(names) + 1)]
-    columns = {n + name: audit for n, name, audit in zip(numbers, names, audits, strict=True)}
-    blocks = [*_grids(columns, output.width)]
-    for number, audit in zip(numbers, audits, strict=True):
-        title = (f"{number}{printable(audit.file)}: ", "bold")
-        lines = (indented(line, margin=1) for line in _outline(audit))
-        blocks.append([Text.assemble(title, _STATUSES[audit.status]), *lines])
-    output.print(Text("\n\n").join(Text("\n").join(block) for block in blocks))
+def print_report(audits: Sequence[Audit], *, in_full: bool) -> None:
+    lines = []
+    for audit in audits:
+        words, style = _STATUSES[audit.status]
+        lines += [Line(0), Line(0, f"{printable(audit.file)}: {words}", style=style)]
+        body = [*_verdicts(audit), *_outline(audit, in_full=in_full)]
+        lines += (line._replace(depth=line.depth + 1) for line in body)
+    print_lines(lines[1:])
 
 
-def markdown_report(audits: Sequence[Audit]) -> str:
+def markdown_report(audits: Sequence[Audit], *, in_full: bool) -> str:
     lines = ["## torchwheel audit"]
     if linked := [audit for audit in audits if audit.verdicts]:
         rows = [["torch", *(code_span(it.file) for it in linked)], ["---"] * (len(linked) + 1)]
         for build in _builds_in(linked):
-            verdicts = [_VERDICTS[audit.verdicts.get(build)][1] for audit in linked]
-            rows.append([code_span(build), *verdicts])
+            verdicts = (audit.verdicts.get(build) for audit in linked)
+            rows.append([code_span(build), *(_VERDICTS[it][2] if it else "" for it in verdicts)])
         escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
         lines += ["", *(f"| {' | '.join(row)} |" for row in escaped)]
     for audit in audits:
         lines += ["", f"### {code_span(audit.file)}: {_STATUSES[audit.status][0]}", ""]
-        lines += map(as_markdown, _outline(audit))
+        lines += map(as_markdown, _outline(audit, in_full=in_full))
     return "\n".join(lines)
 
 
-def _grids(columns: dict[str, Audit], width: int) -> Iterator[list[Text]]:
-    """A row for each torch, as there are many. Wheels that do not fit go to a further grid."""
-    pages: list[list[str]] = [[]]
-    room = width - max(map(len, _builds_in([*columns.values()])), default=0)
-    for label in (label for label, audit in columns.items() if audit.verdicts):
-        if pages[-1] and sum(len(each) + 2 for each in [*pages[-1], label]) > room:
-            pages.append([])
-        pages[-1].append(label)
-    for labels in filter(None, pages):
-        audits = [columns[label] for label in labels]
-        rows: list[list[str | Text]] = [
-            [printable(build), *(_VERDICTS[audit.verdicts.get(build)][0] for audit in audits)]
-            for build in _builds_in(audits)
-        ]
-        yield aligned(["torch", *labels], rows)
+def _verdicts(audit: Audit) -> Iterator[Line]:
+    for verdict, (word, style, _) in _VERDICTS.items():
+        if names := [name for name, its in audit.verdicts.items() if its is verdict]:
+            builds = names if verdict is Verdict.UNKNOWN else [spell(map(TorchBuild.parse, names))]
+            yield Line(0, f"{word:14}", f"torch {', '.join(builds)}", style)
 
 
 def _builds_in(audits: Sequence[Audit]) -> list[str]:
@@ -85,9 +72,20 @@ def _builds_in(audits: Sequence[Audit]) -> list[str]:
     return sorted(names, key=lambda n: ([*map(int, re.findall(r"\d{1,9}", n.split("+")[0]))], n))
 
 
-def _outline(audit: Audit) -> Iterator[Line]:
+def _outline(audit: Audit, *, in_full: bool) -> list[Line]:
     """Its last line is the requirement that would be true."""
-    yield from outline(audit.findings, brief=True)
+    closing = [Line(0, f"{label:14}", text) for label, text in _closing(audit)]
+    if in_full:
+        return [*outline(audit.findings), *closing]
+    # Besides these, there are the title, the verdicts and the line that tells of the rest.
+    lines = digest(audit.findings, MOST_LINES - len(closing) - len(_VERDICTS) - 2)
+    texts = {text for finding in audit.findings for text in (finding.message, *finding.details)}
+    if not texts <= {line.text for line in lines}:
+        lines.append(Line(0, "--all prints the rest"))
+    return lines + closing
+
+
+def _closing(audit: Audit) -> list[tuple[str, str]]:
     closing = []
     for extent, words in _EXTENTS.items():
         if gpus := [_gpu(row) for row in audit.gpus if row.extent is extent]:
@@ -96,7 +94,7 @@ def _outline(audit: Audit) -> Iterator[Line]:
     if advice := audit.advice:
         closing.append(("declares", audit.declared or "no torch"))
         closing.append(("would be true", f"{advice.requirement or 'nothing'}  ({advice.reason})"))
-    yield from (Line(0, f"{label:14}", text) for label, text in closing)
+    return closing
 
 
 def _gpu(row: Coverage) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from torchwheel.cli.report.lines import parts_of
 from torchwheel.findings import Finding, in_order
-from torchwheel.findings.render import Line, outline, printable
+from torchwheel.findings.render import Line, outline
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -27,10 +28,9 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> list
     return [Text("  ").join(row) for row in table]
 
 
-def indented(line: Line, margin: int = 0) -> Text:
-    gap = " " if line.label and line.text else ""
-    indent = "  " * (margin + line.depth)
-    return Text.assemble(indent, (line.label, line.style), gap, printable(line.text))
+def indented(line: Line) -> Text:
+    indent, label, rest = parts_of(line)
+    return Text.assemble(indent, (label, line.style), rest)
 
 
 def print_findings(findings: Sequence[Finding]) -> None:

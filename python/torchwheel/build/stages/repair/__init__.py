@@ -79,8 +79,7 @@ class Repair:
         if cell.target.debug_symbols:  # before patchelf, whose output objcopy can damage
             objcopy = shutil.which("objcopy", path=self.toolchain.wrappers) or "objcopy"
             split_debug_symbols(own, links, objcopy, symbols, self._run)
-        for binary in binaries:
-            make_portable(binary, tree, needs.places, self._run)
+        make_portable(binaries, tree, needs.places, self._run)
         for binary in own:
             if binary.path.parent == linked and binary.folders:
                 binary.search_only([], self._run)  # auditwheel would follow them past `linked`

@@ -1,17 +1,22 @@
 """What the libraries in an unpacked wheel need, and where they look for it."""
 
 import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from torchwheel.audit.policy import system_libraries
 from torchwheel.errors import BuildError
 from torchwheel.system import Command, storage
 from torchwheel.wheel.built import installed_path
 from torchwheel.wheel.elf import ELF_MAGIC
 
 Run = Callable[[str, Command], None]  # given the problem to report, and a command
+
+_ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Linkage:
         )
 
     def search_only(self, folders: Sequence[str], run: Run) -> None:
-        # RPATH is inherited by what a library needs and RUNPATH is not, so the kind must stay.
+        # RPATH is inherited by what a library needs and RUNPATH is not, so it must stay one.
         kind = [] if self.is_runpath else ["--force-rpath"]
         # Setting it overwrites the old text, which removing it alone would leave in the file.
         problem = f"the RPATH of {self.path.name} could not be rewritten"
@@ -78,13 +83,32 @@ def absolute_rpaths(binaries: Iterable[Linkage], work: Path) -> list[str]:
 
 
 def make_portable(
-    binary: Linkage, tree: Path, elsewhere: Mapping[str, PurePosixPath], run: Run
+    binaries: Sequence[Linkage], tree: Path, elsewhere: Mapping[str, PurePosixPath], run: Run
 ) -> None:
-    """Remove the builder's paths, and lead to each library that is `elsewhere` in the venv."""
-    kept = [folder for folder in binary.folders if folder.startswith(("$ORIGIN", "${ORIGIN}"))]
-    own = installed_path(str(binary.path.relative_to(tree))).parent
-    for name in filter(elsewhere.__contains__, binary.needed):
-        way = f"$ORIGIN/{posixpath.relpath('/' / elsewhere[name].parent, '/' / own)}"
-        kept += [] if way in kept else [way]
-    if kept != [*binary.folders]:
-        binary.search_only(kept, run)
+    """Remove the builder's paths, and lead to siblings and to what is `elsewhere` in the venv."""
+    places = {it: installed_path(str(it.path.relative_to(tree))) for it in binaries}
+    by_name = defaultdict(list)
+    for place in places.values():
+        by_name[place.name].append(place.parent)
+    for binary, place in places.items():
+        siblings = [by_name[name] for name in binary.needed if name not in system_libraries()]
+        wanted = [[elsewhere[name].parent] for name in binary.needed if name in elsewhere]
+        folders = _leading_to([*filter(None, siblings), *wanted], place.parent, binary.folders)
+        # LD_LIBRARY_PATH comes before a RUNPATH, so a user's library could displace a sibling.
+        is_runpath = binary.is_runpath and not any(siblings)
+        if (folders, is_runpath) != ([*binary.folders], binary.is_runpath):
+            replace(binary, is_runpath=is_runpath).search_only(folders, run)
+
+
+def _leading_to(
+    needs: Iterable[Sequence[PurePosixPath]], own: PurePosixPath, entries: Sequence[str]
+) -> list[str]:
+    """Each need has the folders that could meet it. Of several, only the project can choose."""
+    kept = [entry for entry in entries if _ORIGIN.match(entry)]
+    reached = {posixpath.normpath(f"{own}/{_ORIGIN.sub('', entry)}") for entry in kept}
+    for folders in needs:
+        nearest = [own] if own in folders else folders
+        if reached.isdisjoint(map(str, folders)) and len(nearest) == 1:
+            reached.add(str(nearest[0]))
+            kept.append(f"$ORIGIN/{posixpath.relpath('/' / nearest[0], '/' / own)}")
+    return kept

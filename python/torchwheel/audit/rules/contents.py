@@ -1,0 +1,54 @@
+"""Whether the wheel holds what it should, and nothing else."""
+
+import re
+from collections.abc import Iterator
+
+from torchwheel.audit.package import is_aside
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.findings import Finding
+from torchwheel.findings.rules import finding, warning
+from torchwheel.wheel.built import installed_path, is_library_name
+
+# A linker script, or a link that was packed as its target's name.
+_STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
+_LFS_POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
+_LARGEST_POINTER = 1024
+# Folders of a checkout that every project has, and that `find_packages()` takes along.
+_EVERYONES = re.compile(
+    r"(?i)tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|utils|build|c?src|third_?party"
+)
+
+
+def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
+    contents = wheel.contents
+    if not contents.libraries and not contents.is_parent:
+        yield finding("no-binary", None, "the wheel holds no compiled library")
+    for member in contents.members:
+        if is_library_name(member.name) and not member.elf and not _STAND_IN.match(member.head):
+            message = f"has a library's name, but is {'text' if member.size else 'empty'}"
+            yield finding("no-binary", member.name, message)
+    has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
+    has_module = any(
+        f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
+        for binary in contents.libraries
+        if len(binary.path.parts) == 1
+    )
+    if not has_source and not has_module:
+        yield finding("no-package", None, "the wheel holds no Python package or top-level module")
+
+
+def lfs_pointers(wheel: AuditedWheel) -> Iterator[Finding]:
+    for member in wheel.contents.members:
+        if member.size < _LARGEST_POINTER and _LFS_POINTER.match(member.head):
+            path = installed_path(member.name)
+            is_unused = is_aside(path) or path.parts[0] == wheel.contents.dist_info
+            message = "is a Git LFS pointer, not the file that it stands for"
+            yield (warning if is_unused else finding)("lfs-pointer", member.name, message)
+
+
+def stray_packages(wheel: AuditedWheel) -> Iterator[Finding]:
+    paths = (installed_path(it.name) for it in wheel.contents.members if it.name.endswith(".py"))
+    for top in sorted({path.parts[0] for path in paths if len(path.parts) > 1}):
+        if _EVERYONES.fullmatch(top) and top.lower() != wheel.contents.name:
+            message = "is installed as a top-level package, and can hide a user's own of that name"
+            yield finding("stray-package", top, message)

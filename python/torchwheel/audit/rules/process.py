@@ -1,0 +1,123 @@
+"""What loading a library does to the process, and to the runtimes that torch has there."""
+
+import re
+from collections.abc import Iterator
+
+from torchwheel.audit import symbols
+from torchwheel.audit.gaps import Verdict, verdict_of
+from torchwheel.audit.subject import AuditedWheel, spell
+from torchwheel.findings import Finding
+from torchwheel.findings.rules import finding, warning
+from torchwheel.variants import Provider
+from torchwheel.wheel.contents import Binary
+from torchwheel.wording import counted
+
+# What glibc sets aside for all the libraries that are opened later, and the part of that which it
+# lets them use up unasked.
+_STATIC_TLS, _OPTIONAL_TLS = 1664, 512
+_OF_LIBSTDCXX_ITSELF = "_ZNSt6locale7classicEv"
+_OPENMP = re.compile(r"lib(gomp|omp|iomp5)\.so")
+
+
+def _name(binary: Binary) -> str:
+    return symbols.unhashed(binary.elf.soname or binary.path.name)
+
+
+def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries if wheel.contents.name != "torch" else ():
+        if Provider.TORCH.provides(_name(binary)):
+            message = (
+                "is a copy of torch, whose operators and allocators would clash with the user's"
+            )
+            yield finding("vendored-runtime", binary.member, message)
+        elif Provider.DRIVER.provides(_name(binary)):
+            message = "is a copy of the driver, which has to match the user's kernel module"
+            yield finding("vendored-runtime", binary.member, message)
+        elif _OPENMP.match(_name(binary)) and wheel.is_torchs:
+            yield _second_openmp(wheel, binary)
+
+
+def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
+    """Torch's runtime is in the global scope, so it answers for every name that it has."""
+    users = [scope.binary for scope in wheel.scopes if runtime in scope.brings - {scope.binary}]
+    used = {name for user in users for name in user.elf.imports if name in runtime.elf.exports}
+    bound = {
+        build: {name for name in used if not any(name in it.exports for it in torch.global_scope)}
+        for build, torch in wheel.torches.items()
+    }
+    if builds := [build for build, names in bound.items() if names]:
+        message = (
+            f"is a second OpenMP runtime, which gets calls beside that of torch {spell(builds)}"
+        )
+        details = sorted(set().union(*bound.values()))
+        return finding("vendored-runtime", runtime.member, message, details, builds)
+    unused = ", to which nothing binds once torch is imported" if bound else ""
+    return warning("vendored-runtime", runtime.member, f"is a second OpenMP runtime{unused}")
+
+
+def second_libstdcxx(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries:
+        if _OF_LIBSTDCXX_ITSELF in binary.elf.exports:
+            message = (
+                "exports a libstdc++ of its own, which the loader mixes with torch's; "
+                "streams and exceptions can then go wrong"
+            )
+            yield finding("second-libstdcxx", binary.member, message)
+
+
+def pybind11(wheel: AuditedWheel) -> Iterator[Finding]:
+    """Tensors cross all the same, as torch's headers have a converter for them."""
+    for scope in wheel.scopes:
+        binary, own = scope.binary, scope.binary.elf.pybind11
+        if not own or not own.checks_python or not any(map(Provider.TORCH.provides, scope.outside)):
+            continue
+        differing = {
+            build: torch.pybind11
+            for build, torch in wheel.torches.items()
+            if torch.pybind11 not in {"", own.internals} and binary.serves(build.release)
+            if verdict_of(wheel.gaps[build]) is Verdict.LINKS
+        }
+        if not differing:
+            continue
+        message = f"has other pybind11 internals than torch {spell(differing)}, so it cannot"
+        details = [
+            f"it has {own.internals}",
+            *(f"torch has {it}" for it in sorted({*differing.values()})),
+        ]
+        # An operator's argument gets a type name too, and needs no pybind11.
+        is_for_operators = any("getCustomClassType" in name for name in binary.elf.imports)
+        if own.torch_types and not is_for_operators:
+            message += f" take or return {', '.join(own.torch_types)}"
+            yield finding("pybind11-internals", binary.member, message, details, differing)
+        else:
+            message += " take the types that torch binds, other than tensors"
+            yield warning("pybind11-internals", binary.member, message, details, differing)
+
+
+def fast_math(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries:
+        if binary.elf.flushes_to_zero:
+            message = (
+                "was linked with -ffast-math, so loading it makes the whole process flush "
+                "subnormal numbers to zero"
+            )
+            yield finding("fast-math", binary.member, message)
+
+
+def static_tls(wheel: AuditedWheel) -> Iterator[Finding]:
+    needed = {it for scope in wheel.scopes for it in scope.brings - {scope.binary}}
+    for scope in wheel.scopes:
+        # An allocator is there to be preloaded, and at start-up there is no limit.
+        if scope.binary in needed or "malloc" in scope.binary.elf.exports:
+            continue
+        sizes = {it.member: it.elf.static_tls for it in scope.brings if it.elf.static_tls}
+        if (size := sum(sizes.values())) > _OPTIONAL_TLS:
+            message = (
+                f"needs {counted(size, 'byte')} of static TLS for initial-exec variables, and "
+                f"glibc has {_STATIC_TLS} for all the libraries that a process opens"
+            )
+            details = [f"{member}: {each}" for member, each in sorted(sizes.items())]
+            report = finding if size > _STATIC_TLS else warning
+            yield report(
+                "static-tls", scope.binary.member, message, details if len(scope.brings) > 1 else ()
+            )

@@ -1,0 +1,146 @@
+"""Whether the wheel's modules can be imported on the Pythons that it admits."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torchwheel.audit import pythons, symbols
+from torchwheel.audit.gaps import GapKind
+from torchwheel.audit.package import is_aside, module_of
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.syntax import NewSyntax
+from torchwheel.findings import Finding
+from torchwheel.findings.rules import finding, warning
+from torchwheel.wheel.contents import Binary
+from torchwheel.wording import counted
+
+_ENTRIES = ("PyInit_", "PyModExport_")
+_FOR_ONE_PYTHON = re.compile(r"\.cpython-3(\d+)([a-z]*)-[^.]+\.so$")
+
+
+def _tag(wheel: AuditedWheel) -> str:
+    tag = min(wheel.contents.tags, key=str)
+    return f"{tag.interpreter}-{tag.abi}"
+
+
+def _is_wide(wheel: AuditedWheel) -> bool:
+    tags = wheel.contents.tags
+    return any(tag.abi.startswith("abi3") or tag.interpreter.startswith("py") for tag in tags)
+
+
+def _for_every_python(wheel: AuditedWheel) -> list[Binary]:
+    """The libraries that are to load on several Pythons."""
+    libraries = wheel.contents.libraries if wheel.pythons and _is_wide(wheel) else []
+    return [binary for binary in libraries if not _FOR_ONE_PYTHON.search(binary.path.name)]
+
+
+def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
+    """A wheel may have a copy of a module for each Python."""
+    tagged = {tag.interpreter if tag.abi == "none" else tag.abi for tag in wheel.contents.tags}
+    wanted = {f"cp{it.replace('.', '')}" for it in wheel.pythons} if _is_wide(wheel) else tagged
+    copies: defaultdict[object, dict[Binary, str]] = defaultdict(dict)
+    for binary in wheel.contents.libraries:
+        suffix = _FOR_ONE_PYTHON.search(binary.path.name)
+        place = binary.path.parent, binary.path.name.partition(".")[0]
+        copies[place][binary] = f"cp3{suffix[1]}{suffix[2]}" if suffix else ""
+    for module in copies.values():
+        if all(module.values()) and (unserved := wanted - {*module.values()}):
+            for binary, python in module.items():
+                message = f"is a module for {python} alone, but the wheel is tagged {_tag(wheel)}"
+                details = [f"it has no copy for {', '.join(sorted(unserved))}"]
+                yield finding("python-tag", binary.member, message, details)
+
+
+def tied_to_one_python(wheel: AuditedWheel) -> Iterator[Finding]:
+    uses_bindings = wheel.wants(GapKind.TORCH_PYTHON)
+    for binary in _for_every_python(wheel) if len(wheel.pythons) > 1 else ():
+        but = f"but the wheel is tagged {_tag(wheel)}"
+        if wants := uses_bindings.get(binary.member):
+            message = f"uses libtorch_python, which differs by Python, {but}"
+            yield finding("python-tag", binary.member, message, map(symbols.demangle, wants))
+        elif (pybind11 := binary.elf.pybind11) and pybind11.checks_python:
+            message = f"is a pybind11 module, which refuses all but one Python, {but}"
+            is_imported = wheel.package.imports_of(module_of(binary.path))
+            yield (finding if is_imported else warning)("python-tag", binary.member, message)
+
+
+def abi3_floor(wheel: AuditedWheel) -> Iterator[Finding]:
+    """Many a function is older than its place in the stable ABI, and then the library loads."""
+    for binary in _for_every_python(wheel):
+        used = sorted(filter(symbols.PYTHON.match, binary.elf.imports))
+        lacking = {name: pythons.lacking(name, wheel.pythons) for name in used}
+        if details := [
+            f"{name}  (not in {', '.join(its)})" for name, its in lacking.items() if its
+        ]:
+            hurt = [it for it in wheel.pythons if any(it in its for its in lacking.values())]
+            message = f"cannot load on Python {', '.join(hurt)}, which the tag {_tag(wheel)} admits"
+            yield finding("abi3-floor", binary.member, message, details)
+        elif used and (details := _outside_stable_abi(used, wheel.pythons[0])):
+            message = (
+                f"uses {counted(len(details), 'symbol')} outside the stable ABI of Python "
+                f"{wheel.pythons[0]}, so it links but may misbehave on some Pythons"
+            )
+            yield warning("abi3-floor", binary.member, message, details)
+
+
+def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
+    import abi3info  # slow to import
+
+    listed = [*abi3info.FUNCTIONS.values(), *abi3info.DATAS.values()]
+    since = {entry.symbol.name: entry.added.minor for entry in listed}
+    return [
+        f"{name}  ({f'stable since 3.{since[name]}' if name in since else 'not stable'})"
+        for name in used
+        if name not in since or since[name] > pythons.minor(oldest)
+    ]
+
+
+def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
+    for new in wheel.new_syntax:
+        message = (
+            f"has the syntax of Python {new.python}, but the wheel admits Python {wheel.pythons[0]}"
+        )
+        report = finding if _is_met_with(wheel, new) else warning
+        yield report("requires-python", str(new.path), message, [f"line {new.line}: {new.what}"])
+
+
+def _is_met_with(wheel: AuditedWheel, new: NewSyntax) -> bool:
+    """Whether users of the oldest Python import the file, or are meant to."""
+    module, package = module_of(new.path), wheel.package
+    if not module or is_aside(new.path):
+        return False
+    if "." in module and (imports := package.imports_of(module)):
+        foresees = re.compile(rb"version_info|SyntaxError|python_version").search
+        return not all(it.is_guarded and foresees(package.files[it.file]) for it in imports)
+    return "._" not in module
+
+
+def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
+    """A library that is only ever opened by its path needs no entry, or may call it anything."""
+    needed = {it for scope in wheel.scopes for it in scope.brings - {scope.binary}}
+    for binary in wheel.contents.libraries:
+        stem, module = binary.path.name.partition(".")[0], module_of(binary.path)
+        if not module or any(entry + stem in binary.elf.exports for entry in _ENTRIES):
+            continue
+        entries = sorted(name for name in binary.elf.exports if name.startswith(_ENTRIES))
+        has_twin = any(
+            module_of(path) == module
+            for path in wheel.package.files
+            if stem in path.parts or path.stem == stem
+        )
+        if has_twin or not (entries or wheel.package.mentions(stem)):
+            continue
+        imports = wheel.package.imports_of(module)
+        exported = f"{', '.join(entries[:3])} and " if entries else ""
+        message = f"exports {exported}no PyInit_{stem}, so `import {module}` fails"
+        if imports and all(it.is_guarded for it in imports) and _has_nothing_to_offer(binary):
+            yield warning("init-name", binary.member, f"{message}, which the package foresees")
+        elif imports or (
+            entries and binary not in needed and not wheel.package.may_open(binary.path)
+        ):
+            yield finding("init-name", binary.member, message, [f"in {it.file}" for it in imports])
+
+
+def _has_nothing_to_offer(binary: Binary) -> bool:
+    """Such a library registers operators, which is done by the time that Python complains."""
+    return set(filter(symbols.PYTHON.match, binary.elf.imports)) <= {"PyModule_Create2"}

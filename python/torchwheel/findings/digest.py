@@ -1,0 +1,83 @@
+"""Findings in few lines: one entry for each cause, however many members share it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torchwheel.findings import Finding, Severity
+from torchwheel.findings.render import Line, first_details, heading
+from torchwheel.wording import counted
+
+_NAMED = 2  # of an entry's other members
+
+
+class _Room(NamedTuple):
+    """What one entry may show."""
+
+    findings: int
+    details: int
+
+
+# For an error and for anything milder, from the most generous down.
+_ROOMS = (
+    (_Room(3, 4), _Room(1, 2)),
+    (_Room(1, 4), _Room(1, 1)),
+    (_Room(1, 2), _Room(1, 0)),
+    (_Room(1, 1), _Room(0, 0)),
+    (_Room(1, 0), _Room(0, 0)),
+    (_Room(0, 0), _Room(0, 0)),
+)
+
+
+def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
+    causes: dict[tuple[Severity, str], list[Finding]] = {}
+    for finding in findings:
+        causes.setdefault((finding.severity, finding.rule), []).append(finding)
+    return [*causes.values()]
+
+
+def in_a_line(alike: Sequence[Finding]) -> str:
+    first, others = alike[0], _others(alike, 1)
+    return f"{first.message}{f' ({others})' if others else ''}"
+
+
+def digest(findings: Sequence[Finding], most: int) -> list[Line]:
+    """At most that many lines. The findings come gravest first."""
+    causes = by_cause(findings)
+    for grave, mild in _ROOMS:
+        rooms = (grave if alike[0].severity is Severity.ERROR else mild for alike in causes)
+        lines = [line for entry in map(_entry, causes, rooms) for line in entry]
+        if len(lines) <= most:
+            return lines
+    return [
+        *lines[: most - 1],
+        Line(0, text=f"and {counted(len(lines) - most + 1, 'other cause')}"),
+    ]
+
+
+def _entry(alike: Sequence[Finding], room: _Room) -> Iterator[Line]:
+    first, members = alike[0], {it.member for it in alike if it.member}
+    if not room.findings:
+        yield heading(first)._replace(text=in_a_line(alike))
+        return
+    yield heading(first)._replace(text=f"({len(members)} members)" if len(members) > 1 else "")
+    shown = alike[: room.findings if len(alike) <= room.findings else 1]
+    for finding in shown:
+        yield Line(1, text=finding.message)
+        yield from (Line(2, text=detail) for detail in first_details(finding, room.details))
+    if others := _others(alike, len(shown)):
+        yield Line(1, text=others)
+    if first.severity is not Severity.WAIVED:
+        yield Line(1, "fix:", first.fix)
+    narrow = [it for it in dict.fromkeys(it.waiver for it in alike) if it and it != first.rule]
+    if first.severity is Severity.ERROR and room.details > 1 and 0 < len(narrow) <= room.details:
+        yield Line(1, "if it is meant, waive:", shlex.join(narrow))
+
+
+def _others(alike: Sequence[Finding], shown: int) -> str:
+    seen = {finding.member for finding in alike[:shown]}
+    members = [it for it in dict.fromkeys(it.member for it in alike) if it and it not in seen]
+    if not members:
+        return f"and {len(alike) - shown} more" if len(alike) > shown else ""
+    more = f" and {len(members) - _NAMED} more" if len(members) > _NAMED else ""
+    return f"likewise {', '.join(members[:_NAMED])}{more}"

@@ -1,0 +1,99 @@
+"""What a library does to the process that loads it, as far as its bytes show."""
+
+import contextlib
+import re
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from torchwheel.wheel.image import DamagedError, Image
+
+_RELA, _RELASZ, _INIT_ARRAY, _INIT_ARRAYSZ, _FLAGS = 7, 8, 25, 27, 30
+_STATIC_TLS = 0x10
+_RELATIVE, _TLS_OFFSET = 8, 18  # x86_64's relocations
+_MOST_INITIALISERS = 20_000
+# crtfastmath.o's initialiser: stmxcsr, an `or` with the bits of FTZ and DAZ, and ldmxcsr.
+_SETS_FAST_MATH = re.compile(rb"(?s)\x0f\xae\x5c\x24.{1,12}\x40\x80\x00\x00.{0,8}\x0f\xae\x54\x24")
+_INITIALISER_BYTES = 48
+
+_INTERNALS = re.compile(rb"__pybind11_internals_v\d\w{0,150}")
+_CHECKS_PYTHON = b"Python version mismatch: module was compiled for Python"
+# Types that torch binds with pybind11, and that it has no converter for in its headers.
+_BOUND_BY_TORCH = {
+    "N3c1011DispatchKeyE": "c10::DispatchKey",
+    "N3c1014DispatchKeySetE": "c10::DispatchKeySet",
+    "N4c10d12ProcessGroupE": "c10d::ProcessGroup",
+    "N4c10d8ReduceOpE": "c10d::ReduceOp",
+    "N5torch3jit5GraphE": "torch::jit::Graph",
+}
+_PIECE, _OVERLAP = 4 << 20, 256
+
+
+@dataclass(frozen=True)
+class Pybind11:
+    """Modules see each other's types only if `internals` is the same."""
+
+    internals: str
+    checks_python: bool  # its import fails on another Python than it was compiled for
+    torch_types: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Reads them. `offset` turns an address into a place in the file, given what lies there."""
+
+    image: Image
+    tags: Mapping[int, int]  # of the dynamic segment
+    offset: Callable[[int, str], int]
+
+    def flushes_to_zero(self) -> bool:
+        with contextlib.suppress(DamagedError):  # an initialiser may be another library's
+            return any(map(_SETS_FAST_MATH.search, self._initialisers()))
+        return False
+
+    def has_static_tls(self, is_defined: Callable[[int], bool]) -> bool:
+        """The flag alone may be for another library's variable, so the relocations decide."""
+        return bool(self.tags.get(_FLAGS, 0) & _STATIC_TLS) and any(
+            kind == _TLS_OFFSET and (not symbol or is_defined(symbol))
+            for _, kind, symbol, _ in self._relocations()
+        )
+
+    def _initialisers(self) -> Iterator[bytes]:
+        what, start = "the initialisers", self.tags.get(_INIT_ARRAY, 0)
+        if not (count := min(self.tags.get(_INIT_ARRAYSZ, 0) // 8, _MOST_INITIALISERS)):
+            return
+        addresses = self.image.one(f"<{count}Q", self.offset(start, what), what)
+        if not all(addresses):  # lld leaves them to the relocations
+            addresses = tuple(
+                addend
+                for place, kind, _, addend in self._relocations()
+                if kind == _RELATIVE and start <= place < start + 8 * count
+            )
+        for address in addresses[:_MOST_INITIALISERS]:
+            offset = self.offset(address, what)
+            yield self.image.read(offset, min(_INITIALISER_BYTES, self.image.size - offset), what)
+
+    def _relocations(self) -> Iterator[tuple[int, ...]]:
+        what, layout = "the relocations", "<QIIq"
+        if not (count := self.tags.get(_RELASZ, 0) // struct.calcsize(layout)):
+            return iter(())
+        return self.image.many(layout, self.offset(self.tags.get(_RELA, -1), what), count, what)
+
+
+def read_pybind11(image: Image, offset: int, size: int) -> Pybind11 | None:
+    """From the section of constants, which is read in pieces as it can hold whole models."""
+
+    def pieces() -> Iterator[bytes]:
+        for start in range(0, size, _PIECE):
+            yield image.read(offset + start, min(_PIECE + _OVERLAP, size - start), "a section")
+
+    found = [match[0] for piece in pieces() if (match := _INTERNALS.search(piece))]
+    if not found:
+        return None
+    texts = [_CHECKS_PYTHON, *(b"\0%b\0" % name.encode() for name in _BOUND_BY_TORCH)]
+    present = {text for piece in pieces() for text in texts if text in piece}
+    return Pybind11(
+        max(found, key=len).decode(),  # a piece may end inside it
+        _CHECKS_PYTHON in present,
+        tuple(it for name, it in _BOUND_BY_TORCH.items() if b"\0%b\0" % name.encode() in present),
+    )
