@@ -1,6 +1,15 @@
 """The audit inside a build."""
 
+import functools
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
 from support.projects import SOURCE
+from support.stubs import shared_library, write_files
 
 
 def test_a_wheel_is_held_to_the_files_of_the_torch_that_built_it(project, tmp_path):
@@ -30,3 +39,25 @@ def test_a_mistyped_waiver_is_a_configuration_error(project):
     assert (
         "waive: 'exec-stack' is not an audit rule; did you mean 'executable-stack'?" in result.text
     )
+
+
+def test_what_harms_the_whole_process_stops_a_build(project):
+    project.write({"src/demo/_C.c": f"// -l:crtfastmath.o\n{SOURCE}"})
+    assert "fast-math: demo/_C.so was linked with -ffast-math" in project.refusal()
+
+
+@pytest.mark.parametrize("flags", ["", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/lib"])
+def test_a_sibling_is_found_whatever_the_users_library_path_has(project, tmp_path, flags):
+    core = functools.partial(
+        shared_library, "int core(void) { return N; }", "-Wl,-soname,libcore.so"
+    )
+    source = f"// -Lsrc/demo/lib -lcore {flags}\nint core(void); int run(void) {{ return core(); }}"
+    project.write({"src/demo/lib/libcore.so": core("-DN=2"), "src/demo/_C.c": source})
+    (build,) = project.run("build", "--json").json["builds"]
+    assert build["notes"] == []
+
+    shutil.unpack_archive(project.root / "dist" / build["file"], tmp_path / "site", "zip")
+    stale = write_files(tmp_path / "stale", {"libcore.so": core("-DN=1")})
+    code = f"import ctypes; exit(ctypes.CDLL('{tmp_path}/site/demo/_C.so').run())"
+    env = os.environ | {"LD_LIBRARY_PATH": str(stale)}
+    assert subprocess.run([sys.executable, "-c", code], env=env, check=False).returncode == 2
