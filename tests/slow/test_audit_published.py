@@ -15,6 +15,7 @@ from torchwheel.indexes.settings import IndexSettings
 from torchwheel.system import locks, storage
 
 WHEELS = tomllib.loads(Path(__file__).with_name("published_wheels.toml").read_text())
+LABELLED = tomllib.loads(Path(__file__).with_name("labelled_wheels.toml").read_text())
 CASES = [(name, torch) for name, facts in WHEELS.items() for torch in facts["missed"]]
 
 
@@ -23,7 +24,7 @@ def download(name):
         with PyPISimple(IndexSettings.from_environment().mirror or PYPI_SIMPLE_ENDPOINT) as index:
             packages = index.get_project_page(name.partition("-")[0]).packages
             index.download_package(next(p for p in packages if p.filename == name), folder / name)
-        assert storage.sha256_of(folder / name) == WHEELS[name]["sha256"]
+        assert storage.sha256_of(folder / name) == (WHEELS | LABELLED)[name]["sha256"]
 
     return locks.fill_once(storage.cache_folder() / "test-wheels" / name, fill) / name
 
@@ -33,9 +34,13 @@ def audit(start, *, named):
     """The exit status and the report, for the four builds on record or for the declared range."""
     (name,) = [name for name in WHEELS if name.startswith(start)]
     options = [f"--torch={torch}" for torch in WHEELS[name]["missed"] if named]
-    command = [sys.executable, "-m", "torchwheel", "audit", "--json", "--offline", *options]
-    done = subprocess.run([*command, download(name)], stdout=subprocess.PIPE, check=False)
+    done = run(name, "--json", *options)
     return done.returncode, json.loads(done.stdout)["wheels"][0]
+
+
+def run(name, *options):
+    command = [sys.executable, "-m", "torchwheel", "audit", "--offline", *options, download(name)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
 
 
 def errors_about(report, torch):
@@ -49,6 +54,15 @@ def test_the_verdict_is_the_loaders_and_names_what_it_missed(name, torch):
     assert report["torch"][torch] == ("fails" if missed else "links")
     said = "\n".join(finding["message"] for finding in errors_about(report, torch))
     assert demangle(missed) in said if missed else not said
+
+
+@pytest.mark.parametrize("name", LABELLED)
+def test_the_status_is_what_using_the_wheel_showed(name):
+    label, done = LABELLED[name], run(name)
+    assert done.returncode == label.get("audit", label["status"]), done.stdout
+    assert len(done.stdout.splitlines()) <= 50
+    if done.returncode == 3:
+        assert run(name, *(f"--torch={it}" for it in label["tried"])).returncode == label["status"]
 
 
 def test_a_missing_symbol_is_demangled():

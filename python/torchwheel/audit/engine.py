@@ -9,12 +9,13 @@ from typing import Self
 from torchwheel.audit import pythons, selection, syntax
 from torchwheel.audit.advice import Advice, advise
 from torchwheel.audit.claims import Claims, read_claims
+from torchwheel.audit.dependencies import chooser_of_torch
 from torchwheel.audit.gaps import Verdict, verdict_of
 from torchwheel.audit.gpus import Coverage, coverage
 from torchwheel.audit.link import NO_TORCH, link, link_alone
 from torchwheel.audit.package import Package
 from torchwheel.audit.rules import CHECKS
-from torchwheel.audit.scopes import read_scopes
+from torchwheel.audit.scopes import Scope, read_scopes
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.table import shipped
@@ -24,7 +25,7 @@ from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import finding, narrowest_waiver, waives
 from torchwheel.variants import REFERENCE, Arch
 from torchwheel.wheel.archive import MOST_SOURCE_BYTES
-from torchwheel.wheel.contents import read_contents
+from torchwheel.wheel.contents import Contents, read_contents
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
         parsed = pool.submit(syntax.newer_than, its_pythons, package.files)
         scopes, groups = read_scopes(contents.libraries), contents.alternatives
         is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-        held_to = criteria.torches or (_what_users_get(claims) if is_torchs else [])
+        held_to = criteria.torches or (
+            _what_users_get(contents, claims, scopes) if is_torchs else []
+        )
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
         gaps = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
     verdicts = {str(build): verdict_of(found) for build, found in gaps.items()}
@@ -80,7 +83,7 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
         contents, claims, package, its_pythons, parsed.result() or (), is_torchs,
         scopes, torches, gaps, criteria.not_vendored,
     )  # fmt: skip
-    not_checked = _older_torch(claims) if is_torchs and not criteria.torches else []
+    not_checked = _older_torch(claims) if torches and not criteria.torches else []
     if not package.is_whole:
         not_checked.append(f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB")
     elif parsed.result() is None:
@@ -117,7 +120,11 @@ def _status(findings: Sequence[Finding]) -> ExitStatus:
     return status_of(findings) or (ExitStatus.UNCHECKED if is_unknown else ExitStatus.OK)
 
 
-def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
+def _what_users_get(
+    contents: Contents, claims: Claims, scopes: Sequence[Scope]
+) -> list[Torch | Unknown]:
+    if chooser := chooser_of_torch(contents, claims, scopes):
+        return [Unknown(f"as {chooser} requires it", "a dependency's requirements are not read")]
     torches: list[Torch | Unknown] = [*selection.admitted(claims)]
     for name in dict.fromkeys(selection.pinned_but_not_shipped(claims)):
         from torchwheel.audit.lookup import known  # slow to import

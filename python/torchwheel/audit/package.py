@@ -66,9 +66,10 @@ class Package:
     def may_open(self, library: PurePosixPath) -> bool:
         """Whether it opens libraries by path, and names this one or looks for any."""
         stem = library.name.partition(".")[0]
+        names = {stem, re.sub(r"(?<=\D)\d+$", "", stem)}  # a number may be filled in
         return bool(self._openers) and (
             any(map(_EVERY_LIBRARY.search, self._openers))
-            or any(map(self.mentions, {stem, stem.removeprefix("lib")}))
+            or any(map(self.mentions, names | {it.removeprefix("lib") for it in names}))
         )
 
     def imports_of(self, module: str) -> list[Import]:

@@ -173,3 +173,32 @@ def test_every_shipped_torch_has_what_its_own_libraries_need():
         own = [library for library in torch.libraries if library.name.startswith("libtorch")]
         needed = {name for library in own for name in library.needed}
         assert needed - policy.system_libraries() - torch.by_name.keys() == set(), torch.build
+
+
+@pytest.mark.parametrize(
+    ("libraries", "dependency", "rules"),
+    [
+        ("libdisort_release.so", "pydisort", {"dependency-library"}),
+        ("libcue_ops.so", "cuequivariance-ops-cu13", {"dependency-library"}),
+        ("libharp.so libdisort.so", "pyharp", {"dependency-library"}),
+        ("libharp.so libnuma.so.1", "pyharp", {"dependency-library", "missing-library"}),
+        ("libmpi.so.40", "mpi4py", {"missing-library"}),
+        ("libusb-1.0.so.0", "pyusb", {"missing-library"}),
+    ],
+)
+def test_a_library_is_left_to_a_dependency_that_is_named_like_it(
+    tmp_path, libraries, dependency, rules
+):
+    binary = library(needs=(*TORCH, *libraries.split()))
+    assert {*found(audit(wheel(tmp_path, binary, requires=["torch==2.10.0", dependency])))} == rules
+
+
+@pytest.mark.parametrize(
+    ("needs", "status"), [(["libharp.so"], ExitStatus.UNCHECKED), ([], ExitStatus.FAILED)]
+)
+def test_a_dependency_whose_library_is_linked_may_be_the_one_to_pin_torch(tmp_path, needs, status):
+    binary = library(CLASSIC_SINCE_2_10, needs=(*TORCH, *needs))
+    path = wheel(tmp_path, binary, requires=["pyharp"])
+    assert audit(path).status is status
+    assert audit(path, "2.9.1").status is ExitStatus.FAILED
+    assert (audit(path, "2.10.0").status is ExitStatus.OK) == (status is ExitStatus.UNCHECKED)

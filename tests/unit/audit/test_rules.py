@@ -396,3 +396,15 @@ def test_a_sibling_that_the_package_loads_first_needs_no_rpath(tmp_path, code, s
 def test_fast_math_is_seen_in_a_stripped_library(tmp_path, linker):
     flags = ("-l:crtfastmath.o", "-s", f"-fuse-ld={linker}")
     assert "fast-math" in found(audit(wheel(tmp_path, needing(flags=flags))))
+
+
+@pytest.mark.parametrize(("release", "severity"), [("2.6", "error"), ("2.7", "warning")])
+def test_a_library_may_need_as_new_a_system_as_its_own_torch(tmp_path, release, severity):
+    files = {f"demo/torch-{release}/_D.so": library("getrandom")}
+    path = wheel(tmp_path, None, files, requires=["torch"], tag="py3-none-manylinux2014_x86_64")
+    assert found(audit(path))["platform-tag"] == severity
+
+
+def test_a_wheel_for_any_platform_may_carry_libraries_for_several(tmp_path):
+    path = wheel(tmp_path, None, {"demo/_C.dll": "MZ"}, tag="py3-none-any")
+    assert found(audit(path)) == {"platform-tag": "warning"}

@@ -9,6 +9,7 @@ from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.wheel.built import is_library_name
+from torchwheel.wheel.contents import Binary
 
 _MANYLINUX_2_28_SINCE = (2, 7)  # the tag of torch's own wheels
 
@@ -18,7 +19,11 @@ def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
     platforms = {tag.platform for tag in contents.tags}
     if "any" in platforms and contents.libraries:
         message = f"is for Linux on {platform.machine}, but the wheel is tagged for any platform"
-        yield finding("platform-tag", contents.libraries[0].member, message)
+        # With libraries for other systems beside it, the package knows that it has to choose.
+        chooses = any(it.name.endswith((".dll", ".dylib", ".pyd")) for it in contents.members)
+        yield (warning if chooses else finding)(
+            "platform-tag", contents.libraries[0].member, message
+        )
     for member in contents.members:
         if (
             member.elf
@@ -33,7 +38,6 @@ def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
-    torchs = _policy_of_torch(wheel)
     for binary in wheel.contents.binaries:
         if refused := {needed for needed in binary.elf.versions if not policy.allows(needed)}:
             versions = ", ".join(sorted({needed.version for needed in refused}))
@@ -43,18 +47,19 @@ def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
                 if needed and needed in refused
             )
             message = f"needs {versions}, newer than {policy.tag} allows"
-            if torchs and all(map(torchs.allows, refused)):
+            if (torchs := _policy_of_torch(wheel, binary)) and all(map(torchs.allows, refused)):
                 message += ", though no system is that old on which its torch installs"
                 yield warning("platform-tag", binary.member, message, details)
             else:
                 yield finding("platform-tag", binary.member, message, details)
 
 
-def _policy_of_torch(wheel: AuditedWheel) -> Policy | None:
-    """What a system must meet to install any torch that the wheel requires."""
+def _policy_of_torch(wheel: AuditedWheel, binary: Binary) -> Policy | None:
+    """What a system must meet to install any torch that the library is loaded with."""
     claims, platform = wheel.claims, wheel.contents.platform
     minors = {minor for specifier in claims.specifiers for minor in admitted_minors(specifier)}
-    if claims.only_in_extra or min(minors, default=()) < _MANYLINUX_2_28_SINCE:
+    oldest = binary.release or (() if claims.only_in_extra else min(minors, default=()))
+    if oldest < _MANYLINUX_2_28_SINCE:
         return None
     return policy_of("manylinux_2_28", platform)
 

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from torchwheel.audit import symbols
+from torchwheel.audit import dependencies, symbols
 from torchwheel.audit.gaps import GapKind
-from torchwheel.audit.scopes import is_portable, search_folders
+from torchwheel.audit.scopes import is_portable
 from torchwheel.audit.subject import AuditedWheel, spell
-from torchwheel.audit.table import shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import Provider, TorchBuild
@@ -30,23 +29,11 @@ def missing(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
-    """A dependency that has the library, is named like it, or is where an RPATH leads."""
     if any(fnmatchcase(library, pattern) for pattern in wheel.not_vendored):
         return "the user by `no-vendor`"
-    noted = wheel.contents.build_info.get("dependency_libraries")
-    if isinstance(noted, dict) and library in noted:
-        return f"the dependency {noted[library]}"
-    binary = next(binary for binary in wheel.contents.libraries if binary.member == member)
-    folders = search_folders(binary, binary.elf.runpath or binary.elf.rpath)
-    own = {binary.path.parts[0], "torch", "nvidia"}
-    stem = library.removeprefix("lib").partition(".so")[0]
-    hints = [stem, *({folder.partition("/")[0] for folder in folders} - own)]
-    shipping = shipped().packages_with(library)
-    for name in sorted(wheel.claims.dependencies - {"torch"}):
-        is_hinted = any(f"-{hint.replace('_', '-').lower()}-" in f"-{name}-" for hint in hints)
-        if is_hinted or name in shipping:
-            return f"the dependency {name}"
-    return None
+    scope = next(scope for scope in wheel.scopes if scope.binary.member == member)
+    name = dependencies.provider(wheel.contents, wheel.claims, scope, library)
+    return name and f"the dependency {name}"
 
 
 def unserved(wheel: AuditedWheel) -> Iterator[Finding]:

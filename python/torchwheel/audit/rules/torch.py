@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
+from torchwheel.audit.dependencies import chooser_of_torch
 from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.selection import admitted_minors, uses_torch
 from torchwheel.audit.subject import AuditedWheel, builds_in, spell
@@ -90,7 +91,10 @@ def stable_floor(wheel: AuditedWheel) -> Iterator[Finding]:
 def requirement(wheel: AuditedWheel) -> Iterator[Finding]:
     if not uses_torch(wheel.scopes) or wheel.contents.name == "torch":
         return
-    if not wheel.claims.requires_torch:
+    if chooser := chooser_of_torch(wheel.contents, wheel.claims, wheel.scopes):
+        message = f"the wheel links torch, but leaves it to {chooser} to require the right one"
+        yield warning("torch-requirement", None, message)
+    elif not wheel.claims.requires_torch:
         yield finding("torch-requirement", None, "the wheel links torch, but does not require it")
     elif wheel.claims.only_in_extra:
         message = "the wheel links torch, but requires it only for an extra"
