@@ -46,9 +46,12 @@ def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str
 
 def _by_linking(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
     torches = {torch.build: torch for torch in for_pythons(wheel.claims)} | dict(wheel.torches)
-    links = {build: _will_do(_link(wheel, torch)) for build, torch in sorted(torches.items())}
+    releases = {build.release for build in torches if wheel.claims.admits(str(build))}
+    links = {b: _will_do(_link(wheel, it)) for b, it in torches.items() if b.release in releases}
     if _is_true_already(wheel, links, findings):
         return _without_failing(wheel.claims.declared, "as declared", links)
+    links |= {b: _will_do(_link(wheel, it)) for b, it in torches.items() if b not in links}
+    links = dict(sorted(links.items()))
     if not (good := [release for release, does in _by_release(links).items() if does]):
         if only := [build for build, does in links.items() if does]:
             return Advice(f"torch=={only[-1]}", "of that release, PyPI's build will not do")

@@ -1,7 +1,6 @@
 """Audit one wheel: read it, choose the builds of torch, link it against each, and run the rules."""
 
-from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -68,49 +67,45 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     claims = read_claims(contents)
     claims = replace(claims, archs=criteria.archs or claims.archs)
     package, its_pythons = Package.of(contents), pythons.of_users(claims)
-    with ThreadPoolExecutor() as pool:  # the parser is a process of its own
-        parsed = pool.submit(syntax.newer_than, its_pythons, package.files)
+    with syntax.checking(its_pythons, package.files) as new_syntax:
         scopes, groups = read_scopes(contents.libraries), contents.alternatives
         is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-        held_to = criteria.torches or (
-            _what_users_get(contents, claims, scopes) if is_torchs else []
-        )
+        held_to = criteria.torches
+        if is_torchs and not held_to:
+            held_to = _what_users_get(contents, claims, scopes)
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
         gaps = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
-    verdicts = {str(build): verdict_of(found) for build, found in gaps.items()}
-    gaps = gaps or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
-    wheel = AuditedWheel(
-        contents, claims, package, its_pythons, parsed.result() or (), is_torchs,
-        scopes, torches, gaps, criteria.not_vendored,
-    )  # fmt: skip
-    not_checked = _older_torch(claims) if torches and not criteria.torches else []
-    if not package.is_whole:
-        not_checked.append(f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB")
-    elif parsed.result() is None:
-        not_checked.append("the syntax of its Python files, as ruff could not be run")
+        gaps = gaps or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
+        wheel = AuditedWheel(
+            contents, claims, package, its_pythons, new_syntax, is_torchs,
+            scopes, torches, gaps, criteria.not_vendored,
+        )  # fmt: skip
+        return _judge(path.name, wheel, [it for it in held_to if isinstance(it, Unknown)], criteria)
 
+
+def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Criteria) -> Audit:
     spare = wheel.spare_members
     findings = [
         replace(found, severity=Severity.WARNING) if found.member in spare else found
         for check in CHECKS
         for found in check(wheel)
     ]
-    for unknown in (torch for torch in held_to if isinstance(torch, Unknown)):
+    verdicts = {str(build): verdict_of(wheel.gaps[build]) for build in wheel.torches}
+    for unknown in unknowns:
         verdicts[unknown.name] = Verdict.UNKNOWN
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
         findings.append(finding("torch-unknown", None, message, torch=[unknown.name]))
     weighed = in_order(_weigh(found, criteria) for found in findings)
+    has_advice = criteria.with_advice and wheel.is_torchs and wheel.scopes
     return Audit(
-        path.name,
+        file,
         _status(weighed),
         weighed,
         verdicts,
-        coverage(contents),
-        claims.declared if claims.requires_torch else None,
-        advise(wheel, findings, [*verdicts])
-        if criteria.with_advice and is_torchs and scopes
-        else None,
-        not_checked,
+        coverage(wheel.contents),
+        wheel.claims.declared if wheel.claims.requires_torch else None,
+        advise(wheel, findings, [*verdicts]) if has_advice else None,
+        [*_not_checked(wheel, criteria)],
     )
 
 
@@ -135,9 +130,13 @@ def _what_users_get(
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
 
 
-def _older_torch(claims: Claims) -> list[str]:
-    text = f"the releases before {min(shipped().torches).release} that it admits"
-    return [text] if selection.admits_older_than_shipped(claims) else []
+def _not_checked(wheel: AuditedWheel, criteria: Criteria) -> Iterator[str]:
+    if wheel.torches and not criteria.torches and selection.admits_older_than_shipped(wheel.claims):
+        yield f"the releases before {min(shipped().torches).release} that it admits"
+    if not wheel.package.is_whole:
+        yield f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB"
+    elif wheel.new_syntax() is None:
+        yield "the syntax of its Python files, as ruff could not be run"
 
 
 def _weigh(found: Finding, criteria: Criteria) -> Finding:

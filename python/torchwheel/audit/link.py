@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchwheel.audit import policy, symbols
 from torchwheel.audit.choice import Group, settle
@@ -57,6 +57,7 @@ class _Resolver:
     scope: Scope
     torch: Torch
     claims: Claims
+    _found: set[int] = field(default_factory=set)
 
     def gaps(self) -> Iterator[Gap]:
         scope, member = self.scope, self.scope.binary.member
@@ -101,14 +102,19 @@ class _Resolver:
         return GapKind.TORCH_LIBRARY if Provider.TORCH.provides(name) else GapKind.OTHER_LIBRARY
 
     def _symbol(self, name: str, version: Needed | None) -> GapKind | None:
-        if version and version.library in self._absent:
+        # Names that the same libraries of the table export fare alike, and nearly all are found.
+        mask = shipped().mask(name)
+        if mask in self._found or (version and version.library in self._absent):
             return None
         known = shipped().exporters(name)
         if system := [library.name for library in known if not library.package]:
             is_torchs_too = len(known) > len(system) or self.torch.exporters(name)
             return GapKind.BORROWED if "libstdc++.so.6" in system and is_torchs_too else None
         if owner := next((it for it in self._loaded if name in it.exports), None):
-            return GapKind.TORCH_PYTHON if owner.name == "libtorch_python.so" else None
+            is_bindings = owner.name == "libtorch_python.so"
+            if not is_bindings and any(library is owner for library in known):
+                self._found.add(mask)
+            return GapKind.TORCH_PYTHON if is_bindings else None
         if any(library.name in self._absent for library in known):
             return None  # that library's absence is reported, and says it all
         return self._kind_of_undefined(name, is_known=bool(known or self.torch.exporters(name)))

@@ -6,11 +6,11 @@ import re
 import sys
 import zipfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
 
 from torchwheel.audit import table
-from torchwheel.audit.fetch import Fetcher
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
@@ -19,8 +19,11 @@ from torchwheel.variants import TorchBuild, Variant
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.identify import build_in
 
+if TYPE_CHECKING:  # slow to import, and `known` does without
+    from torchwheel.audit.fetch import Fetcher
 
-def find(text: str, fetcher: Fetcher) -> Torch | Unknown:
+
+def find(text: str, fetcher: "Fetcher") -> Torch | Unknown:
     """Raises UsageError if the text is neither a build's name nor the path of one."""
     if "/" in text or text.endswith(".whl") or not (version := _version(text)):
         return _at(Path(text), fetcher)
@@ -34,7 +37,7 @@ def find(text: str, fetcher: Fetcher) -> Torch | Unknown:
     return torch
 
 
-def _fetch(version: Version, fetcher: Fetcher) -> Torch:
+def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
     release = Version(version.public)
     if not version.local:
         return fetcher.default(release)
@@ -50,7 +53,7 @@ def _fetch(version: Version, fetcher: Fetcher) -> Torch:
     return torch
 
 
-def _at(path: Path, fetcher: Fetcher) -> Torch | Unknown:
+def _at(path: Path, fetcher: "Fetcher") -> Torch | Unknown:
     if path.is_dir():
         places = [path, path.parent, *sorted(path.glob("lib/python*/site-packages"))]
         return read_installed(next(filter(build_in, places), path))

@@ -14,7 +14,8 @@ from torchwheel.wheel.contents import Contents
 
 _OPENS = re.compile(rb"CDLL|LoadLibrary|load_library|dlopen|spec_from_file_location|FileLoader")
 _EVERY_LIBRARY = re.compile(rb"""\*[\w.]*\.so\b|endswith\(\(?["']\.so""")
-_ASIDE = re.compile(r"(?i)(tests?|testing|examples?|docs?|benchmarks?|samples|templates?)")
+_ASIDE = re.compile(r"/(tests?|examples?|docs?|benchmarks?|samples)/|/test_[^/]*$")
+_IMPORT = re.compile(rb"import\b(?:[ \t]*\([^()]*|(?:.*\\\r?\n)*.*)")
 _LARGEST_TO_PARSE = 1 << 20
 
 
@@ -25,9 +26,9 @@ class Import(NamedTuple):
     is_guarded: bool
 
 
-def is_aside(path: PurePosixPath) -> bool:
+def is_aside(member: str) -> bool:
     """Whether it is among the tests, examples or docs, which users of the package do not run."""
-    return any(map(_ASIDE.fullmatch, path.parent.parts)) or path.name.startswith("test_")
+    return _ASIDE.search(f"/{member}") is not None
 
 
 def module_of(path: PurePosixPath) -> str:
@@ -39,7 +40,7 @@ def module_of(path: PurePosixPath) -> str:
 
 @dataclass(frozen=True)
 class Package:
-    """`files` has the text of each. It is empty if they were too large to be kept."""
+    """`files` has the text of those that users run. It is empty if they were too large to keep."""
 
     files: Mapping[PurePosixPath, bytes]
     is_whole: bool
@@ -48,20 +49,17 @@ class Package:
     def of(cls, contents: Contents) -> Self:
         members = [member for member in contents.members if member.name.endswith(".py")]
         is_whole = all(len(member.head) == member.size for member in members)
-        return cls({installed_path(it.name): it.head for it in members if is_whole}, is_whole)
-
-    @functools.cached_property
-    def _used(self) -> dict[PurePosixPath, bytes]:
-        return {path: text for path, text in self.files.items() if not is_aside(path)}
+        used = (it for it in members if is_whole and not is_aside(it.name))
+        return cls({installed_path(it.name): it.head for it in used}, is_whole)
 
     @functools.cached_property
     def _openers(self) -> list[bytes]:
-        return list(filter(_OPENS.search, self._used.values()))
+        return list(filter(_OPENS.search, self.files.values()))
 
     def mentions(self, word: str) -> bool:
         encoded = word.encode()
         whole = re.compile(rb"(?<!\w)%b(?!\w)" % re.escape(encoded))
-        return any(encoded in text and whole.search(text) for text in self._used.values())
+        return any(encoded in text and whole.search(text) for text in self.files.values())
 
     def may_open(self, library: PurePosixPath) -> bool:
         """Whether it opens libraries by path, and names this one or looks for any."""
@@ -74,15 +72,23 @@ class Package:
 
     def imports_of(self, module: str) -> list[Import]:
         last = module.rpartition(".")[2].encode()
-        # Parsing is slow, and most files that say `_C` mean torch's.
-        likely = re.compile(rb"(?<!\w)(?<!torch\.)%b\b" % re.escape(last))
+        # Parsing is slow, so it only confirms. Most files that import a `_C` mean torch's.
+        word = re.compile(rb"(?<!\w)(?<!torch\.)%b\b" % re.escape(last))
         return [
             Import(path, is_guarded)
-            for path, text in self._used.items()
-            if module and last in text and len(text) <= _LARGEST_TO_PARSE and likely.search(text)
+            for path, text in self.files.items()
+            if module and last in text and len(text) <= _LARGEST_TO_PARSE
+            if any(map(word.search, _statements_around(last, text)))
             for name, is_guarded in _imports_in(path, text)
             if name == module
         ]
+
+
+def _statements_around(word: bytes, text: bytes) -> Iterator[bytes]:
+    """The text of what may be import statements, if they have the word."""
+    for found in _IMPORT.finditer(text):
+        if word in (line := text[text.rfind(b"\n", 0, found.start()) + 1 : found.end()]):
+            yield line
 
 
 @functools.lru_cache(maxsize=256)

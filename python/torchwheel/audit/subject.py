@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchwheel.audit import symbols
@@ -28,7 +28,7 @@ class AuditedWheel:
     claims: Claims
     package: Package
     pythons: Sequence[str]  # that its users can have, oldest first
-    new_syntax: Sequence[NewSyntax]  # for the oldest
+    new_syntax: Callable[[], Sequence[NewSyntax] | None]  # waits for it
     is_torchs: bool  # it links or requires torch
     scopes: Sequence[Scope]
     torches: Mapping[TorchBuild, Torch]

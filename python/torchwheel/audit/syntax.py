@@ -3,10 +3,14 @@
 Ruff is asked, because a Python knows no grammar but its own, and is ten times slower to parse.
 """
 
+import contextlib
+import functools
 import json
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,6 +21,7 @@ from torchwheel.audit.pythons import minor, with_torch
 from torchwheel.system.process import query
 
 _OLDEST_KNOWN = 7  # to ruff
+_BATCH = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -29,37 +34,79 @@ class NewSyntax:
     python: str
 
 
-def newer_than(
+@contextlib.contextmanager
+def checking(
     pythons: Sequence[str], files: Mapping[PurePosixPath, bytes]
-) -> list[NewSyntax] | None:
-    """None if ruff cannot be run. A file that no Python accepts is a template, or as good."""
-    newest, paths, found = minor(with_torch()[-1]), [*files], []
-    first = max(_OLDEST_KNOWN, min(map(minor, pythons), default=newest))
-    if not paths or first >= newest:
-        return []
-    with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
-        for number, text in enumerate(files.values()):
-            Path(folder, f"{number}.py").write_bytes(text)
-        if (refused := _errors(folder, ["."], first)) is None:
-            return None
-        for later in range(first + 1, newest + 1):
-            if not refused or (still := _errors(folder, [*refused], later)) is None:
-                break
-            for name in refused.keys() - still.keys():
-                error, path = refused.pop(name), paths[int(name.removesuffix(".py"))]
-                what = re.sub(r" on Python .*", "", error["message"])
-                found.append(NewSyntax(path, error["location"]["row"], what, f"3.{later}"))
-    return sorted(found, key=lambda it: it.path)
+) -> Iterator[Callable[[], list[NewSyntax] | None]]:
+    """Ruff runs meanwhile. What is yielded waits for it, and gives None if it cannot be run."""
+    first = max(_OLDEST_KNOWN, min(map(minor, pythons), default=_newest()))
+    batches = _batches(files.values() if first < _newest() else ())
+    with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder, ThreadPoolExecutor() as pool:
+        # Nearly every wheel is clean, and ruff sees that sooner in a few long files.
+        names = _write(folder, map(b"\n".join, batches))
+        started = pool.submit(_errors, folder, names, first)
+
+        def result() -> list[NewSyntax] | None:
+            if (refused := started.result()) is None:
+                return None
+            suspects = [text for number in refused for text in batches[number]]
+            found = _first_pythons(folder, suspects, first)
+            return [NewSyntax(path, *found[text]) for path, text in files.items() if text in found]
+
+        yield functools.cache(result)
 
 
-def _errors(folder: str, names: list[str], version: int) -> dict[str, Any] | None:
+def _newest() -> int:
+    return minor(with_torch()[-1])
+
+
+def _batches(texts: Iterable[bytes]) -> list[list[bytes]]:
+    batches: defaultdict[int, list[bytes]] = defaultdict(list)
+    size = 0
+    for text in filter(None, dict.fromkeys(texts)):
+        batches[size // _BATCH].append(text)
+        size += len(text)
+    return [*batches.values()]
+
+
+def _first_pythons(
+    folder: str, texts: Sequence[bytes], first: int
+) -> dict[bytes, tuple[int, str, str]]:
+    """A text that no Python accepts is left out: it is a template, or as good."""
+    names, found = _write(folder, texts), {}
+    refused = _errors(folder, names, first) or {}
+    for later in range(first + 1, _newest() + 1):
+        if (still := _errors(folder, [names[number] for number in refused], later)) is None:
+            break
+        for number in refused.keys() - still.keys():
+            error = refused.pop(number)
+            what = re.sub(r" on Python .*", "", error["message"])
+            found[texts[number]] = error["location"]["row"], what, f"3.{later}"
+    return found
+
+
+def _write(folder: str, texts: Iterable[bytes]) -> list[str]:
+    names = []
+    for number, text in enumerate(texts):
+        names.append(f"{number}.py")
+        Path(folder, names[-1]).write_bytes(text)
+    return names
+
+
+def _errors(folder: str, names: list[str], version: int) -> dict[int, Any] | None:
     """The first of each file. Syntax errors come with any rule, and E902 costs nothing."""
+    if not names:
+        return {}
     options = ["--isolated", "--no-cache", "--no-respect-gitignore", "--exit-zero", "--select=E902"]
     options += ["--output-format=json", f"--target-version=py3{version}"]
+    listing = Path(folder, "names")  # there may be too many for a command line
+    listing.write_text("\n".join(names), encoding="ascii")
     try:
-        printed = query([find_ruff_bin(), "check", *options, *names], cwd=Path(folder), env={})
+        printed = query(
+            [find_ruff_bin(), "check", *options, f"@{listing}"], cwd=Path(folder), env={}
+        )
     except FileNotFoundError:
         return None
     if printed is None:
         return None
-    return {Path(error["filename"]).name: error for error in reversed(json.loads(printed))}
+    return {int(Path(error["filename"]).stem): error for error in reversed(json.loads(printed))}

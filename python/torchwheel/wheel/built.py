@@ -9,6 +9,8 @@ from typing import Self
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.elf import ELF_MAGIC
 
+_IN_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
+
 
 def with_identity(metadata: str, name: str, version: str, requires: Sequence[str]) -> str:
     """A METADATA or PKG-INFO with those fields replaced. The email package would refold others."""
@@ -34,9 +36,13 @@ def is_library_name(name: str) -> bool:
     return re.search(r"\.so(\.\d+)*$", name) is not None
 
 
-def installed_path(member: str) -> PurePosixPath:
+def installed_name(member: str) -> str:
     """Where a member lands, from site-packages."""
-    return PurePosixPath(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member))
+    return _IN_DATA.sub("", member)
+
+
+def installed_path(member: str) -> PurePosixPath:
+    return PurePosixPath(installed_name(member))
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ FORESEEN = "try:\n    import demo._C\nexcept ImportError:\n    pass\n"
         ({"demo/_new.py": NEW, "demo/__init__.py": "from ._new import pick"}, "error"),
         ({"demo/_new.py": NEW}, "warning"),
         ({"demo/new.py": NEW, "demo/__init__.py": GUARDED}, "warning"),
-        ({"demo/examples/new.py": NEW}, "warning"),
+        ({"demo/examples/new.py": NEW}, None),
         ({"demo/template.py": "def {{ name }}(): pass"}, None),
     ],
 )
@@ -35,6 +35,12 @@ def test_new_syntax_is_an_error_if_users_would_meet_it(tmp_path, files, severity
 )
 def test_a_python_that_the_tag_or_torch_rules_out_does_not_count(tmp_path, options):
     assert found(audit(wheel(tmp_path, None, {"demo/new.py": NEW}, **options))) == {}
+
+
+def test_a_template_hides_nothing_in_the_files_after_it(tmp_path):
+    files = {"demo/a.py": "'''{{ open", "demo/b.py": NEW, "demo/c.py": b"\xe9", "demo/d.py": NEW}
+    result = audit(wheel(tmp_path, None, files))
+    assert [finding.member for finding in result.findings] == ["demo/b.py", "demo/d.py"]
 
 
 def test_syntax_that_could_not_be_checked_is_said_to_be(tmp_path, monkeypatch):

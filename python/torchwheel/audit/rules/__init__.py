@@ -45,7 +45,6 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     python.python_tag,
     python.tied_to_one_python,
     python.abi3_floor,
-    python.syntax,
     python.init_name,
     binaries.platform_tag,
     binaries.segments,
@@ -55,4 +54,5 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     contents.package_and_binary,
     contents.lfs_pointers,
     contents.stray_packages,
+    python.syntax,  # last, as it waits for another process
 )

@@ -7,7 +7,7 @@ from torchwheel.audit.package import is_aside
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.wheel.built import installed_path, is_library_name
+from torchwheel.wheel.built import installed_name, is_library_name
 
 # A linker script, or a link that was packed as its target's name.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
@@ -40,15 +40,14 @@ def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
 def lfs_pointers(wheel: AuditedWheel) -> Iterator[Finding]:
     for member in wheel.contents.members:
         if member.size < _LARGEST_POINTER and _LFS_POINTER.match(member.head):
-            path = installed_path(member.name)
-            is_unused = is_aside(path) or path.parts[0] == wheel.contents.dist_info
+            is_unused = is_aside(member.name) or member.name.startswith(wheel.contents.dist_info)
             message = "is a Git LFS pointer, not the file that it stands for"
             yield (warning if is_unused else finding)("lfs-pointer", member.name, message)
 
 
 def stray_packages(wheel: AuditedWheel) -> Iterator[Finding]:
-    paths = (installed_path(it.name) for it in wheel.contents.members if it.name.endswith(".py"))
-    for top in sorted({path.parts[0] for path in paths if len(path.parts) > 1}):
+    names = (installed_name(it.name) for it in wheel.contents.members if it.name.endswith(".py"))
+    for top in sorted({name.partition("/")[0] for name in names}):
         if _EVERYONES.fullmatch(top) and top.lower() != wheel.contents.name:
             message = "is installed as a top-level package, and can hide a user's own of that name"
             yield finding("stray-package", top, message)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.wheel.archive import Member
-from torchwheel.wheel.built import installed_path
+from torchwheel.wheel.built import installed_name
 
 
 def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -90,9 +91,9 @@ def _against_record(member: Member, row: tuple[str, str] | None) -> Finding | No
 
 def paths(wheel: AuditedWheel) -> Iterator[Finding]:
     names = [member.name for member in wheel.contents.members]
-    for path, times in Counter(map(installed_path, names)).items():
+    for path, times in Counter(map(posixpath.normpath, map(installed_name, names))).items():
         if times > 1:
-            yield finding("duplicate-member", str(path), f"is in the wheel {times} times")
+            yield finding("duplicate-member", path, f"is in the wheel {times} times")
     for name in names:
         if name.startswith("/") or ".." in re.split(r"[/\\]", name):
             yield finding("unsafe-path", name, "would be written outside site-packages")

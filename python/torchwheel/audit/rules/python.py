@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchwheel.audit import pythons, symbols
 from torchwheel.audit.gaps import GapKind
-from torchwheel.audit.package import is_aside, module_of
+from torchwheel.audit.package import module_of
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.syntax import NewSyntax
 from torchwheel.findings import Finding
@@ -96,7 +96,7 @@ def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
 
 
 def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
-    for new in wheel.new_syntax:
+    for new in wheel.new_syntax() or ():
         message = (
             f"has the syntax of Python {new.python}, but the wheel admits Python {wheel.pythons[0]}"
         )
@@ -107,7 +107,7 @@ def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
 def _is_met_with(wheel: AuditedWheel, new: NewSyntax) -> bool:
     """Whether users of the oldest Python import the file, or are meant to."""
     module, package = module_of(new.path), wheel.package
-    if not module or is_aside(new.path):
+    if not module:
         return False
     if "." in module and (imports := package.imports_of(module)):
         foresees = re.compile(rb"version_info|SyntaxError|python_version").search
@@ -123,11 +123,8 @@ def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
         if not module or any(entry + stem in binary.elf.exports for entry in _ENTRIES):
             continue
         entries = sorted(name for name in binary.elf.exports if name.startswith(_ENTRIES))
-        has_twin = any(
-            module_of(path) == module
-            for path in wheel.package.files
-            if stem in path.parts or path.stem == stem
-        )
+        twins = (binary.path.with_name(f"{stem}.py"), binary.path.with_name(stem) / "__init__.py")
+        has_twin = any(path in wheel.package.files for path in twins)
         if has_twin or not (entries or wheel.package.mentions(stem)):
             continue
         imports = wheel.package.imports_of(module)
