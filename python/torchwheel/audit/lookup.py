@@ -5,6 +5,7 @@ import lzma
 import re
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -110,7 +111,15 @@ def _load(name: str) -> Torch | None:
         with zipfile.ZipFile(_cached(name)) as archive:
             is_whole = archive.testzip() is None
         (torch,) = table.Table(_cached(name).read_bytes()).torches.values()
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, lzma.LZMAError):
+    except (
+        OSError,
+        EOFError,
+        KeyError,
+        ValueError,
+        zipfile.BadZipFile,
+        lzma.LZMAError,
+        zlib.error,
+    ):
         return None
     return torch if is_whole else None
 

@@ -130,8 +130,12 @@ def pack(
     }
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("index.json"), json.dumps(index), zipfile.ZIP_LZMA)
+        # LZMA would save a fifth of the size, and take four times as long to unpack.
+        write = functools.partial(
+            archive.writestr, compress_type=zipfile.ZIP_DEFLATED, compresslevel=9
+        )
+        write(zipfile.ZipInfo("index.json"), json.dumps(index))
         for number, block in enumerate(blocks):
             text = "\n".join(f"{key}{groups[masks[key]]}" for key in block)
-            archive.writestr(zipfile.ZipInfo(str(number)), text.encode("latin-1"), zipfile.ZIP_LZMA)
+            write(zipfile.ZipInfo(str(number)), text.encode("latin-1"))
     return output.getvalue()
