@@ -65,7 +65,7 @@ def projects(session: nox.Session) -> None:
 
 @nox.session(name="audit-cases", default=False)
 def audit_cases(session: nox.Session) -> None:
-    """Audit published wheels whose verdicts are known. Downloads about 1.5 GB, once."""
+    """Audit published wheels whose verdicts are known. Downloads about 2 GB, once."""
     install(session, "test")
     session.run("pytest", "tests/slow/test_audit_published.py", *session.posargs)
 

@@ -16,7 +16,7 @@ from torchwheel.audit.selection import admits_older_than_shipped, for_pythons, u
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.findings import Finding
+from torchwheel.findings import Finding, Severity
 from torchwheel.variants import Provider, TorchBuild
 
 Links = Mapping[TorchBuild, bool]
@@ -34,7 +34,8 @@ class Advice:
 
 def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str]) -> Advice:
     """`asked` names the builds that it was to be held to, which may not all be known."""
-    if not uses_torch(wheel.scopes) and _will_do(_link(wheel, NO_TORCH)):
+    is_apart = not uses_torch(wheel.scopes) and not any(it.rule == "torch-name" for it in findings)
+    if is_apart and _will_do(_link(wheel, NO_TORCH)):
         return Advice(wheel.claims.declared, "as declared; it does not link torch")
     advice = _by_linking(wheel, findings)
     if advice.requirement:
@@ -47,7 +48,13 @@ def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str
 def _by_linking(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
     torches = {torch.build: torch for torch in for_pythons(wheel.claims)} | dict(wheel.torches)
     releases = {build.release for build in torches if wheel.claims.admits(str(build))}
-    links = {b: _will_do(_link(wheel, it)) for b, it in torches.items() if b.release in releases}
+    dropped = [it for it in findings if it.rule == "torch-name" and it.severity is Severity.ERROR]
+    links = {b: False for b in torches if any(str(b) in it.torch for it in dropped)}
+    links |= {
+        build: _will_do(_link(wheel, torch))
+        for build, torch in torches.items()
+        if build.release in releases and build not in links
+    }
     if _is_true_already(wheel, links, findings):
         return _without_failing(wheel.claims.declared, "as declared", links)
     links |= {b: _will_do(_link(wheel, it)) for b, it in torches.items() if b not in links}

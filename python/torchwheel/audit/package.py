@@ -17,6 +17,7 @@ _EVERY_LIBRARY = re.compile(rb"""\*[\w.]*\.so\b|endswith\(\(?["']\.so""")
 _ASIDE = re.compile(r"/(tests?|examples?|docs?|benchmarks?|samples)/|/test_[^/]*$")
 _IMPORT = re.compile(rb"import\b(?:[ \t]*\([^()]*|(?:.*\\\r?\n)*.*)")
 _LARGEST_TO_PARSE = 1 << 20
+_MOST_TO_FOLLOW = 100
 
 
 class Import(NamedTuple):
@@ -24,6 +25,7 @@ class Import(NamedTuple):
 
     file: PurePosixPath
     is_guarded: bool
+    is_late: bool  # it stands in a function
 
 
 def is_aside(member: str) -> bool:
@@ -75,13 +77,27 @@ class Package:
         # Parsing is slow, so it only confirms. Most files that import a `_C` mean torch's.
         word = re.compile(rb"(?<!\w)(?<!torch\.)%b\b" % re.escape(last))
         return [
-            Import(path, is_guarded)
+            found
             for path, text in self.files.items()
             if module and last in text and len(text) <= _LARGEST_TO_PARSE
             if any(map(word.search, _statements_around(last, text)))
-            for name, is_guarded in _imports_in(path, text)
+            for name, found in _imports_in(path, text)
             if name == module
         ]
+
+    def is_always_run(self, file: PurePosixPath) -> bool:
+        """Whether importing the outermost package leads to it, whatever happens."""
+        seen, pending = {file}, [file]
+        while pending and len(seen) <= _MOST_TO_FOLLOW:
+            path = pending.pop()
+            above = [folder / "__init__.py" for folder in path.parents[:-1]]
+            if not any(it in self.files and it != path for it in above):
+                return True
+            imports = self.imports_of(module_of(path))
+            importers = {it.file for it in imports if not (it.is_guarded or it.is_late)} - seen
+            seen |= importers
+            pending += sorted(importers, key=lambda it: -len(it.parts))
+        return False
 
 
 def _statements_around(word: bytes, text: bytes) -> Iterator[bytes]:
@@ -92,21 +108,23 @@ def _statements_around(word: bytes, text: bytes) -> Iterator[bytes]:
 
 
 @functools.lru_cache(maxsize=256)
-def _imports_in(path: PurePosixPath, text: bytes) -> list[tuple[str, bool]]:
+def _imports_in(path: PurePosixPath, text: bytes) -> list[tuple[str, Import]]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            pending: list[tuple[ast.AST, bool]] = [(ast.parse(text), False)]
+            tree: ast.AST = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
-    found: list[tuple[str, bool]] = []
+    found: list[tuple[str, Import]] = []
+    pending = [(tree, Import(path, is_guarded=False, is_late=False))]
     while pending:
-        node, is_guarded = pending.pop()
-        found += [(name, is_guarded) for name in _names(node, path)]
-        is_guarded |= isinstance(node, ast.Try | ast.If | ast.With)
+        node, place = pending.pop()
+        found += [(name, place) for name in _names(node, path)]
+        if isinstance(node, ast.Try | ast.If | ast.With):
+            place = place._replace(is_guarded=True)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            place = place._replace(is_late=True)
         pending += [
-            (child, is_guarded)
-            for child in ast.iter_child_nodes(node)
-            if not isinstance(child, ast.expr)
+            (it, place) for it in ast.iter_child_nodes(node) if not isinstance(it, ast.expr)
         ]
     return found
 

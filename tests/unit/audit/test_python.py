@@ -75,3 +75,24 @@ def test_a_wheel_may_have_a_module_for_each_python(tmp_path, oldest, rules):
 
 def test_the_exports_of_every_python_that_torch_runs_on_are_shipped():
     assert pythons._exports()[0] == pythons.with_torch()
+
+
+@pytest.mark.parametrize(
+    ("importer", "severity", "requirement"),
+    [
+        ("from .nn import fused", "error", ",<2.16.0"),
+        ("def late():\n    from .nn import fused", "warning", "torch>=2.15"),
+        ("", "warning", "torch>=2.15"),
+    ],
+)
+def test_a_dropped_name_is_an_error_if_the_packages_import_meets_it(
+    tmp_path, importer, severity, requirement
+):
+    files = {
+        "demo/__init__.py": importer,
+        "demo/nn/__init__.py": "from demo.nn._jit import fused",
+        "demo/nn/_jit.py": "import torch\nfused = torch.jit.script",
+    }
+    result = audit(wheel(tmp_path, None, files, requires=["torch>=2.15"]))
+    assert found(result) == {"torch-name": severity}
+    assert result.advice.requirement.endswith(requirement)

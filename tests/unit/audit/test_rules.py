@@ -36,6 +36,7 @@ NEW_STRING = OLD_STRING.replace("Ss", "NSt7__cxx1112basic_stringIcSt11char_trait
 CP311 = f"cp311-cp311-{PLATFORM}"
 PYBIND11_3 = "__pybind11_internals_v11_system_libstdcpp_gxx_abi_1xxx_use_cxx11_abi_1__"
 PYBIND11_2 = "__pybind11_internals_v5_gcc_libstdcpp_cxxabi1018__"
+SCRIPTED = "import torch\n@torch.jit.script\ndef f(x): pass"
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
 
 
@@ -142,6 +143,9 @@ PAIRS = [
          "torch==2.13.0+cpu", "torch==2.13.0"),
     Pair("torch-folder", "none for 2.11.0+cu130",
          lambda f, releases: with_folders(f, *releases), ["2.10"], ["2.10", "2.11"]),
+    Pair("torch-name", "uses torch.jit.script on import, which torch 2.16.0+cu132 lacks",
+         lambda f, pin: wheel(f, None, {"demo/__init__.py": SCRIPTED}, requires=[pin]),
+         "torch>=2.15", "torch==2.15.0"),
     Pair("torch-unknown", "torch 2.5.1 was not checked",
          lambda f, pin: wheel(f, requires=[pin]), "torch==2.5.1", "torch==2.6.0", "warning"),
     Pair("torch-requirement", "does not require it",

@@ -24,6 +24,7 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     torch.stable_floor,
     torch.requirement,
     torch.classic_range,
+    torch.dropped_names,
     cuda.other_major,
     cuda.in_cpu_wheel,
     cuda.device_code,

@@ -1,7 +1,10 @@
 """Whether the wheel fits the torch that it is held to, and the torch that it asks for."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+
+from packaging.version import Version
 
 from torchwheel.audit import symbols
 from torchwheel.audit.dependencies import chooser_of_torch
@@ -11,7 +14,7 @@ from torchwheel.audit.subject import AuditedWheel, builds_in, spell
 from torchwheel.audit.table import shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.variants import TorchBuild
+from torchwheel.variants import TorchBuild, facts
 from torchwheel.wording import counted
 
 # c10::detail::torchCheckFail(..., std::string const&), as only a torch of the old ABI spells it.
@@ -112,3 +115,17 @@ def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
             )
             example = f"{symbols.demangle(min(classic, key=len))}  (1 of {len(classic)})"
             yield finding("classic-abi-range", None, message, [example])
+
+
+def dropped_names(wheel: AuditedWheel) -> Iterator[Finding]:
+    """Only a use at the margin is looked for: it runs on import, and no `if` stands around it."""
+    for release, names in facts.table("dropped-names").items():
+        builds = [build for build in wheel.torches if build.release >= Version(release)]
+        spelled = "|".join(map(re.escape, names)).encode()
+        used = re.compile(rb"\n(?:@|[\w.]+ *= *)(%b)\b" % spelled)
+        common = posixpath.commonprefix(names).encode()  # a quick way to pass over most files
+        for path, text in wheel.package.files.items() if builds else ():
+            if common in text and (found := used.search(text)):
+                message = f"uses {found[1].decode()} on import, which torch {spell(builds)} lacks"
+                report = finding if wheel.package.is_always_run(path) else warning
+                yield report("torch-name", str(path), message, torch=builds)
