@@ -5,13 +5,14 @@ installer reads the requirement and nothing else.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from torchwheel.audit.gaps import Gap, GapKind, Verdict, verdict_of
+from torchwheel.audit.gaps import GapKind, Linked, Verdict
 from torchwheel.audit.link import NO_TORCH, link
+from torchwheel.audit.rules import BEYOND_LINKING
 from torchwheel.audit.selection import admits_older_than_shipped, for_pythons, uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.table import shipped
@@ -34,10 +35,7 @@ class Advice:
 
 def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str]) -> Advice:
     """`asked` names the builds that it was to be held to, which may not all be known."""
-    is_apart = not uses_torch(wheel.scopes) and not any(it.rule == "torch-name" for it in findings)
-    if is_apart and _will_do(_link(wheel, NO_TORCH)):
-        return Advice(wheel.claims.declared, "as declared; it does not link torch")
-    advice = _by_linking(wheel, findings)
+    advice = _by_trying(wheel, findings)
     if advice.requirement:
         unknown = sorted({*asked} - {*map(str, wheel.torches)})
         if admitted := [*SpecifierSet(advice.requirement.removeprefix("torch")).filter(unknown)]:
@@ -45,38 +43,43 @@ def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str
     return advice
 
 
-def _by_linking(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
-    torches = {torch.build: torch for torch in for_pythons(wheel.claims)} | dict(wheel.torches)
-    releases = {build.release for build in torches if wheel.claims.admits(str(build))}
-    dropped = [it for it in findings if it.rule == "torch-name" and it.severity is Severity.ERROR]
-    links = {b: False for b in torches if any(str(b) in it.torch for it in dropped)}
-    links |= {
-        build: _will_do(_link(wheel, torch))
-        for build, torch in torches.items()
-        if build.release in releases and build not in links
-    }
+def _by_trying(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
+    claims = wheel.claims
+    torches = {torch.build: torch for torch in for_pythons(claims)} | dict(wheel.torches)
+    releases = {build.release for build in torches if claims.admits(str(build))}
+    links = _try(wheel, [it for it in torches.values() if it.build.release in releases])
+    if not uses_torch(wheel.scopes) and all(links.values()) and _will_do(_link(wheel, NO_TORCH)):
+        return Advice(claims.declared, "as declared; it does not link torch")
     if _is_true_already(wheel, links, findings):
-        return _without_failing(wheel.claims.declared, "as declared", links)
-    links |= {b: _will_do(_link(wheel, it)) for b, it in torches.items() if b not in links}
+        return _without_failing(claims.declared, "as declared", links)
+    links |= _try(wheel, [it for it in torches.values() if it.build not in links])
     links = dict(sorted(links.items()))
     if not (good := [release for release, does in _by_release(links).items() if does]):
         if only := [build for build, does in links.items() if does]:
             return Advice(f"torch=={only[-1]}", "of that release, PyPI's build will not do")
-        return Advice(None, "it links on no known build")
+        return Advice(None, "no known build will do")
     requirement, reason = _pin(wheel, good) if wheel.classic_symbols else _range(wheel, links, good)
     return _without_failing(requirement, reason, links)
 
 
-def _link(wheel: AuditedWheel, torch: Torch) -> Sequence[Gap]:
+def _try(wheel: AuditedWheel, torches: Sequence[Torch]) -> dict[TorchBuild, bool]:
+    """Whether each will do: it links, and no rule finds an error with that build."""
+    links = {torch.build: _link(wheel, torch) for torch in torches}
+    on_those = replace(wheel, torches={torch.build: torch for torch in torches}, links=links)
+    findings = (found for check in BEYOND_LINKING for found in check(on_those))
+    refused = {name for it in findings if it.severity is Severity.ERROR for name in it.torch}
+    return {build: _will_do(it) and str(build) not in refused for build, it in links.items()}
+
+
+def _link(wheel: AuditedWheel, torch: Torch) -> Linked:
     if wheel.torches.get(torch.build) is torch:
-        return wheel.gaps[torch.build]
-    return link(wheel.scopes, wheel.contents.alternatives, torch, wheel.claims)
+        return wheel.links[torch.build]
+    return link(wheel.scopes, wheel.groups, torch, wheel.claims)
 
 
-def _will_do(gaps: Sequence[Gap]) -> bool:
-    others = (gap for gap in gaps if gap.kind is GapKind.OTHER_LIBRARY and not gap.is_excused)
-    lacks_openmp = any(Provider.OPENMP.provides(gap.name) for gap in others)
-    return verdict_of(gaps) is Verdict.LINKS and not lacks_openmp
+def _will_do(linked: Linked) -> bool:
+    others = (gap.name for gap in linked.gaps if gap.kind is GapKind.OTHER_LIBRARY)
+    return linked.verdict is Verdict.LINKS and not any(map(Provider.OPENMP.provides, others))
 
 
 def _by_release(links: Links) -> dict[Version, bool]:

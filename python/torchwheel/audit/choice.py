@@ -4,11 +4,10 @@ The package is taken to find one that loads, if there is one. Whatever is wrong 
 then hurts only the users that they are for, and only if the package has no fallback.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from torchwheel.audit.gaps import Gap, GapKind
-from torchwheel.audit.scopes import Scope
+from torchwheel.audit.gaps import Gap, GapKind, Linked
 from torchwheel.wheel.alternatives import Purpose
 from torchwheel.wheel.contents import Binary
 
@@ -22,56 +21,72 @@ _GRAVITY = {
 }
 
 
-def settle(gaps: Mapping[Scope, Sequence[Gap]], groups: Iterable[Group], family: str) -> list[Gap]:
-    """Only the gaps that matter. `family` is that of the torch's accelerator."""
-    own = {scope.binary: found for scope, found in gaps.items()}
-    brings = {scope.binary: scope.brings & own.keys() for scope in gaps}
+@dataclass(frozen=True)
+class Chooser:
+    """`brings` has what opening each library loads. `family` is the torch's accelerator's."""
 
-    def gravity(binary: Binary) -> int:
-        return max((_GRAVITY.get(g.kind, 0) for it in brings[binary] for g in own[it]), default=0)
+    gaps: Mapping[Binary, Sequence[Gap]]
+    brings: Mapping[Binary, Iterable[Binary]]
+    family: str
 
-    chosen: set[Binary] = set()
-    passed_over: set[Binary] = set()
-    unserved: set[Binary] = set()
-    for group in groups:
-        present = {binary: purpose for binary, purpose in group.items() if binary in own}
-        for pool in _pools(present, family):
-            least = min(map(gravity, pool))
-            chosen |= (best := {binary for binary in pool if gravity(binary) == least})
-            served = {_audience(pool[binary], family) for binary in best}
-            unserved |= {it for it in pool if _audience(pool[it], family) not in served}
-        passed_over |= present.keys() - chosen
+    def settle(self, groups: Iterable[Group]) -> Linked:
+        chosen: set[Binary] = set()
+        unserved: set[Binary] = set()
+        members: set[Binary] = set()
+        for group in groups:
+            present = {binary: purpose for binary, purpose in group.items() if binary in self.gaps}
+            members.update(present)
+            for pool in filter(None, self._pools(present)):
+                least = min(map(self._gravity, pool))
+                best = [binary for binary in pool if self._gravity(binary) == least]
+                served = {self._audience(pool[binary]) for binary in best}
+                chosen.update(best)
+                unserved.update(it for it in pool if self._audience(pool[it]) not in served)
+        others = self.gaps.keys() - self._with_needs(members - chosen)
+        counted = self._with_needs(chosen | others)
+        return Linked(
+            self._gaps_of(counted),
+            [
+                it
+                for it in self._gaps_of(self._with_needs(unserved) - counted)
+                if it.kind in _GRAVITY
+            ],
+            frozenset(self.gaps.keys() - counted),
+        )
 
-    def with_needs(binaries: Iterable[Binary]) -> set[Binary]:
-        return set().union(*(brings[binary] for binary in binaries))
+    def _pools(self, group: Group) -> Iterator[Group]:
+        """One of each pool has to load."""
+        # One that has no word in its name may be the core that the others add to. It is taken for
+        # an alternative only if all that it lacks is what another build of torch would bring.
+        for_release = {binary: purpose for binary, purpose in group.items() if binary.release}
+        excusable = {GapKind.TORCH_LIBRARY, *([GapKind.TORCH_SYMBOL] if for_release else [])}
+        for binary, purpose in group.items():
+            if purpose.is_plain and not self._kinds(binary) <= excusable:
+                yield {binary: purpose}
+        group = for_release or group
+        fitting = {it: group[it] for it in group if group[it].family in {"", "cpu", self.family}}
+        # A package with a library for each CUDA version expects to lack one at times. One with a
+        # plain `_cuda.so` loads it on any CUDA torch.
+        taken = {it: purpose for it, purpose in fitting.items() if self._is_always_taken(purpose)}
+        yield taken
+        yield {it: purpose for it, purpose in (fitting or group).items() if it not in taken}
 
-    counted = with_needs(chosen | (own.keys() - with_needs(passed_over)))
-    excused = with_needs(unserved) - counted
-    settled: list[Gap] = []
-    for binary, found in own.items():
-        settled += found if binary in counted else [Gap(GapKind.PASSED_OVER, binary.member, "")]
-        if binary in excused:
-            settled += [gap._replace(is_excused=True) for gap in found if gap.kind in _GRAVITY]
-    return settled
+    def _is_always_taken(self, purpose: Purpose) -> bool:
+        return self.family != "cpu" and purpose.family == self.family and not purpose.is_versioned
 
+    def _audience(self, purpose: Purpose) -> tuple[str, str]:
+        """A library that names no accelerator is for the torch's own."""
+        return purpose.family or self.family, purpose.machine
 
-def _pools(group: Group, family: str) -> Iterable[Group]:
-    """One of each pool has to load.
+    def _kinds(self, binary: Binary) -> set[GapKind]:
+        needs = self._with_needs([binary])
+        return {gap.kind for it in needs for gap in self.gaps[it] if gap.kind in _GRAVITY}
 
-    A package that has a library for each CUDA version expects to lack one at times. One that has a
-    plain `_cuda.so` loads it on any CUDA torch, as it does one that is named for this release.
-    """
-    group = {binary: purpose for binary, purpose in group.items() if binary.release} or group
-    fitting = {
-        it: purpose for it, purpose in group.items() if purpose.family in {"", "cpu", family}
-    }
-    pools: defaultdict[bool, dict[Binary, Purpose]] = defaultdict(dict)
-    for binary, purpose in (fitting or group).items():
-        is_always_taken = purpose.family == family != "cpu" and not purpose.is_versioned
-        pools[is_always_taken][binary] = purpose
-    return pools.values()
+    def _gravity(self, binary: Binary) -> int:
+        return max((_GRAVITY[kind] for kind in self._kinds(binary)), default=0)
 
+    def _with_needs(self, binaries: Iterable[Binary]) -> set[Binary]:
+        return {it for binary in binaries for it in self.brings[binary] if it in self.gaps}
 
-def _audience(purpose: Purpose, family: str) -> tuple[str, str]:
-    """A library that names no accelerator is for the torch's own."""
-    return purpose.family or family, purpose.machine
+    def _gaps_of(self, binaries: set[Binary]) -> list[Gap]:
+        return [gap for binary, gaps in self.gaps.items() if binary in binaries for gap in gaps]

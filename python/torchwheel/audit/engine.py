@@ -9,7 +9,7 @@ from torchwheel.audit import pythons, selection, syntax
 from torchwheel.audit.advice import Advice, advise
 from torchwheel.audit.claims import Claims, read_claims
 from torchwheel.audit.dependencies import chooser_of_torch
-from torchwheel.audit.gaps import Verdict, verdict_of
+from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import Coverage, coverage
 from torchwheel.audit.link import NO_TORCH, link, link_alone
 from torchwheel.audit.package import Package
@@ -68,29 +68,28 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     claims = replace(claims, archs=criteria.archs or claims.archs)
     package, its_pythons = Package.of(contents), pythons.of_users(claims)
     with syntax.checking(its_pythons, package.files) as new_syntax:
-        scopes, groups = read_scopes(contents.libraries), contents.alternatives
+        scopes = read_scopes(contents.libraries)
+        groups = [
+            {it: purpose for it, purpose in group.items() if not package.always_loads(it.path)}
+            for group in contents.alternatives
+        ]
         is_torchs = claims.requires_torch or selection.uses_torch(scopes)
         held_to = criteria.torches
         if is_torchs and not held_to:
             held_to = _what_users_get(contents, claims, scopes)
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
-        gaps = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
-        gaps = gaps or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
+        links = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
+        links = links or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
         wheel = AuditedWheel(
             contents, claims, package, its_pythons, new_syntax, is_torchs,
-            scopes, torches, gaps, criteria.not_vendored,
+            scopes, groups, torches, links, criteria.not_vendored,
         )  # fmt: skip
         return _judge(path.name, wheel, [it for it in held_to if isinstance(it, Unknown)], criteria)
 
 
 def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Criteria) -> Audit:
-    spare = wheel.spare_members
-    findings = [
-        replace(found, severity=Severity.WARNING) if found.member in spare else found
-        for check in CHECKS
-        for found in check(wheel)
-    ]
-    verdicts = {str(build): verdict_of(wheel.gaps[build]) for build in wheel.torches}
+    findings = [found for check in CHECKS for found in check(wheel)]
+    verdicts = {str(build): wheel.links[build].verdict for build in wheel.torches}
     for unknown in unknowns:
         verdicts[unknown.name] = Verdict.UNKNOWN
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
@@ -102,7 +101,7 @@ def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Cr
         _status(weighed),
         weighed,
         verdicts,
-        coverage(wheel.contents),
+        coverage(wheel.contents, wheel.spare),
         wheel.claims.declared if wheel.claims.requires_torch else None,
         advise(wheel, findings, [*verdicts]) if has_advice else None,
         [*_not_checked(wheel, criteria)],

@@ -1,8 +1,11 @@
 """What the link check finds, and what that comes to."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
+
+from torchwheel.wheel.contents import Binary
 
 
 class Verdict(enum.StrEnum):
@@ -25,7 +28,6 @@ class GapKind(enum.Enum):
     DRIVER = enum.auto()
     BORROWED = enum.auto()
     TORCH_PYTHON = enum.auto()
-    PASSED_OVER = enum.auto()  # the member is not loaded, as an alternative is
 
 
 class Gap(NamedTuple):
@@ -34,10 +36,17 @@ class Gap(NamedTuple):
     kind: GapKind
     member: str
     name: str
-    is_excused: bool = False  # an alternative to that member loads, but is for other machines
 
 
-def verdict_of(gaps: Iterable[Gap]) -> Verdict:
-    decisive = {GapKind.TORCH_SYMBOL, GapKind.TORCH_LIBRARY, GapKind.NO_FOLDER}
-    does_fail = any(gap.kind in decisive and not gap.is_excused for gap in gaps)
-    return Verdict.FAILS if does_fail else Verdict.LINKS
+@dataclass(frozen=True)
+class Linked:
+    """A wheel on one torch. `excused` are the gaps of alternatives that some users would get."""
+
+    gaps: Sequence[Gap]
+    excused: Sequence[Gap] = ()
+    unused: frozenset[Binary] = frozenset()  # an alternative is loaded in their place
+
+    @property
+    def verdict(self) -> Verdict:
+        decisive = {GapKind.TORCH_SYMBOL, GapKind.TORCH_LIBRARY, GapKind.NO_FOLDER}
+        return Verdict.FAILS if any(gap.kind in decisive for gap in self.gaps) else Verdict.LINKS

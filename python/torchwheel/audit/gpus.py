@@ -1,7 +1,7 @@
 """Which of NVIDIA's GPUs a wheel's kernels run on."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -37,9 +37,9 @@ class Coverage:
         return Extent.PARTIAL if self.native + self.from_ptx else Extent.NONE
 
 
-def coverage(contents: Contents) -> list[Coverage]:
+def coverage(contents: Contents, spare: Collection[Binary] = ()) -> list[Coverage]:
     """A row for each GPU that has a name or that the wheel names. None without GPU code."""
-    if not (slots := with_gpu_code(contents)):
+    if not (slots := with_gpu_code(contents, spare)):
         return []
     # Of a wheel that names no CUDA, the strictest rules are asked.
     claimed = contents.variant.accelerator if contents.variant else None
@@ -56,11 +56,12 @@ def coverage(contents: Contents) -> list[Coverage]:
     return rows
 
 
-def with_gpu_code(contents: Contents) -> list[list[Binary]]:
+def with_gpu_code(contents: Contents, spare: Collection[Binary]) -> list[list[Binary]]:
     """The libraries that have some. Alternatives share a list, as a GPU needs only one of them."""
     grouped = {binary for group in contents.alternatives for binary in group}
     slots = [*contents.alternatives, *([it] for it in contents.libraries if it not in grouped)]
-    return list(filter(None, ([it for it in slot if it.elf.gpu_code] for slot in slots)))
+    loaded = ([it for it in slot if it.elf.gpu_code and it not in spare] for slot in slots)
+    return list(filter(None, loaded))
 
 
 def _count(

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torchwheel.audit import policy, symbols
-from torchwheel.audit.choice import Group, settle
+from torchwheel.audit.choice import Chooser, Group
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.gaps import Gap, GapKind
+from torchwheel.audit.gaps import Gap, GapKind, Linked
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Library, Torch
@@ -17,26 +17,28 @@ from torchwheel.wheel.elf import Needed
 NO_TORCH = Torch(TorchBuild.parse("0+none"), ())
 
 
-def link(
-    scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims: Claims
-) -> list[Gap]:
-    chosen = [scope for scope in scopes if scope.binary.serves(torch.build.release)]
-    found = {scope: [*_Resolver(scope, torch, claims).gaps()] for scope in chosen}
-    gaps = settle(found, groups, torch.build.variant.accelerator.family)
-    if any(s.binary.release for s in scopes) and not any(s.binary.release for s in chosen):
-        gaps.append(Gap(GapKind.NO_FOLDER, "", ""))
-    return gaps
+def link(scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims: Claims) -> Linked:
+    serving = [scope for scope in scopes if scope.binary.serves(torch.build.release)]
+    gaps = {scope.binary: [*_Resolver(scope, torch, claims).gaps()] for scope in serving}
+    family = torch.build.variant.accelerator.family
+    linked = Chooser(gaps, {it.binary: it.brings for it in scopes}, family).settle(groups)
+    backed = {binary for group in groups if not all(it.release for it in group) for binary in group}
+    is_tied = any(scope.binary.release and scope.binary not in backed for scope in scopes)
+    if is_tied and not any(binary.release for binary in gaps):
+        return replace(linked, gaps=[*linked.gaps, Gap(GapKind.NO_FOLDER, "", "")])
+    return linked
 
 
 def link_alone(
     scopes: Sequence[Scope], groups: Sequence[Group], claims: Claims, *, uses_torch: bool
-) -> list[Gap]:
+) -> Linked:
     """What can be said with no torch to link against, because it is unknown or not used."""
-    found = {
-        scope: _without_torch(_Resolver(scope, NO_TORCH, claims).gaps(), uses_torch=uses_torch)
-        for scope in scopes
+    gaps = {
+        it.binary: _without_torch(_Resolver(it, NO_TORCH, claims).gaps(), uses_torch=uses_torch)
+        for it in scopes
     }
-    return settle(found, groups, claims.accelerator.family if claims.accelerator else "cpu")
+    family = claims.accelerator.family if claims.accelerator else "cpu"
+    return Chooser(gaps, {it.binary: it.brings for it in scopes}, family).settle(groups)
 
 
 def _without_torch(gaps: Iterable[Gap], *, uses_torch: bool) -> list[Gap]:

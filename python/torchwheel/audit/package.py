@@ -1,31 +1,27 @@
-"""What a wheel's Python files say about its libraries and modules. None of them is run."""
+"""What a wheel's Python files say about its libraries and modules. None of them is run.
 
-import ast
+Parsing is slow, so a search for words picks the files that are worth it.
+"""
+
 import functools
 import re
-import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from typing import NamedTuple, Self
+from typing import Self
 
+from torchwheel.audit.uses import Kind, Place, uses_in
 from torchwheel.wheel.built import installed_path
 from torchwheel.wheel.contents import Contents
 
 _OPENS = re.compile(rb"CDLL|LoadLibrary|load_library|dlopen|spec_from_file_location|FileLoader")
-_EVERY_LIBRARY = re.compile(rb"""\*[\w.]*\.so\b|endswith\(\(?["']\.so""")
-_ASIDE = re.compile(r"/(tests?|examples?|docs?|benchmarks?|samples)/|/test_[^/]*$")
-_IMPORT = re.compile(rb"import\b(?:[ \t]*\([^()]*|(?:.*\\\r?\n)*.*)")
-_LARGEST_TO_PARSE = 1 << 20
+_AFTER_IMPORT = re.compile(rb"import(?:[ \t]*\([^()]*|(?:.*\\\r?\n)*.*)")
+_STRING = re.compile(rb""""[^"\n]*"|'[^'\n]*'""")
+_WORD = re.compile(rb"(?<!\w)(?<!torch\.)\w+")  # most files that say `_C` mean torch's
+_ASIDE = re.compile(r"/(tests?|examples?|docs?|samples)/|/test_[^/]*$")
 _MOST_TO_FOLLOW = 100
-
-
-class Import(NamedTuple):
-    """A guarded one stands in a `try` or an `if`, so its failure may have been foreseen."""
-
-    file: PurePosixPath
-    is_guarded: bool
-    is_late: bool  # it stands in a function
 
 
 def is_aside(member: str) -> bool:
@@ -46,6 +42,8 @@ class Package:
 
     files: Mapping[PurePosixPath, bytes]
     is_whole: bool
+    _uses: dict[tuple[Kind, str], list[Place]] = field(default_factory=lambda: defaultdict(list))
+    _parsed: set[PurePosixPath] = field(default_factory=set)
 
     @classmethod
     def of(cls, contents: Contents) -> Self:
@@ -54,85 +52,115 @@ class Package:
         used = (it for it in members if is_whole and not is_aside(it.name))
         return cls({installed_path(it.name): it.head for it in used}, is_whole)
 
-    @functools.cached_property
-    def _openers(self) -> list[bytes]:
-        return list(filter(_OPENS.search, self.files.values()))
+    def imports_of(self, module: str) -> list[Place]:
+        # Each word's files are parsed once.
+        for path in self._importing.pop(module.rpartition(".")[2].encode(), ()):
+            self._parse(path)
+        return [*dict.fromkeys(self._uses[Kind.IMPORT, module])]
 
-    def mentions(self, word: str) -> bool:
-        encoded = word.encode()
-        whole = re.compile(rb"(?<!\w)%b(?!\w)" % re.escape(encoded))
-        return any(encoded in text and whole.search(text) for text in self.files.values())
+    def attribute_uses(self, name: str) -> list[Place]:
+        """Only files in which it may be a decorator, or is assigned at the margin, are parsed."""
+        likely = re.compile(rb"(?:@|\n[\w.]+ *= *)%b\b" % re.escape(encoded := name.encode()))
+        for path, text in self.files.items():
+            if encoded in text and likely.search(text):
+                self._parse(path)
+        return [*dict.fromkeys(self._uses[Kind.ATTRIBUTE, name])]
 
     def may_open(self, library: PurePosixPath) -> bool:
-        """Whether it opens libraries by path, and names this one or looks for any."""
+        """Whether it opens libraries by path, and has this one's name or a pattern that fits."""
         stem = library.name.partition(".")[0]
         names = {stem, re.sub(r"(?<=\D)\d+$", "", stem)}  # a number may be filled in
-        return bool(self._openers) and (
-            any(map(_EVERY_LIBRARY.search, self._openers))
-            or any(map(self.mentions, names | {it.removeprefix("lib") for it in names}))
-        )
+        names |= {name.removeprefix("lib") for name in names} - {*library.parent.parts}
+        words, patterns = self._in_strings
+        return not names.isdisjoint(words) or any(fnmatchcase(library.name, it) for it in patterns)
 
-    def imports_of(self, module: str) -> list[Import]:
-        last = module.rpartition(".")[2].encode()
-        # Parsing is slow, so it only confirms. Most files that import a `_C` mean torch's.
-        word = re.compile(rb"(?<!\w)(?<!torch\.)%b\b" % re.escape(last))
-        return [
-            found
-            for path, text in self.files.items()
-            if module and last in text and len(text) <= _LARGEST_TO_PARSE
-            if any(map(word.search, _statements_around(last, text)))
-            for name, found in _imports_in(path, text)
-            if name == module
-        ]
+    def always_loads(self, library: PurePosixPath) -> bool:
+        opened = (
+            place
+            for name in self._opened.get(library.name, ())
+            for place in self._uses[Kind.OPEN, name]
+            if place.file.parent / name == library
+        )
+        places = [*self.imports_of(module_of(library)), *opened]
+        return any(place.is_certain and self.is_always_run(place.file) for place in places)
 
     def is_always_run(self, file: PurePosixPath) -> bool:
         """Whether importing the outermost package leads to it, whatever happens."""
+        return any(map(self._is_outermost, self._leading_to(file, lambda it: it.is_certain)))
+
+    def is_offered(self, file: PurePosixPath) -> bool:
+        """Whether the package leads to it unguarded, or a public module that only users import."""
+
+        def is_public(path: PurePosixPath) -> bool:
+            module = module_of(path)
+            own = path.parent if path.name == "__init__.py" else path
+            importers = (it for it in self.imports_of(module) if not it.file.is_relative_to(own))
+            return bool(module) and "._" not in module and not any(importers)
+
+        leading = self._leading_to(file, lambda place: not place.is_guarded)
+        return any(self._is_outermost(path) or is_public(path) for path in leading)
+
+    def _leading_to(
+        self, file: PurePosixPath, counts: Callable[[Place], bool]
+    ) -> Iterator[PurePosixPath]:
+        """The file, those that import it, and so on."""
         seen, pending = {file}, [file]
-        while pending and len(seen) <= _MOST_TO_FOLLOW:
-            path = pending.pop()
-            above = [folder / "__init__.py" for folder in path.parents[:-1]]
-            if not any(it in self.files and it != path for it in above):
-                return True
-            imports = self.imports_of(module_of(path))
-            importers = {it.file for it in imports if not (it.is_guarded or it.is_late)} - seen
+        for _ in range(_MOST_TO_FOLLOW):
+            if not pending:
+                return
+            yield (path := pending.pop())
+            importers = {it.file for it in self.imports_of(module_of(path)) if counts(it)} - seen
             seen |= importers
-            pending += sorted(importers, key=lambda it: -len(it.parts))
-        return False
+            pending += sorted(importers, key=lambda it: (-len(it.parts), it.name == "__init__.py"))
 
+    def _is_outermost(self, path: PurePosixPath) -> bool:
+        above = (folder / "__init__.py" for folder in path.parents[:-1])
+        is_entry = path.name == "__init__.py" or len(path.parts) == 1
+        return is_entry and not any(it in self.files and it != path for it in above)
 
-def _statements_around(word: bytes, text: bytes) -> Iterator[bytes]:
-    """The text of what may be import statements, if they have the word."""
-    for found in _IMPORT.finditer(text):
-        if word in (line := text[text.rfind(b"\n", 0, found.start()) + 1 : found.end()]):
-            yield line
+    def _parse(self, path: PurePosixPath) -> None:
+        if path not in self._parsed:
+            self._parsed.add(path)
+            for kind, name, place in uses_in(path, self.files[path]):
+                self._uses[kind, name].append(place)
 
+    @functools.cached_property
+    def _importing(self) -> dict[bytes, list[PurePosixPath]]:
+        """The files not yet asked for that have each word in what may be an import."""
+        files = defaultdict(list)
+        for path, text in self.files.items():
+            statements = (
+                text[max(0, it.start() - 200) : it.start()].rpartition(b"\n")[2] + it[0]
+                for it in _AFTER_IMPORT.finditer(text)
+            )
+            for word in set(_WORD.findall(b"\n".join(statements))):
+                files[word].append(path)
+        return files
 
-@functools.lru_cache(maxsize=256)
-def _imports_in(path: PurePosixPath, text: bytes) -> list[tuple[str, Import]]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree: ast.AST = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
-    found: list[tuple[str, Import]] = []
-    pending = [(tree, Import(path, is_guarded=False, is_late=False))]
-    while pending:
-        node, place = pending.pop()
-        found += [(name, place) for name in _names(node, path)]
-        if isinstance(node, ast.Try | ast.If | ast.With):
-            place = place._replace(is_guarded=True)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            place = place._replace(is_late=True)
-        pending += [
-            (it, place) for it in ast.iter_child_nodes(node) if not isinstance(it, ast.expr)
-        ]
-    return found
+    @functools.cached_property
+    def _openers(self) -> list[PurePosixPath]:
+        return [path for path, text in self.files.items() if _OPENS.search(text)]
 
+    @functools.cached_property
+    def _opened(self) -> dict[str, list[str]]:
+        """The paths that are spelled out where a library is opened, by their last part."""
+        for path in self._openers:
+            self._parse(path)
+        paths = defaultdict(list)
+        for name in [name for kind, name in self._uses if kind is Kind.OPEN]:
+            paths[name.rpartition("/")[2]].append(name)
+        return paths
 
-def _names(node: ast.AST, path: PurePosixPath) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        above = path.parts[: -node.level] if node.level else ()
-        yield (base := ".".join(filter(None, [*above, node.module])))
-        yield from (f"{base}.{alias.name}" for alias in node.names)
+    @functools.cached_property
+    def _in_strings(self) -> tuple[set[str], set[str]]:
+        """The names, up to a dot, in all its strings; and the patterns in files that open some."""
+
+        def parts(path: PurePosixPath) -> set[str]:
+            strings = b" ".join(_STRING.findall(self.files[path])).decode(errors="replace")
+            return set(re.findall(r"[\w.*+-]+", strings))
+
+        every = map(parts, self.files if self._openers else ())
+        patterns = {it for path in self._openers for it in parts(path) if "*" in it and ".so" in it}
+        if any(re.search(rb"""endswith\(\(?["']\.so""", self.files[it]) for it in self._openers):
+            patterns.add("*")
+        return {part.partition(".")[0] for its in every for part in its}, patterns

@@ -1,20 +1,22 @@
 """What a rule is given: a wheel, and how it linked."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchwheel.audit import symbols
+from torchwheel.audit.choice import Group
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.gaps import Gap, GapKind
+from torchwheel.audit.gaps import GapKind, Linked
 from torchwheel.audit.package import Package
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.syntax import NewSyntax
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.variants import TorchBuild
-from torchwheel.wheel.contents import Contents
+from torchwheel.wheel.contents import Binary, Contents
 
 # For each name that a member wants, the builds on which it does not get it.
 Wants = Mapping[str, Sequence[TorchBuild]]
@@ -31,24 +33,24 @@ class AuditedWheel:
     new_syntax: Callable[[], Sequence[NewSyntax] | None]  # waits for it
     is_torchs: bool  # it links or requires torch
     scopes: Sequence[Scope]
+    groups: Sequence[Group]  # of alternatives
     torches: Mapping[TorchBuild, Torch]
-    gaps: Mapping[TorchBuild, Sequence[Gap]]
+    links: Mapping[TorchBuild, Linked]
     not_vendored: Collection[str] = ()
 
     def wants(self, kind: GapKind) -> Mapping[str, Wants]:
         """The gaps of one kind, by member."""
         found: defaultdict[str, dict[str, list[TorchBuild]]] = defaultdict(dict)
-        for build, gaps in self.gaps.items():
-            for gap in gaps:
-                if gap.kind is kind and not gap.is_excused:
+        for build, linked in self.links.items():
+            for gap in linked.gaps:
+                if gap.kind is kind:
                     found[gap.member].setdefault(gap.name, []).append(build)
         return {member: dict(sorted(found[member].items())) for member in sorted(found)}
 
-    @property
-    def spare_members(self) -> set[str]:
-        """Those in whose place every checked torch gets an alternative."""
-        passed_over = self.wants(GapKind.PASSED_OVER).items()
-        return {member for member, wants in passed_over if len(wants[""]) == len(self.gaps)}
+    @functools.cached_property
+    def spare(self) -> frozenset[Binary]:
+        """The libraries in whose place every checked torch gets an alternative."""
+        return frozenset.intersection(*(linked.unused for linked in self.links.values()))
 
     @property
     def classic_symbols(self) -> list[str]:

@@ -5,8 +5,8 @@ Ruff is asked, because a Python knows no grammar but its own, and is ten times s
 
 import contextlib
 import functools
+import importlib.util
 import json
-import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ _BATCH = 256 << 10
 
 @dataclass(frozen=True)
 class NewSyntax:
-    """The first place at which the oldest Python stops, and the first Python that does not."""
+    """Where the oldest Python stops, and the first Python that does not, if there is one."""
 
     path: PurePosixPath
     line: int
@@ -72,17 +72,30 @@ def _batches(texts: Iterable[bytes]) -> list[list[bytes]]:
 def _first_pythons(
     folder: str, texts: Sequence[bytes], first: int
 ) -> dict[bytes, tuple[int, str, str]]:
-    """A text that no Python accepts is left out: it is a template, or as good."""
-    names, found = _write(folder, texts), {}
+    names, found = _write(folder, map(_as_utf8, texts)), {}
     refused = _errors(folder, names, first) or {}
+    first_errors = dict(refused)
     for later in range(first + 1, _newest() + 1):
         if (still := _errors(folder, [names[number] for number in refused], later)) is None:
             break
         for number in refused.keys() - still.keys():
-            error = refused.pop(number)
-            what = re.sub(r" on Python .*", "", error["message"])
-            found[texts[number]] = error["location"]["row"], what, f"3.{later}"
-    return found
+            del refused[number]
+            found[number] = f"3.{later}"
+    return {
+        texts[n]: (
+            error["location"]["row"],
+            error["message"].partition(" on Python ")[0],
+            found.get(n, ""),
+        )
+        for n, error in first_errors.items()
+    }
+
+
+def _as_utf8(text: bytes) -> bytes:
+    """Ruff reads nothing else, and Python heeds a coding line."""
+    with contextlib.suppress(SyntaxError, ValueError, LookupError):
+        return importlib.util.decode_source(text).encode()
+    return text
 
 
 def _write(folder: str, texts: Iterable[bytes]) -> list[str]:

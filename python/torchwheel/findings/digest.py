@@ -21,7 +21,7 @@ class _Room(NamedTuple):
 # For an error and for anything milder, from the most generous down.
 _ROOMS = (
     (_Room(3, 4), _Room(1, 2)),
-    (_Room(1, 4), _Room(1, 1)),
+    (_Room(3, 1), _Room(1, 1)),
     (_Room(1, 2), _Room(1, 0)),
     (_Room(1, 1), _Room(0, 0)),
     (_Room(1, 0), _Room(0, 0)),
@@ -37,7 +37,7 @@ def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 
 def in_a_line(alike: Sequence[Finding]) -> str:
-    first, others = alike[0], _others(alike, 1)
+    first, others = alike[0], _others(alike, alike[:1])
     return f"{first.message}{f' ({others})' if others else ''}"
 
 
@@ -61,11 +61,14 @@ def _entry(alike: Sequence[Finding], room: _Room) -> Iterator[Line]:
         yield heading(first)._replace(text=in_a_line(alike))
         return
     yield heading(first)._replace(text=f"({len(members)} members)" if len(members) > 1 else "")
-    shown = alike[: room.findings if len(alike) <= room.findings else 1]
+    # One for each thing that is said, whichever member it is said of.
+    distinct = {it.message.removeprefix(it.member or ""): it for it in reversed(alike)}
+    shown = [it for it in alike if it is distinct[it.message.removeprefix(it.member or "")]]
+    del shown[room.findings :]
     for finding in shown:
         yield Line(1, text=finding.message)
         yield from (Line(2, text=detail) for detail in first_details(finding, room.details))
-    if others := _others(alike, len(shown)):
+    if others := _others(alike, shown):
         yield Line(1, text=others)
     if first.severity is not Severity.WAIVED:
         yield Line(1, "fix:", first.fix)
@@ -74,10 +77,10 @@ def _entry(alike: Sequence[Finding], room: _Room) -> Iterator[Line]:
         yield Line(1, "if it is meant, waive:", shlex.join(narrow))
 
 
-def _others(alike: Sequence[Finding], shown: int) -> str:
-    seen = {finding.member for finding in alike[:shown]}
+def _others(alike: Sequence[Finding], shown: Sequence[Finding]) -> str:
+    seen = {finding.member for finding in shown}
     members = [it for it in dict.fromkeys(it.member for it in alike) if it and it not in seen]
     if not members:
-        return f"and {len(alike) - shown} more" if len(alike) > shown else ""
+        return f"and {len(alike) - len(shown)} more" if len(alike) > len(shown) else ""
     more = f" and {len(members) - _NAMED} more" if len(members) > _NAMED else ""
-    return f"likewise {', '.join(members[:_NAMED])}{more}"
+    return f"also: {', '.join(members[:_NAMED])}{more}"

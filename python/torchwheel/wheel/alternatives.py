@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 
 _WORD = re.compile(
     r"""(?ix) (?<![a-z\d]) (?:
-        (?:py)?torch [-_]? (?P<release> \d{1,2} [._] \d{1,3} (?:[._]\d{1,2})? | \d{2,4} )
+        (?:py)?torch [-_]? (?P<release> \d{1,2} [._] \d{1,3} (?:[._]\d{1,2})? | [12]\d{1,3} )
       | (?P<family> cuda | cu(?=[-_]?\d) | rocm | hip | xpu | sycl | cpu )
         (?P<version> [-_]? \d{1,4} (?:[._]\d{1,2})? x? )?
       | (?P<machine> sm_?\d{2,3}[af]? | gfx[\da-f]{3,4} | volta | turing | ampere | ada | hopper
@@ -37,6 +37,7 @@ class Purpose:
     family: str = ""  # cpu, cuda, rocm or xpu
     is_versioned: bool = False  # the family comes with a version
     machine: str = ""  # a GPU or an instruction set
+    is_plain: bool = False  # it has no such word at all
 
 
 def purpose_of(path: PurePosixPath) -> Purpose:
@@ -52,6 +53,7 @@ def purpose_of(path: PurePosixPath) -> Purpose:
         _FAMILIES.get(family, family),
         bool(named and named["version"]),
         "_".join(word["machine"].lower() for word in words if word["machine"]),
+        is_plain=not words,
     )
 
 

@@ -69,3 +69,15 @@ def test_nothing_is_offered_that_admits_a_build_which_could_not_be_checked(tmp_p
     advice = audit(path).advice
     assert advice.requirement is None
     assert "admits 2.10.0+cpu" in advice.reason
+
+
+@pytest.mark.parametrize(
+    ("code", "requirement"),
+    [
+        ("@torch.jit.script\ndef f(): pass", "torch>=2.10.0,<2.16.0"),
+        ("'''\n@torch.jit.script\n'''", "torch>=2.10.0"),
+    ],
+)
+def test_it_stops_short_of_a_release_that_lacks_a_python_name(tmp_path, code, requirement):
+    path = wheel(tmp_path, library(SINCE_2_10), {"demo/__init__.py": code}, requires=["torch<2.12"])
+    assert audit(path).advice.requirement == requirement

@@ -10,11 +10,13 @@ from support.binaries import (
     CLASSIC_SINCE_2_10,
     IN_EVERY_TORCH,
     RPATH,
+    SINCE_2_13,
     TORCH,
     audit,
     fatbin,
     found,
     library,
+    source_with_gpu_code,
     wheel,
     with_gpu_code,
 )
@@ -70,9 +72,9 @@ def test_a_wheel_fails_only_where_no_alternative_loads(tmp_path):
 
 
 def test_a_library_for_another_accelerator_fails_nothing(tmp_path):
-    rocm = needing("libamdhip64.so.6", flags=("-Wl,-z,execstack",))
+    rocm = library("dlopen", needs=("libamdhip64.so.6",))
     path = of(tmp_path, {"libq_cpu.so": needing(), "libq_rocm64.so": rocm})
-    assert found(audit(path, *BUILDS)) == {"executable-stack": "warning"}
+    assert found(audit(path, *BUILDS)) == {"platform-tag": "warning"}
 
 
 def test_a_lacking_cuda_version_is_a_warning_but_a_plain_cuda_library_has_to_load(tmp_path):
@@ -117,3 +119,37 @@ def test_an_arch_is_kept_if_one_alternative_has_it(tmp_path, archs, rules):
     result = audit(wheel(tmp_path, with_gpu_code(fatbin(["sm_80"])), files))
     assert set(found(result)) == rules
     assert {str(it.arch) for it in result.gpus if it.extent == "native"} >= {"8.0", "9.0"}
+
+
+@pytest.mark.parametrize("other", ["_C_torch213.so", "_C_scalar.so", "_C_cpu.so", "sm90/_C.so"])
+def test_a_library_with_a_plain_name_has_to_load(tmp_path, other):
+    path = of(tmp_path, {"_C.so": needing("libnuma.so.1"), other: needing()})
+    assert found(audit(path, "2.13.0")) == {"missing-library": "error"}
+
+
+def test_a_plain_one_may_be_for_another_cuda_or_the_releases_that_have_none(tmp_path):
+    libraries = {"_C.so": needing("libcudart.so.12"), "_C_cu13.so": needing("libcudart.so.13")}
+    assert verdicts(of(tmp_path / "a", libraries)) == ["links", "links", "fails"]
+    libraries = {"_C.so": library(SINCE_2_13), "_C_torch210.so": library(CLASSIC)}
+    assert verdicts(of(tmp_path / "b", libraries)) == ["links", "links", "links"]
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("torch.ops.load_library(here / '_C_cuda.so')", "fails"),
+        ("from . import _C_cuda", "fails"),
+        ("if torch.version.cuda:\n    from . import _C_cuda", "links"),
+    ],
+)
+def test_one_that_the_package_always_loads_is_no_alternative(tmp_path, code, verdict):
+    libraries = {"_C.so": needing(), "_C_cuda.so": needing("libc10_cuda.so"), "__init__.py": code}
+    assert verdicts(of(tmp_path, libraries)) == ["links", "links", verdict]
+
+
+def test_the_gpu_code_of_one_that_never_loads_keeps_no_promise(tmp_path):
+    old = library(needs=("libcudart.so.11.0",), source=source_with_gpu_code("sm_80"))
+    record = json.dumps({"target": "cu128", "archs": ["8.0"]})
+    files = {"demo/_C_cu11.so": old, "demo-1.0.dist-info/torchwheel.json": record}
+    result = audit(wheel(tmp_path, with_gpu_code(fatbin(["sm_90"])), files))
+    assert found(result) == {"missing-arch": "error"}

@@ -4,7 +4,7 @@ import pytest
 
 from support.binaries import audit, found, library, wheel
 from support.stubs import PLATFORM
-from torchwheel.audit import pythons, syntax
+from torchwheel.audit import package, pythons, syntax
 from torchwheel.wheel import archive
 
 NEW = "def pick(x, index):\n    return x[..., *index]\n"  # since 3.11
@@ -20,7 +20,14 @@ FORESEEN = "try:\n    import demo._C\nexcept ImportError:\n    pass\n"
         ({"demo/__init__.py": "\ufeff" + NEW.replace("\n", "\r\n")}, "error"),
         ({"demo/new.py": NEW}, "error"),
         ({"demo/_new.py": NEW, "demo/__init__.py": "from ._new import pick"}, "error"),
+        ({"demo/_impl/__init__.py": NEW, "demo/__init__.py": "from ._impl.core import f"}, "error"),
+        ({"demo/new.py": b"# coding: latin-1\n# \xe9\n" + NEW.encode()}, "error"),
+        ({"demo/__init__.py": "print 'x'"}, "error"),
         ({"demo/_new.py": NEW}, "warning"),
+        (
+            {"demo/new.py": "import demo.a", "demo/a.py": NEW, "demo/__init__.py": GUARDED},
+            "warning",
+        ),
         ({"demo/new.py": NEW, "demo/__init__.py": GUARDED}, "warning"),
         ({"demo/examples/new.py": NEW}, None),
         ({"demo/template.py": "def {{ name }}(): pass"}, None),
@@ -59,12 +66,27 @@ def test_syntax_that_could_not_be_checked_is_said_to_be(tmp_path, monkeypatch):
         (FORESEEN, "PyModule_Create2", "warning"),
         (FORESEEN, "PyLong_FromLong", "error"),
         ("from demo._C import (\n    run,\n)", "PyModule_Create2", "error"),
-        ("importlib.import_module('demo._C')", "PyLong_FromLong", "error"),
+        ("ctypes.CDLL('_C.so'); importlib.import_module('demo._C')", "PyLong_FromLong", "error"),
+        ("_C = import_extension('_C')", "PyLong_FromLong", "error"),
     ],
 )
 def test_a_misnamed_module_is_an_error_if_it_is_imported(tmp_path, code, call, severity):
     path = wheel(tmp_path, library(call, defines=("PyInit_ops",)), {"demo/__init__.py": code})
     assert found(audit(path)).get("init-name") == severity
+
+
+def test_an_attribute_of_a_librarys_name_is_no_import_of_it(tmp_path):
+    files = {"demo/__init__.py": "_C = torch.ops.demo", "demo/nn.py": "from . import _C"}
+    assert found(audit(wheel(tmp_path, None, files))) == {}
+
+
+def test_each_file_is_parsed_once(tmp_path, monkeypatch):
+    parsed, uses_in = [], package.uses_in
+    monkeypatch.setattr(package, "uses_in", lambda *it: parsed.append(it[0]) or uses_in(*it))
+    files = {f"demo/m{n}/__init__.py": "from .model import f" for n in range(300)}
+    files |= {f"demo/m{n}/model.py": NEW for n in range(300)}
+    assert [it.severity for it in audit(wheel(tmp_path, None, files)).findings] == ["error"] * 300
+    assert len(parsed) == len(set(parsed))
 
 
 @pytest.mark.parametrize(("oldest", "rules"), [(10, {}), (11, {"python-tag": "error"})])

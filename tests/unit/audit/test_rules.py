@@ -112,7 +112,7 @@ def with_code(folder, text, binary=None):
 
 def with_folders(folder, *releases):
     files = {f"demo/torch-{release}/_C.so": library(CLASSIC) for release in releases}
-    return wheel(folder, None, files, requires=["torch>=2.10,<2.12"])
+    return wheel(folder, None, files | {"demo/_C.so": None}, requires=["torch>=2.10,<2.12"])
 
 
 @dataclass
@@ -222,7 +222,7 @@ PAIRS = [
          lambda f, call: with_openmp(f, call) if call else wheel(f), "__kmpc_fork_call", None),
     Pair("unserved-alternative", "demo/sm90/_C.so does not load on torch 2.10.0+cu128",
          lambda f, call: wheel(f, None, {"demo/sm90/_C.so": library(call)}),
-         SINCE_2_13, IN_EVERY_TORCH, "warning", along_with={"stable-abi-floor": "warning"}),
+         "forgotten", IN_EVERY_TORCH, "warning", along_with={}),
     Pair("displaceable-sibling", "finds libhelper.so through a RUNPATH",
          lambda f, tags: with_sibling(f, f"-Wl,--{tags}-new-dtags,-rpath,$ORIGIN/lib"),
          "enable", "disable", "warning"),
@@ -385,7 +385,8 @@ def test_a_vendored_libgomp_is_no_error_while_torchs_answers_for_it(tmp_path):
         ("ctypes.CDLL(here / 'lib/libhelper.so')", "libhelper.so", "warning"),
         ("for it in here.rglob('*.so'): torch.ops.load_library(it)", "libhelper.so", "warning"),
         ("ctypes.CDLL(here / 'lib/libhelper.so')", "libother.so", "error"),
-        ("ctypes.CDLL(here / '_C.so')", "libhelper.so", "error"),
+        ("ctypes.CDLL(here / '_C.so'); torch.ops.helper", "libhelper.so", "error"),
+        ("ctypes.CDLL(next(here.glob('_C*.so')))", "libhelper.so", "error"),
     ],
 )
 def test_a_sibling_that_the_package_loads_first_needs_no_rpath(tmp_path, code, soname, severity):

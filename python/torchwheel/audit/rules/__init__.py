@@ -57,3 +57,6 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     contents.stray_packages,
     python.syntax,  # last, as it waits for another process
 )
+
+# Those that can refuse a build of torch on which the wheel links.
+BEYOND_LINKING = (torch.dropped_names, process.vendored, process.pybind11)

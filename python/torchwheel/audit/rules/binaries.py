@@ -50,8 +50,9 @@ def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
             if (torchs := _policy_of_torch(wheel, binary)) and all(map(torchs.allows, refused)):
                 message += ", though no system is that old on which its torch installs"
                 yield warning("platform-tag", binary.member, message, details)
-            else:
-                yield finding("platform-tag", binary.member, message, details)
+            else:  # a spare one is for another accelerator, whose runtime has demands of its own
+                report = warning if binary in wheel.spare else finding
+                yield report("platform-tag", binary.member, message, details)
 
 
 def _policy_of_torch(wheel: AuditedWheel, binary: Binary) -> Policy | None:

@@ -57,7 +57,7 @@ def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def promised_archs(wheel: AuditedWheel) -> Iterator[Finding]:
-    for alternatives in with_gpu_code(wheel.contents) if wheel.claims.archs else ():
+    for alternatives in with_gpu_code(wheel.contents, wheel.spare) if wheel.claims.archs else ():
         # What was vendored is someone else's code, built for their archs.
         if alternatives[0].path.parts[0].endswith(".libs"):
             continue

@@ -20,7 +20,7 @@ def missing(wheel: AuditedWheel) -> Iterator[Finding]:
             if provider := _provider(wheel, member, name):
                 message = f"needs {name}, which is left to {provider}, and was not checked"
                 yield finding("dependency-library", member, message)
-            elif len(builds) < len(wheel.gaps) and Provider.OPENMP.provides(name):
+            elif len(builds) < len(wheel.links) and Provider.OPENMP.provides(name):
                 message = f"needs {name}, which torch {spell(builds)} does not bring"
                 yield finding("missing-library", member, message, torch=builds)
             else:
@@ -39,16 +39,16 @@ def _provider(wheel: AuditedWheel, member: str, library: str) -> str | None:
 def unserved(wheel: AuditedWheel) -> Iterator[Finding]:
     builds: defaultdict[str, set[TorchBuild]] = defaultdict(set)
     names: defaultdict[str, set[str]] = defaultdict(set)
-    for build, gaps in wheel.gaps.items():
-        for gap in (gap for gap in gaps if gap.is_excused):
+    for build, linked in wheel.links.items():
+        for gap in linked.excused:
             if gap.kind is not GapKind.OTHER_LIBRARY or not _provider(wheel, gap.member, gap.name):
                 builds[gap.member].add(build)
                 names[gap.member].add(gap.name)
     for member in sorted(builds):
         known = sorted(builds[member] & wheel.torches.keys())
         message = (
-            f"does not load{f' on torch {spell(known)}' if known else ''}, so those whom it is "
-            "for must make do with an alternative"
+            f"does not load{f' on torch {spell(known)}' if known else ''}, so the users whom "
+            "it is for get a fallback or nothing"
         )
         details = [f"it lacks {symbols.demangle(name)}" for name in sorted(names[member])]
         yield finding("unserved-alternative", member, message, details, known)

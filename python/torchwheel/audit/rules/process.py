@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
-from torchwheel.audit.gaps import Verdict, verdict_of
+from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.subject import AuditedWheel, spell
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
@@ -12,9 +12,9 @@ from torchwheel.variants import Provider
 from torchwheel.wheel.contents import Binary
 from torchwheel.wording import counted
 
-# What glibc sets aside for all the libraries that are opened later, and the part of that which it
-# lets them use up unasked.
-_STATIC_TLS, _OPTIONAL_TLS = 1664, 512
+# Of the 1,664 bytes that glibc sets aside for all the libraries that are opened later, torch's
+# libgomp takes over a hundred. From the second figure on, little is left for other packages.
+_STATIC_TLS, _OPTIONAL_TLS = 1536, 512
 _OF_LIBSTDCXX_ITSELF = "_ZNSt6locale7classicEv"
 _OPENMP = re.compile(r"lib(gomp|omp|iomp5)\.so")
 
@@ -75,7 +75,7 @@ def pybind11(wheel: AuditedWheel) -> Iterator[Finding]:
             build: torch.pybind11
             for build, torch in wheel.torches.items()
             if torch.pybind11 not in {"", own.internals} and binary.serves(build.release)
-            if verdict_of(wheel.gaps[build]) is Verdict.LINKS
+            if wheel.links[build].verdict is Verdict.LINKS
         }
         if not differing:
             continue
@@ -114,7 +114,7 @@ def static_tls(wheel: AuditedWheel) -> Iterator[Finding]:
         if (size := sum(sizes.values())) > _OPTIONAL_TLS:
             message = (
                 f"needs {counted(size, 'byte')} of static TLS for initial-exec variables, and "
-                f"glibc has {_STATIC_TLS} for all the libraries that a process opens"
+                f"beside torch, glibc has about {_STATIC_TLS} for all that a process opens"
             )
             details = [f"{member}: {each}" for member, each in sorted(sizes.items())]
             report = finding if size > _STATIC_TLS else warning

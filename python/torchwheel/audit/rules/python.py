@@ -8,7 +8,7 @@ from torchwheel.audit import pythons, symbols
 from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.package import module_of
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.audit.syntax import NewSyntax
+from torchwheel.audit.uses import Place
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.wheel.contents import Binary
@@ -97,22 +97,14 @@ def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
 
 def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
     for new in wheel.new_syntax() or ():
-        message = (
-            f"has the syntax of Python {new.python}, but the wheel admits Python {wheel.pythons[0]}"
-        )
-        report = finding if _is_met_with(wheel, new) else warning
-        yield report("requires-python", str(new.path), message, [f"line {new.line}: {new.what}"])
-
-
-def _is_met_with(wheel: AuditedWheel, new: NewSyntax) -> bool:
-    """Whether users of the oldest Python import the file, or are meant to."""
-    module, package = module_of(new.path), wheel.package
-    if not module:
-        return False
-    if "." in module and (imports := package.imports_of(module)):
-        foresees = re.compile(rb"version_info|SyntaxError|python_version").search
-        return not all(it.is_guarded and foresees(package.files[it.file]) for it in imports)
-    return "._" not in module
+        member, details = str(new.path), [f"line {new.line}: {new.what}"]
+        if new.python:
+            oldest = wheel.pythons[0]
+            message = f"has the syntax of Python {new.python}, but the wheel admits Python {oldest}"
+            report = finding if wheel.package.is_offered(new.path) else warning
+            yield report("requires-python", member, message, details)
+        elif wheel.package.is_always_run(new.path):  # any other may be a template
+            yield finding("requires-python", member, "has a syntax error on every Python", details)
 
 
 def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -120,22 +112,31 @@ def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
     needed = {it for scope in wheel.scopes for it in scope.brings - {scope.binary}}
     for binary in wheel.contents.libraries:
         stem, module = binary.path.name.partition(".")[0], module_of(binary.path)
-        if not module or any(entry + stem in binary.elf.exports for entry in _ENTRIES):
+        is_hidden = binary.path.with_name(stem or "_") / "__init__.py" in wheel.package.files
+        if not module or is_hidden or any(it + stem in binary.elf.exports for it in _ENTRIES):
             continue
         entries = sorted(name for name in binary.elf.exports if name.startswith(_ENTRIES))
-        twins = (binary.path.with_name(f"{stem}.py"), binary.path.with_name(stem) / "__init__.py")
-        has_twin = any(path in wheel.package.files for path in twins)
-        if has_twin or not (entries or wheel.package.mentions(stem)):
-            continue
-        imports = wheel.package.imports_of(module)
+        imports = _imports_of(wheel, binary, stem)
         exported = f"{', '.join(entries[:3])} and " if entries else ""
         message = f"exports {exported}no PyInit_{stem}, so `import {module}` fails"
         if imports and all(it.is_guarded for it in imports) and _has_nothing_to_offer(binary):
             yield warning("init-name", binary.member, f"{message}, which the package foresees")
-        elif imports or (
-            entries and binary not in needed and not wheel.package.may_open(binary.path)
-        ):
+        elif imports:
             yield finding("init-name", binary.member, message, [f"in {it.file}" for it in imports])
+        elif entries and binary not in needed and not wheel.package.may_open(binary.path):
+            yield finding("init-name", binary.member, message)
+
+
+def _imports_of(wheel: AuditedWheel, binary: Binary, stem: str) -> list[Place]:
+    """If its package binds that name itself, other files get the attribute and import nothing."""
+    imports, init = (
+        wheel.package.imports_of(module_of(binary.path)),
+        binary.path.with_name("__init__.py"),
+    )
+    binds = rb"(?m)^\s*%b\s*(:.*)?=|\bas %b\b" % (stem.encode(), stem.encode())
+    if imports and re.search(binds, wheel.package.files.get(init, b"")):
+        return [place for place in imports if place.file == init]
+    return imports
 
 
 def _has_nothing_to_offer(binary: Binary) -> bool:

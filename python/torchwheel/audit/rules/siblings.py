@@ -12,26 +12,22 @@ from torchwheel.wheel.contents import Binary
 
 
 def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
-    for member, wants in wheel.wants(GapKind.ASTRAY).items():
+    astray = wheel.wants(GapKind.ASTRAY)
+    early = _may_be_loaded_first(wheel, {name for wants in astray.values() for name in wants})
+    for member, wants in astray.items():
         message = "needs {} from this wheel, but has no RPATH that leads there"
-        early = [name for name in wants if _may_be_loaded_first(wheel, name)]
-        if lost := [name for name in wants if name not in early]:
+        if lost := sorted(wants.keys() - early):
             yield finding("sibling-rpath", member, message.format(", ".join(lost)))
-        if early:
+        if loaded := sorted(wants.keys() & early):
             message += ", so it relies on the package to load that first"
-            yield warning("sibling-rpath", member, message.format(", ".join(early)))
+            yield warning("sibling-rpath", member, message.format(", ".join(loaded)))
 
 
-def _may_be_loaded_first(wheel: AuditedWheel, name: str) -> bool:
+def _may_be_loaded_first(wheel: AuditedWheel, names: set[str]) -> set[str]:
     """The loader knows a loaded library by its SONAME, or by the name that found it."""
-    is_found_by_another = any(
-        name in scope.binary.elf.needed and name not in (*scope.astray, *scope.needs)
-        for scope in wheel.scopes
-    )
-    return is_found_by_another or any(
-        binary.elf.soname == name and wheel.package.may_open(binary.path)
-        for binary in wheel.contents.libraries
-    )
+    found = ({*it.binary.elf.needed} - {*it.astray, *it.needs} for it in wheel.scopes)
+    named = (binary for binary in wheel.contents.libraries if binary.elf.soname in names)
+    return {it.elf.soname for it in named if wheel.package.may_open(it.path)}.union(*found)
 
 
 def displaceable(wheel: AuditedWheel) -> Iterator[Finding]:

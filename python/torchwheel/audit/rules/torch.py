@@ -1,6 +1,5 @@
 """Whether the wheel fits the torch that it is held to, and the torch that it asks for."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -118,14 +117,10 @@ def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def dropped_names(wheel: AuditedWheel) -> Iterator[Finding]:
-    """Only a use at the margin is looked for: it runs on import, and no `if` stands around it."""
     for release, names in facts.table("dropped-names").items():
         builds = [build for build in wheel.torches if build.release >= Version(release)]
-        spelled = "|".join(map(re.escape, names)).encode()
-        used = re.compile(rb"\n(?:@|[\w.]+ *= *)(%b)\b" % spelled)
-        common = posixpath.commonprefix(names).encode()  # a quick way to pass over most files
-        for path, text in wheel.package.files.items() if builds else ():
-            if common in text and (found := used.search(text)):
-                message = f"uses {found[1].decode()} on import, which torch {spell(builds)} lacks"
-                report = finding if wheel.package.is_always_run(path) else warning
-                yield report("torch-name", str(path), message, torch=builds)
+        for name in names if builds else ():
+            for place in (it for it in wheel.package.attribute_uses(name) if it.is_certain):
+                message = f"uses {name} on import, which torch {spell(builds)} lacks"
+                report = finding if wheel.package.is_always_run(place.file) else warning
+                yield report("torch-name", str(place.file), message, torch=builds)
