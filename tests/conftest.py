@@ -69,6 +69,7 @@ def stub_env(index, tmp_path, bytecode):
         "UV_HTTP_RETRIES": "0",
         "NO_PROXY": "127.0.0.1",
         "PIP_CONFIG_FILE": os.devnull,
+        "TORCHWHEEL_EMULATOR": "",  # the tests of `old-cpu` unset it
     }
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command compiles its imports again
     return env | own | index.environ()
@@ -104,6 +105,7 @@ def real_env():
     return env | {
         "TORCHWHEEL_TORCH_INDEX": index or ("pypi" if has_cpu_torch else DEFAULT_TORCH_INDEX),
         "UV_PYTHON_DOWNLOADS": "never",
+        "TORCHWHEEL_EMULATOR": "",
     }
 
 

@@ -31,6 +31,11 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if number == 1 else f"{number} {plural or noun + 's'}"
 
 
+def abridged(names: Iterable[str], most: int) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Offer the choice nearest to a mistyped word, or all of them if none is near."""
     choices = list(choices)

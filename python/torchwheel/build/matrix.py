@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -17,11 +17,12 @@ from torchwheel.build.freshness import Memo
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
+from torchwheel.build.stages.smoke import old_cpu
 from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.install.pylock import Lock, lock_path, write_lock
-from torchwheel.plan import Artifact, Cell, artifacts_of, required_of
+from torchwheel.plan import Artifact, Cell, Check, CheckId, artifacts_of, required_of
 from torchwheel.system import Log, Progress, Runner, locks, storage
 from torchwheel.system.process import CancelledError, side_by_side
 from torchwheel.system.resources import Resources
@@ -147,10 +148,13 @@ class Matrix:
             result.current = cell
             if cell.id not in pipelines:
                 pipelines[cell.id] = self.pipeline(cell, dist.snapshot, cell.id, result.notes)
-            for check in pipelines[cell.id].check([*map(Wheel.read, files)], wanted):
-                result.checks.append(check.on(cell))
+            now, later = _split(cell, wanted, pipelines[cell.id].doubts)
+            result.learn(cell, pipelines[cell.id].check([*map(Wheel.read, files)], now))
+            result.learn(cell, later)
         learnt = [*pipelines], result.checks, result.notes
         files = {path: record.adding(*learnt) for path, record in files.items()}
+        path, extension = next(iter(files.items()))
+        files[path] = extension.registering(result.operators)
         result.pip_arguments = pipelines[result.current.id].installer.source.pip_arguments
         memo = memo and replace(memo, pip_arguments=result.pip_arguments)
         result.records = dist.deliver(files, memo, is_settled=is_settled)
@@ -209,3 +213,14 @@ class Matrix:
             self.progress.stage(cell.id, "waiting for another build of this cell")
 
         return locks.locked(self.workspace.lock(cell.group), while_waiting)
+
+
+def _split(
+    cell: Cell, wanted: Sequence[CheckId], doubts: Collection[CheckId]
+) -> tuple[list[CheckId], list[Check]]:
+    """The checks to make now, and an entry for one that is too slow to make without a cause."""
+    slow = CheckId.OLD_CPU
+    if slow not in wanted or slow in {*doubts, *cell.target.require_checks}:
+        return [*wanted], []
+    gap = slow.not_run(old_cpu.SUBJECT, "it is left to `torchwheel test` and `release`")
+    return [each for each in wanted if each != slow], [replace(gap, deferred=True)]

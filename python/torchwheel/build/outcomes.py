@@ -12,6 +12,8 @@ def merged(checks: Iterable[Check]) -> list[Check]:
 
 
 def _replaces(new: Check, old: Check) -> bool:
+    if old.deferred:
+        return new.id == old.id and not new.deferred
     is_same_place = (new.machine, new.python) == (old.machine, old.python)
     # A run that ended early did not get to see its GPU.
     is_rerun = is_same_place and old.gpu in {"", new.gpu} and new.id == old.id

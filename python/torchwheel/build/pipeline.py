@@ -13,13 +13,23 @@ from torchwheel.build.stages.audit import audit_build
 from torchwheel.build.stages.compile import Backend, must_ask_backend
 from torchwheel.build.stages.compile.objects import StaleObjectsError
 from torchwheel.build.stages.repair import Repair
+from torchwheel.build.stages.smoke import old_cpu
 from torchwheel.build.stages.smoke.floor import on_floor
 from torchwheel.build.stages.sources import ignored, stage_sources, third_party
 from torchwheel.errors import BuildError
 from torchwheel.install import Installer, Venv
 from torchwheel.install.fetch import Fetcher
 from torchwheel.install.pylock import Pinned
-from torchwheel.plan import Artifact, Cell, Check, CheckId, Compilation, Part, without_torch
+from torchwheel.plan import (
+    Artifact,
+    Cell,
+    Check,
+    CheckId,
+    Compilation,
+    Operators,
+    Part,
+    without_torch,
+)
 from torchwheel.plan.placeholders import (
     LIBRARIES,
     PROJECT,
@@ -46,6 +56,7 @@ class Pipeline:
     build_tag: str = ""
     trusts_cache: bool = True
     outside_files: dict[str, str] = field(default_factory=dict)  # that the compilers have read
+    doubts: set[CheckId] = field(default_factory=set)  # slow checks that the compile gave cause for
     _copied: dict[Path, str] = field(default_factory=dict)
     _source_versions: dict[str, str] = field(default_factory=dict)
 
@@ -75,6 +86,8 @@ class Pipeline:
                 self.log.say("a generated file has changed unseen by ninja, so all is compiled")
                 backend = self._set_up(compilation)
                 compiled = backend.build_wheel(jobs(), keeps_objects=True)
+            if backend.review(Wheel.read(compiled)).is_doubtful:
+                self.doubts.add(CheckId.OLD_CPU)
             wait_for_smoke_venv()
         with self.log.stage("repair"):
             third_party.keep_downloads(self.folder, self._inputs, self.log)
@@ -91,7 +104,9 @@ class Pipeline:
                 }
             return {"extension": wheel}
 
-    def check(self, wheels: Sequence[Wheel], wanted: Collection[CheckId]) -> Iterator[Check]:
+    def check(
+        self, wheels: Sequence[Wheel], wanted: Collection[CheckId]
+    ) -> Iterator[Check | Operators]:
         """Check the final bytes. The first check that fails raises CheckFailedError."""
         installer = self._for_checks()
         cell = installer.cell
@@ -102,11 +117,16 @@ class Pipeline:
                 yield audit_build(cell, wheels[0], venv.site_packages, self.log)
         has_gpu = False
         for check in smoke.exercise(wheels, installer, self._venv("smoke"), wanted):
-            has_gpu |= bool(check.gpu)
+            has_gpu |= isinstance(check, Check) and bool(check.gpu)
             yield check
         if CheckId.FLOOR in wanted and cell.floor and cell.exact_torch not in wheels[0].requires:
             with self.log.stage(f"smoke on torch {cell.floor.release}"):
                 yield from on_floor(wheels[0], cell.floor, installer, self.folder, has_gpu=has_gpu)
+
+    def check_old_cpu(self, wheels: Sequence[Wheel]) -> Iterator[Check]:
+        """That one alone, for wheels that have had the others."""
+        with self.log.stage("smoke on the oldest processor"):
+            yield from old_cpu.check(smoke.install(wheels, self._for_checks(), self._venv("smoke")))
 
     def make_sdist(self, compilation: Compilation, wheel: Wheel, jobs: int) -> tuple[Path, Check]:
         """No list of files can show that an sdist is complete, so it is built from."""

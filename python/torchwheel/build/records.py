@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from torchwheel.build import outcomes
 from torchwheel.errors import TorchwheelError
-from torchwheel.plan import Check, Outcome
+from torchwheel.plan import Check, Operators, Outcome
 from torchwheel.system import storage
 
 FORMAT = 1
@@ -42,6 +42,7 @@ class Record:
     required: Sequence[str] = ()  # the checks that a release waits for
     unversioned: Mapping[str, str] = field(default_factory=dict)  # the inputs that git lacks
     variables: Mapping[str, str] | None = None  # a hash of each; None if the record is older
+    operators: Operators | None = None  # None if they are not known
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -75,21 +76,33 @@ class Record:
             notes=_joined(self.notes, notes),
         )
 
+    def registering(self, operators: Operators | None) -> Self:
+        """With those too. Another machine can load libraries that this one could not."""
+        if operators is None:
+            return self
+        known = self.operators or {}
+        names = sorted({*known, *operators})
+        return replace(
+            self,
+            operators={it: sorted({*known.get(it, ()), *operators.get(it, ())}) for it in names},
+        )
+
     def with_test_runs(self, workspace: storage.Workspace) -> Self:
         """With all that `torchwheel test` has found of these bytes, on any machine."""
         paths = [
             workspace.record(self.file),
             *sorted(workspace.test_runs(self.sha256).glob("*.json")),
         ]
-        checks: list[Check] = []
+        record, checks = self, []
         for path in paths:
             other = Record.load(path)
             if other and other.sha256 == self.sha256:
                 checks += [check for check in other.checks if check.machine]
+                record = record.registering(other.operators)
             elif path != paths[0]:  # it may be the one that tells of a failure
                 fix = "copy it again from the machine that wrote it, or delete it"
                 raise TorchwheelError(f"{path} is damaged, or from a newer torchwheel", fix=fix)
-        return self.adding((), checks, ()) if checks else self
+        return record.adding((), checks, ()) if checks else record
 
     def describes(self, path: Path) -> bool:
         return path.is_file() and path.name == self.file and storage.sha256_of(path) == self.sha256

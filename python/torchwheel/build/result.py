@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from torchwheel.build import outcomes
 from torchwheel.build.records import Record
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.findings.diagnosis import explain_os_error
-from torchwheel.plan import Artifact, Cell, Check, CheckFailedError
+from torchwheel.plan import Artifact, Cell, Check, CheckFailedError, Operators
 from torchwheel.system import Log
 from torchwheel.toolchain.advice import advise
 
@@ -29,11 +29,20 @@ class Result:
     records: Sequence[Record] = ()  # of the files in `dist/`: the extension, then any parent
     checks: list[Check] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    operators: Operators | None = None  # that this run has seen the wheel register
     pip_arguments: str = ""  # those that fetch the wheel's torch
     up_to_date: bool = False
     error: TorchwheelError | None = None
     log: Path | None = None
     seconds: float = 0
+
+    def learn(self, cell: Cell, found: Iterable[Check | Operators]) -> None:
+        """One at a time, so that what came before a failure is kept."""
+        for each in found:
+            if isinstance(each, Check):
+                self.checks.append(each.on(cell))
+            else:
+                self.operators = {**(self.operators or {}), **each}
 
     def fail(self, error: Exception, log: Path) -> None:
         self.log, self.error = log, _explained(error, log)

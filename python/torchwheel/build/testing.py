@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,13 +12,14 @@ from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.matrix import Matrix
 from torchwheel.build.records import Record
 from torchwheel.build.result import Result
+from torchwheel.build.stages.smoke import old_cpu
 from torchwheel.errors import BuildError, UsageError
-from torchwheel.plan import Cell, Check, CheckId, Outcome, checks_of
+from torchwheel.plan import Cell, Check, CheckFailedError, CheckId, Outcome, checks_of
 from torchwheel.system import storage
 from torchwheel.system.process import CancelledError
 from torchwheel.wheel.built import Wheel
 
-_THE_SAME_EVERYWHERE = {CheckId.AUDIT, CheckId.GLIBC, CheckId.FLOOR}
+_THE_SAME_EVERYWHERE = {CheckId.AUDIT, CheckId.GLIBC, CheckId.OLD_CPU, CheckId.FLOOR}
 _BRING_IT = (
     "copy dist/ and .torchwheel/records/ from the machine that built it, or run `torchwheel build`"
 )
@@ -50,17 +51,39 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
     try:
         pipeline = matrix.pipeline(cell, dist.snapshot, name, result.notes)
         result.pip_arguments = pipeline.installer.source.pip_arguments
-        for check in pipeline.check([*map(Wheel.read, files)], wanted):
-            result.checks.append(check.on(cell))
+        result.learn(cell, pipeline.check([*map(Wheel.read, files)], wanted))
     except CancelledError:
         raise
     except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
         result.fail(error, workspace.log(name))
-    here, now = _this_place(workspace), datetime.now(UTC).isoformat(timespec="microseconds")
-    result.checks = [replace(check, machine=here, time=now) for check in result.checks]
-    result.records = [_add(workspace, record, result, here) for record in files.values()]
+    _store(workspace, result, files.values())
     result.seconds = time.monotonic() - started
     return result
+
+
+def check_old_cpu(matrix: Matrix, built: Result) -> None:
+    """For a release: make the check that a build leaves out, unless it has been made somewhere."""
+    if built.error or not (gaps := outcomes.awaited(built.records[0].checks, CheckId.OLD_CPU)):
+        return
+    cell = next((it for it in built.cells if it.python == gaps[0].python), built.cells[0])
+    result, name = Result((cell,), cell), f"{cell.id}-old-cpu"
+    with matrix.hold_folders(cell):
+        wheels = [Wheel.read(matrix.workspace.dist / record.file) for record in built.records]
+        try:
+            if gap := old_cpu.without_emulator(cell):
+                result.learn(cell, [gap])
+            else:
+                pipeline = matrix.pipeline(cell, matrix.dist(cell).snapshot, name, result.notes)
+                result.learn(cell, pipeline.check_old_cpu(wheels))
+        except CheckFailedError as error:
+            result.fail(error, matrix.workspace.log(name))
+        except BuildError as error:  # no torch, say. The wheel has passed all else.
+            gap = CheckId.OLD_CPU.not_run(old_cpu.SUBJECT, error.problem, transient=True)
+            result.learn(cell, [gap])
+        _store(matrix.workspace, result, built.records)
+    matrix.progress.finish(cell.id)
+    built.records, built.error, built.log = result.records, result.error, result.log
+    built.checks = [*result.records[0].checks]
 
 
 def _wanted(cell: Cell, done: Sequence[Check]) -> list[CheckId]:
@@ -77,13 +100,18 @@ def _wanted(cell: Cell, done: Sequence[Check]) -> list[CheckId]:
     return [each for each in every if each not in _THE_SAME_EVERYWHERE or not has_passed(each)]
 
 
-def _add(workspace: storage.Workspace, record: Record, result: Result, here: str) -> Record:
+def _store(workspace: storage.Workspace, result: Result, records: Iterable[Record]) -> None:
     """The copy outlives a record that is overwritten with another machine's."""
-    record = record.adding([], result.checks, []).with_test_runs(workspace)
-    if result.checks:
+    here, now = _this_place(workspace), datetime.now(UTC).isoformat(timespec="microseconds")
+    result.checks = [replace(check, machine=here, time=now) for check in result.checks]
+    extension, *parent = records
+    result.records = [
+        record.adding([], result.checks, result.notes).with_test_runs(workspace)
+        for record in (extension.registering(result.operators), *parent)
+    ]
+    for record in result.records if result.checks else ():
         record.save(workspace.test_runs(record.sha256) / f"{here}.json")
         record.save(workspace.record(record.file))
-    return record
 
 
 def _this_place(workspace: storage.Workspace) -> str:

@@ -2,11 +2,13 @@
 
 import contextlib
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from torchwheel.errors import BuildError
 from torchwheel.plan.cells import Cell
+
+Operators = Mapping[str, Sequence[str]]  # the devices that each has a kernel for
 
 
 class Outcome(enum.StrEnum):
@@ -30,6 +32,7 @@ class Check:
     gpu: str = ""
     transient: bool = False  # what kept it from running may pass, like an outage
     optional: bool = False  # it is left out on purpose, so no release waits for it
+    deferred: bool = False  # a build has left it to `test` and `release`
     # Where and when `torchwheel test` made it. The checks of a build have neither.
     machine: str = ""
     time: str = ""
@@ -55,6 +58,7 @@ class CheckId(enum.StrEnum):
     IMPORT = "import"
     SMOKE = "smoke"
     GLIBC = "glibc"
+    OLD_CPU = "old-cpu"
     TESTS = "tests"
     GPU = "gpu"
     FLOOR = "floor"

@@ -72,6 +72,7 @@ def checks_of(cell: Cell, *, with_shared: bool) -> list[CheckId]:
         CheckId.IMPORT: True,
         CheckId.SMOKE: cell.target.smoke,
         CheckId.GLIBC: cell.target.is_managed,
+        CheckId.OLD_CPU: with_shared,
         CheckId.TESTS: cell.target.test_command,
         CheckId.GPU: cell.accelerator.has_gpu,
         CheckId.FLOOR: with_shared and cell.floor,

@@ -46,6 +46,12 @@ class Published:
         sdists = (p for p in self.projects.get(project, ()) if p.package_type == "sdist")
         return Version(version.public) in map(_version, sdists)
 
+    def wheels_of(self, project: str) -> Iterator[tuple[Version, DistributionPackage]]:
+        for package in self.projects.get(project, ()):
+            is_offered = package.package_type == "wheel" and not package.is_yanked
+            if is_offered and (version := _version(package)):
+                yield version, package
+
     def superfluous(self, files: Sequence[File]) -> Iterator[Finding]:
         """In an addition to a release: what was only rebuilt along the way, and is out already."""
         is_numbered = any(file.build_tag for file in files)

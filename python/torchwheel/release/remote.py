@@ -4,6 +4,7 @@ import contextlib
 import os
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -90,6 +91,14 @@ class Index:
         except UnreachableError as error:
             problem = f"{self.url} could not be asked what is published already"
             raise UncheckedError(problem, cause=error.problem, fix=self._fix(error)) from None
+
+    def download(self, package: DistributionPackage, path: Path) -> None:
+        """Held to its hashes, if the index lists any. Raises UncheckedError."""
+        try:
+            with connect(self.url, self.settings, self.login) as index:
+                index.download_package(package, path, verify=bool(package.digests))
+        except UnreachableError as error:
+            raise UncheckedError(f"it could not be downloaded: {error.problem}") from None
 
     def _fix(self, error: UnreachableError) -> str:
         if self.settings.offline:

@@ -16,6 +16,7 @@ from torchwheel.findings import Finding, Severity, status_of
 from torchwheel.plan import Cell, Part
 from torchwheel.release import pypi, rules, verdict
 from torchwheel.release.files import File, strays
+from torchwheel.release.operators import LastRelease
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
 from torchwheel.release.required import checks_are_in
@@ -46,7 +47,7 @@ def review_release(
     matrix: Matrix, results: Sequence[Result], index: Index | None, *, is_partial: bool = False
 ) -> Review:
     """Stores the verdict if it passes. `index` lists what is published, if anything does."""
-    if failed := [cell.id for result in results if result.error for cell in result.cells]:
+    if failed := [cell.id for it in results if it.error and not it.records for cell in it.cells]:
         message = f"there is no wheel for {', '.join(failed)}"
         return Review((), (Finding("missing-cell", None, message, "mend the builds that failed"),))
     workspace, wheels = matrix.workspace, _wheels_of(results)
@@ -65,10 +66,12 @@ def review_release(
         files = [file for file in files if file.name not in {it.file for it in superfluous}]
         findings += superfluous
 
-    records = []
+    records, last = [], LastRelease(workspace, index, published)
     for file in files:
         if record := record_of(workspace, file.name):
+            record, gone = last.compare(record)
             records.append(record)
+            findings += gone
         else:
             message = "there is no record of checks on these bytes"
             findings.append(Finding("no-record", file.name, message, "run the release again"))
@@ -83,6 +86,7 @@ def review_release(
         matrix.stop_if_cancelled()
         hashes = [record.sha256 for record in records]
         verdict.grant(workspace, files, hashes, is_addition=is_addition)
+        last.remember(records)
     return Review(tuple(records), tuple(findings))
 
 

@@ -1,6 +1,5 @@
 """The compilers that a cell is built with."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell
 from torchwheel.system import storage
 from torchwheel.toolchain import gcc, libraries, linker, managed
+from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.cuda import CudaToolkit
 from torchwheel.toolchain.libraries import Libraries
 from torchwheel.toolchain.model import Toolchain, Toolkit, host_compiler, host_setting
@@ -26,6 +26,7 @@ def provide(
     wrappers = Wrappers(folder)
     storage.emptied(wrappers.folder)
     wrappers.bin.mkdir()
+    Compiles(folder).folder.mkdir()
     if target.debug_symbols:
         wrappers.last_flags.append("-g")
         wrappers.hidden_inputs.append("-g")  # nvcc passes it on to the host compiler unseen
@@ -43,10 +44,10 @@ def provide(
 def _host(cell: Cell, wrappers: Wrappers, toolkit: Toolkit) -> Toolchain:
     compiler = host_compiler(cell.target)
     tag = cell.platform.manylinux_tag if cell.target.manylinux else "auto"
-    if not (flags := shlex.join(wrappers.last_flags)):
+    if compiler.family == "gcc" and not wrappers.last_flags:  # its assembler sees every compile
         return Toolchain(compiler, toolkit, platform_tag=tag)
     cc, cxx = (
-        wrappers.write(f"debug-{program.name}", f'exec {shlex.quote(str(program))} "$@" {flags}')
+        wrappers.noting(f"wrapped-{program.name}", [program], wrappers.last_flags)
         for program in (compiler.cc, compiler.cxx)
     )
     names = {"CC": cc.name, "CXX": cxx.name}  # setuptools would split a path at its spaces

@@ -7,10 +7,12 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel.system import environ
+from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.wrappers import Wrappers
 
 LINK = Path(__file__).parent / "scripts" / "link.py"
@@ -23,6 +25,35 @@ case "$COLLECT_GCC_OPTIONS" in
   *-fuse-ld=*) name=${COLLECT_GCC_OPTIONS##*-fuse-ld=}; name=ld.${name%%\\'*} ;;
   *) name=ld ;;
 esac"""
+
+
+@dataclass(frozen=True)
+class Registering:
+    """An object that registers operators. `archive` is empty if it was linked directly."""
+
+    archive: str
+    name: str
+    registrations: Sequence[str]
+    is_linked: bool
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.name, *self.registrations
+
+
+@dataclass(frozen=True)
+class Link:
+    """What went into one shared library. `members` are the names of those taken from archives."""
+
+    path: Path
+    libraries: Collection[Path]
+    objects: Collection[Path]
+    members: Collection[str]
+    registering: Sequence[Registering]
+
+    def has(self, compiled: Path) -> bool:
+        """A call that compiles and links at once has the library for its output."""
+        return compiled == self.path or compiled in self.objects or compiled.name in self.members
 
 
 @dataclass(frozen=True)
@@ -43,8 +74,35 @@ class Links:
         files = dict.fromkeys(Path(name) for record in records for name in record["libraries"])
         return list(filter(Path.is_file, files))
 
+    def behind(self, shipped: Collection[str]) -> list[Link]:
+        """Those that made the libraries of these names, and so no trial and no test program."""
+        records = (json.loads(path.read_bytes()) for path in sorted(self.folder.glob("*.json")))
+        every = [
+            Link(
+                Path(it["path"]).resolve(),
+                {Path(name).resolve() for name in it["libraries"]},
+                {Path(name).resolve() for name in it["objects"]},
+                set(it["members"]),
+                [Registering(**each) for each in it["registering"]],
+            )
+            for it in records
+            if it["is_library"]
+        ]
+        wanted = set(map(_stem, shipped))
+        is_renamed = bool(wanted.difference(_stem(link.path.name) for link in every))
+        own = [
+            it for it in every if _stem(it.path.name) in wanted or (is_renamed and it.path.exists())
+        ]
+        for link in own:  # and what those need, which is vendored later
+            own += [it for it in every if it.path in link.libraries and it not in own]
+        return own
+
     def unstripped(self) -> list[Path]:
         return sorted(self.folder.glob("*.unstripped"))
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0]
 
 
 def intercept(
@@ -60,4 +118,9 @@ def intercept(
     choices = {name: f"name={name}" for name in _LINKERS} | {"real-ld": _CHOSEN_BY_GCC}
     for name, choice in choices.items():
         wrappers.write(folder / name, f'{choice}\n{restore}\nexec {command} {real} "$@"')
+    # gcc tells its assembler the options that it was given, with any response file read.
+    noting = Compiles(wrappers.work).noting("$COLLECT_GCC_OPTIONS")
+    caller = f'[ -n "$COLLECT_GCC" ] || COLLECT_GCC={shlex.quote(os.fspath(compiler))}'
+    assembler = '"$("$COLLECT_GCC" -print-prog-name=as)"'
+    wrappers.write(folder / "as", f'{noting}\n{caller}\n{restore}\nexec {assembler} "$@"')
     return {"COMPILER_PATH": environ.search_path(folder, own_path)}

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchwheel.toolchain.compiles import Compiles
+
 LAUNCH = Path(__file__).parent / "scripts" / "launch.py"
 
 
@@ -30,7 +32,12 @@ class Wrappers:
     def wrap(self, name: str, before: Sequence[str | Path], after: Sequence[str] = ()) -> Path:
         """Write a program that gives its arguments, between those two, to the launcher."""
         launch = [sys.executable, "-I", "-S", LAUNCH, self.work, *before]
-        return self.write(name, f'exec {shlex.join(map(str, launch))} "$@" {shlex.join(after)}')
+        return self.noting(name, launch, after)
+
+    def noting(self, name: str, before: Sequence[str | Path], after: Sequence[str]) -> Path:
+        """Write a program that notes its arguments, and runs them between those two."""
+        command = f'exec {shlex.join(map(str, before))} "$@" {shlex.join(after)}'
+        return self.write(name, f"{Compiles(self.work).noting()}\n{command}")
 
     def write(self, name: str | Path, command: str) -> Path:
         path = self.bin / name

@@ -1,11 +1,13 @@
 """`torchwheel release`."""
 
+import functools
 import json
 from argparse import ArgumentParser, Namespace
 
 from rich.filesize import decimal
 
 from torchwheel.build.dist import Reuse
+from torchwheel.build.testing import check_old_cpu
 from torchwheel.cli.commands import options
 from torchwheel.cli.commands.build import add_build_options, open_matrix
 from torchwheel.cli.report import build as report
@@ -40,6 +42,8 @@ def run(arguments: Namespace) -> ExitStatus:
         verdict.withdraw(matrix.workspace)
         require_readable(matrix.workspace.root)
         results = matrix.build(cells, Reuse.ANY_MACHINES)
+        for result in results:
+            matrix.cancellably(functools.partial(check_old_cpu, matrix, result))
         is_partial = bool(arguments.cells)
         review = matrix.cancellably(
             lambda: review_release(matrix, results, index, is_partial=is_partial)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.filesize import decimal
@@ -10,6 +11,10 @@ from rich.text import Text
 from torchwheel.build.records import Record
 from torchwheel.build.result import Result
 from torchwheel.cli.report.terminal import print_table
+from torchwheel.plan import Operators
+from torchwheel.wording import abridged
+
+_NAMES_SHOWN = 8
 
 
 def print_summary(results: Sequence[Result]) -> None:
@@ -64,8 +69,22 @@ def _details(result: Result) -> list[Text]:
         return [Text(f"  {first}", "red"), *(Text(f"  {line}") for line in rest), *notes]
     record, *parent = result.records
     lines = [_labelled("parent", each.file) for each in parent]
+    if record.operators is not None:
+        lines.append(_labelled("operators", _in_brief(record.operators)))
     lines += [_labelled("checked", "; ".join(record.checked)), *caveats(record)]
     return [*lines, _labelled("install", _install_command(result))]
+
+
+def _in_brief(operators: Operators) -> str:
+    """Grouped by their devices, the largest group first."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for name, devices in operators.items():
+        groups[", ".join(devices) or "no kernel"].append(name)
+    parts = [
+        f"{abridged(names, max(2, _NAMES_SHOWN // len(groups)))} ({devices})"
+        for devices, names in sorted(groups.items(), key=lambda group: -len(group[1]))
+    ]
+    return f"{len(operators)}: {'; '.join(parts)}" if parts else "none"
 
 
 def _labelled(label: str, text: str, style: str = "dim") -> Text:

@@ -25,7 +25,7 @@ _SET_BY_THE_TOOL = {
 }
 JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
-_CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "gpu")
+_CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "old-cpu", "gpu")
 
 
 def string(value: object) -> str:

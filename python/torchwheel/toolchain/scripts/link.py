@@ -1,4 +1,4 @@
-"""Runs the linker, sees that the output has a build id, and notes which libraries went into it.
+"""Runs the linker, sees that the output has a build id, and notes what went into it.
 
 Usage: link.py RECORDS KEEP RUN_PATH LINKER ARGUMENT...
 With KEEP, the output stays unstripped, and a copy of it lies beside its record. RUN_PATH is for
@@ -7,17 +7,27 @@ programs, which a build may run. Either may be empty.
 
 import hashlib
 import json
+import mmap
 import os
+import re
 import shlex
 import shutil
 import subprocess  # noqa: TID251
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 # The linker's own id would cover what is stripped later, and so differ between equal libraries.
 UNSTAMPED = b"torchwheel-unstamped"
 STRIPPING = {"-s", "-S", "--strip-all", "--strip-debug"}
+TRACE = ["--trace", "--trace"]  # the second has GNU ld name the members of archives
 QUESTIONS = {"--version", "-version", "--help"}
+# GNU ld traces a member as (archive)member, and the others as archive(member).
+MEMBER = re.compile(r"\((?P<a>.+\.a)\)(?P<m>.+)|(?P<a2>.+\.a)\((?P<m2>.+)\)")
+# The global object that each of torch's macros defines. LTO hides it, but not what it calls.
+REGISTRATION = re.compile(rb"TORCH_LIBRARY_(?:IMPL_|FRAGMENT_)?static_init_\w+")
+UNDER_LTO = re.compile(rb"_ZN5torch7LibraryC1E|aoti_torch_library_init_")
+THIN = b"!<thin>\n"
 
 
 def with_files_read(arguments: list[str]) -> list[str]:
@@ -29,16 +39,102 @@ def with_files_read(arguments: list[str]) -> list[str]:
     return words
 
 
-def traced_libraries(output: bytes) -> list[str]:
-    """Passes on the lines that are no part of the trace."""
-    libraries = []
+def traced(output: bytes) -> tuple[list[str], list[tuple[str, str]]]:
+    """The files, and the members of archives. It passes on the lines that are no part of that."""
+    files, members = [], []
     for line in output.splitlines(keepends=True):
         name = os.fsdecode(line).rstrip("\n").removeprefix("trace: ")  # as mold begins them
-        if not os.path.isfile(name) and not name.endswith(")"):  # noqa: PTH113 - any length will do
+        if os.path.isfile(name):  # noqa: PTH113 - any length will do
+            files.append(name)
+        elif found := MEMBER.fullmatch(name):
+            archive, member = found["a"] or found["a2"], found["m"] or found["m2"]
+            members.append((os.path.realpath(archive), Path(member).name))
+        elif not name.endswith(")"):
             sys.stdout.buffer.write(line)
-        elif ".so" in Path(name).name:
-            libraries.append(os.path.realpath(name))
-    return list(dict.fromkeys(libraries))
+    return list(dict.fromkeys(files)), members
+
+
+def archives_among(words: list[str], files: list[str]) -> list[str]:
+    """Only GNU ld traces an archive from which it takes nothing."""
+    text = re.sub(r"\0(-[lL])\0", "\0\\1", "\0" + "\0".join(words))
+    folders, archives = re.findall(r"\0-L([^\0]+)", text), [*words, *files]
+    for name in re.findall(r"\0-l([^\0]+)", text):
+        names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        found = filter(Path.is_file, (Path(folder, it) for folder in folders for it in names))
+        archives.append(str(next(found, "")))
+    named = (os.path.realpath(name) for name in archives if name.endswith(".a"))
+    return list(dict.fromkeys(filter(os.path.isfile, named)))
+
+
+def members_of(archive: str) -> Iterator[tuple[str, bytes]]:
+    """The name and the bytes of each, unless it is plain that none registers anything."""
+    with Path(archive).open("rb") as file:
+        if not (magic := file.read(len(THIN))):
+            return
+        data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+    is_thin, position, long_names = magic == THIN, len(THIN), b""
+    if not (is_thin or (magic == b"!<arch>\n" and data.find(b"torch") >= 0)):
+        return
+    while position + 60 <= len(data):
+        name, size = (
+            data[position : position + 16].strip(),
+            int(data[position + 48 : position + 58]),
+        )
+        is_table, position = name in {b"/", b"//", b"/SYM64/"}, position + 60
+        body = b""
+        if is_table or not is_thin:
+            body, position = data[position : position + size], position + size + size % 2
+        if name == b"//":
+            long_names = body
+        elif not is_table:
+            if name.startswith(b"/"):
+                name = long_names[int(re.split(rb"\D", name[1:])[0]) :].partition(b"\n")[0]
+            path = Path(archive).parent / os.fsdecode(name.rstrip(b"/"))
+            yield path.name, path.read_bytes() if is_thin and path.is_file() else body
+
+
+def registrations_in(code: bytes) -> list[str]:
+    found = REGISTRATION.findall(code) or (b".gnu.lto_" in code and UNDER_LTO.findall(code)) or []
+    return sorted({name.decode() for name in found})
+
+
+def registering(
+    objects: list[str], archives: list[str], members: list[tuple[str, str]]
+) -> Iterator[dict[str, object]]:
+    """Each object that registers operators, and whether the linker took it."""
+    for file in map(Path, objects):
+        if names := registrations_in(file.read_bytes()):
+            yield {"archive": "", "name": file.name, "registrations": names, "is_linked": True}
+    for archive in archives:
+        taken = [name for its, name in members if its == archive]
+        for name, code in members_of(archive):
+            if names := registrations_in(code):
+                # Two members can have one name. Then it is known only how many were taken.
+                if is_linked := name in taken:
+                    taken.remove(name)
+                yield {
+                    "archive": archive,
+                    "name": name,
+                    "registrations": names,
+                    "is_linked": is_linked,
+                }
+
+
+def describe(output: Path, words: list[str], trace: bytes) -> dict[str, object]:
+    files, members = traced(trace)
+    libraries = [os.path.realpath(name) for name in files if ".so" in Path(name).name]
+    objects = [os.path.realpath(name) for name in files if name.endswith(".o")]
+    is_library = "-shared" in words
+    archives = archives_among(words, files) if is_library else []
+    return {
+        "output": output.name,
+        "libraries": [name for name in dict.fromkeys(libraries) if name not in objects],
+        "path": str(output),
+        "is_library": is_library,
+        "objects": objects,
+        "members": sorted({name for _, name in members}),
+        "registering": list(registering(objects, archives, members)) if is_library else [],
+    }
 
 
 def main(records: str, keep: str, run_path: str, linker: str, *given: str) -> int:
@@ -54,15 +150,14 @@ def main(records: str, keep: str, run_path: str, linker: str, *given: str) -> in
         arguments += ["-rpath", run_path]
     # The descriptors may be those of make's job server.
     done = subprocess.run(  # noqa: S603
-        [linker, "--trace", *arguments], stdout=subprocess.PIPE, close_fds=False, check=False
+        [linker, *TRACE, *arguments], stdout=subprocess.PIPE, close_fds=False, check=False
     )
-    libraries = traced_libraries(done.stdout)
+    text = json.dumps(describe(output, words, done.stdout))
     if done.returncode == 0 and output.is_file() and not output.name.startswith("cmTC_"):
         record = Path(records, hashlib.sha256(bytes(output)).hexdigest()[:16])
         record.parent.mkdir(parents=True, exist_ok=True)
         if keep:
             shutil.copyfile(output, record.with_suffix(".unstripped"))
-        text = json.dumps({"output": output.name, "libraries": libraries})
         record.with_suffix(".json").write_text(text, encoding="utf-8")
     return done.returncode if done.returncode >= 0 else 128 - done.returncode
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 from pyproject_hooks import BuildBackendWarning
 
-from torchwheel.build.stages.compile import fetch_content
+from torchwheel.build.stages.compile import fetch_content, instructions, registrations
 from torchwheel.build.stages.compile.objects import BuildFolder
 from torchwheel.build.variables import Variables
 from torchwheel.errors import BuildError
@@ -23,6 +23,8 @@ from torchwheel.plan import Cell, without_torch
 from torchwheel.plan.config.sources import cmake_variable
 from torchwheel.plan.config.values import JOB_VARIABLES
 from torchwheel.system import Command, environ, storage, value_at
+from torchwheel.toolchain.compiles import Compiles
+from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.wheel.built import Wheel
 
@@ -69,13 +71,21 @@ class Backend:
         self, jobs: int = 1, *, aided: bool = True, keeps_objects: bool = False
     ) -> Path:
         """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
-        with self._hooks(jobs, aided=aided, keeps_objects=keeps_objects) as (builder, settings, _):
-            wheel = builder.build("wheel", storage.emptied(self.folder / "compiled"), settings)
-        flag = _native_flag(self.folder / "build", self._environ())
-        if flag and aided:
-            note = f"{flag} tunes the wheel to this machine's CPU; it may crash on others"
-            self.venv.uv.runner.log.note(note)
-        return Path(wheel)
+        with contextlib.ExitStack() as stack:
+            stack.callback(Compiles(self.folder).keep)  # a build that fails leaves objects too
+            hooks = self._hooks(jobs, aided=aided, keeps_objects=keeps_objects)
+            builder, settings, _ = stack.enter_context(hooks)
+            return Path(builder.build("wheel", storage.emptied(self.folder / "compiled"), settings))
+
+    def review(self, wheel: Wheel) -> instructions.Instructions:
+        """Judge what the compilers and the linker were seen to do for a wheel."""
+        work, log = self.folder.resolve(), self.venv.uv.runner.log
+        links = Links(self.folder).behind([library.name for library in wheel.libraries])
+        registrations.refuse_dropped(links, work, log)
+        seen = instructions.review(links, Compiles(self.folder).flags(), work, self._environ())
+        if flag := seen.native_flag:
+            log.note(f"{flag} tunes the wheel to this machine's CPU; it may crash on others")
+        return seen
 
     def build_sdist(self) -> Path:
         with self._hooks() as (builder, _, _):
@@ -204,14 +214,3 @@ def _translated_errors() -> Iterator[None]:
             raise inner from None
         fix = "check [build-system] in the pyproject"
         raise BuildError(f"the backend cannot be used: {error}", fix=fix) from None
-
-
-def _native_flag(build_folder: Path, env: Mapping[str, str]) -> str | None:
-    records = [
-        *build_folder.rglob("compile_commands.json"),
-        *build_folder.glob("objects/build.ninja"),
-    ]
-    texts = [path.read_text(encoding="utf-8", errors="replace") for path in records]
-    texts += [value for name, value in env.items() if name.endswith("FLAGS")]
-    found = re.search(r"-m(arch|cpu)=native", " ".join(texts))
-    return found and found[0]

@@ -1,14 +1,23 @@
 """Install the final bytes beside the cell's torch alone, and exercise them as a user would."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchwheel.build.stages.smoke import glibc, hangs, imports
+from torchwheel.build.stages.smoke import (
+    entry_points,
+    glibc,
+    hangs,
+    imports,
+    old_cpu,
+    operators,
+    pythons,
+)
 from torchwheel.build.stages.smoke.installed import Installed, Probe
-from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, submodules
+from torchwheel.build.stages.smoke.layout import import_roots
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Installer, Venv
@@ -16,6 +25,7 @@ from torchwheel.plan import (
     Check,
     CheckFailedError,
     CheckId,
+    Operators,
     with_torch,
     without_torch,
 )
@@ -52,14 +62,21 @@ class Seen:
 
 def exercise(
     wheels: Sequence[Wheel], installer: Installer, venv: Venv, wanted: Collection[CheckId]
-) -> Iterator[Check]:
+) -> Iterator[Check | Operators]:
     """The checks that run the wheel beside the cell's torch. Each names the GPU that was there."""
     log, gpu = venv.uv.runner.log, ""
     try:
         with log.stage("smoke"):
             seen = observe(install(wheels, installer, venv), on_old_glibc=CheckId.GLIBC in wanted)
             gpu = str(seen.gpu or "")
-            yield from (replace(check, gpu=gpu) for check in judge(seen))
+            checks = itertools.chain(judge(seen), pythons.unrun(installer.cell, wheels[0]))
+            yield from (replace(check, gpu=gpu) for check in checks)
+            listed = operators.listed(seen.installed, seen.libraries, seen.packages.values())
+            if listed is not None:
+                yield listed
+        if CheckId.OLD_CPU in wanted:  # before the tests, whose requirements join the venv
+            with log.stage("smoke on the oldest processor"):
+                yield from old_cpu.check(seen.installed)
         if CheckId.TESTS in wanted:
             with log.stage("test"):
                 yield replace(run_tests(seen, installer), gpu=gpu)
@@ -93,10 +110,9 @@ def install(wheels: Sequence[Wheel], installer: Installer, venv: Venv) -> Instal
     for wheel in wheels:
         venv.add_wheel(wheel.path)
     with CheckId.IMPORT.judging():
-        _, *of_parent = map(import_roots, wheels)
-    return Installed(
-        installer.cell, wheels[0], venv, of_parent[0] if of_parent else (), installer.lock
-    )
+        for wheel in wheels:
+            import_roots(wheel)
+    return Installed(installer.cell, wheels[0], venv, next(iter(wheels[1:]), None), installer.lock)
 
 
 def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
@@ -105,11 +121,10 @@ def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
     with ThreadPoolExecutor() as pool:
         packages = {}
         for root in import_roots(wheel):
-            modules = [
-                it for it in submodules(wheel, root) if not is_skipped(it, cell.target.skip_imports)
-            ]
-            packages[root] = pool.submit(installed.probe, [root, *modules], only_import=True)
-        libraries = pool.submit(installed.probe, ["torch"])
+            modules = [root, *imports.to_import(installed, root)]
+            targets = entry_points.targets_under(installed, wheel, root)
+            packages[root] = pool.submit(installed.imports, modules, targets)
+        libraries = pool.submit(installed.probe)
         old = glibc.probe(installed) if on_old_glibc else None
     capability = (libraries.result().written or {}).get("gpu")
     gpu = Arch(*capability) if capability and cell.accelerator.has_gpu else None
@@ -127,11 +142,7 @@ def judge(seen: Seen) -> Iterator[Check]:
     installed, script = seen.installed, seen.installed.cell.target.smoke
     yield from imports.skipped(installed)
     with CheckId.IMPORT.judging():
-        for root, probe in seen.packages.items():
-            yield from imports.judge_package(installed, root, probe)
-        yield from imports.judge_libraries(installed, seen.libraries)
-        for root in installed.parent_roots:
-            yield imports.import_parent(installed, root)
+        yield from _judge_imports(seen)
     if script and seen.obstacle:
         yield CheckId.SMOKE.not_run("smoke script", seen.obstacle)
     elif script:
@@ -142,6 +153,27 @@ def judge(seen: Seen) -> Iterator[Check]:
     if seen.old_glibc:
         with CheckId.GLIBC.judging():
             yield from glibc.judge(installed, seen.old_glibc, has_gpu=seen.gpu is not None)
+
+
+def _judge_imports(seen: Seen) -> Iterator[Check]:
+    """First the two faults whose signs mislead: a crash, and a cycle that no module has."""
+    installed, packages = seen.installed, [*seen.packages.values()]
+    operators.refuse_clashes(installed, seen.libraries, packages)
+    entry_points.blame_backends(installed, [("torch", seen.libraries), *seen.packages.items()])
+    for root, probe in seen.packages.items():
+        yield from imports.judge_package(installed, root, probe)
+    loads = (load for probe in packages for load in probe.furthest["loads"])
+    by_package = {load["name"] for load in loads if not load["error"]}
+    yield from imports.judge_libraries(installed, seen.libraries, by_package)
+    yield from entry_points.judge(installed, installed.wheel, packages)
+    if parent := installed.parent:
+        probes = {
+            root: installed.imports([root], entry_points.targets_under(installed, parent, root))
+            for root in import_roots(parent)
+        }
+        entry_points.blame_backends(installed, probes.items())
+        yield from (imports.judge_parent(installed, *each) for each in probes.items())
+        yield from entry_points.judge(installed, parent, [*probes.values()])
 
 
 def judge_gpu(seen: Seen) -> Check:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torchwheel.build.stages.smoke.imports import lacking
+from torchwheel.build.stages.smoke.alternatives import Alternatives
+from torchwheel.build.stages.smoke.imports import lacking, usable
 from torchwheel.build.stages.smoke.installed import Installed, Probe, lacks_driver
 from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
 from torchwheel.errors import BuildError
@@ -34,7 +35,7 @@ def probe(installed: Installed) -> Probe | BuildError:
     loader: list[str | Path] = [system.loader, "--inhibit-cache", "--inhibit-rpath", ""]
     command = [*loader, "--library-path", environ.search_path(*folders), python]
     env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
-    return installed.probe([*import_roots(installed.wheel), "torch"], command, env)
+    return installed.probe(import_roots(installed.wheel), command, env)
 
 
 def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) -> Iterator[Check]:
@@ -72,7 +73,7 @@ def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) ->
 def _script_needs_gpu(installed: Installed) -> bool:
     """The old loader finds no driver, which excuses only a script that fails without one here."""
     hidden = replace(installed, variables=installed.cell.accelerator.hiding_variables)
-    return not hidden.probe(["torch"]).done.ok
+    return not hidden.probe().done.ok
 
 
 def _newer_library(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:
@@ -95,8 +96,15 @@ def _too_new_elsewhere(installed: Installed, error: str) -> str | None:
 
 def _obstacle(installed: Installed, seen: dict[str, Any], glibc: str) -> str | None:
     """Raises if the wheel is at fault. Otherwise says what else kept it from loading."""
-    obstacle = None
-    for failed in (attempt for attempt in seen["imports"] + seen["libraries"] if attempt["error"]):
+    obstacle, alternatives = None, Alternatives.of(installed.wheel)
+    by_package = {load["name"] for load in seen["loads"] if not load["error"]}
+    loadable = usable(installed, seen["libraries"]) | by_package
+    libraries = [
+        load
+        for load in seen["libraries"]
+        if not (load["name"] in by_package or alternatives.excuse(installed, load, loadable))
+    ]
+    for failed in (attempt for attempt in seen["imports"] + libraries if attempt["error"]):
         if needs_an_extra(installed.wheel, failed["name"], failed["missing"]):
             continue
         if absent := failed["absent_libraries"]:

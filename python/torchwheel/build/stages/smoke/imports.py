@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from torchwheel.build.stages.smoke.alternatives import Alternatives
 from torchwheel.build.stages.smoke.installed import Attempt, Installed, Probe, lacks_driver
 from torchwheel.build.stages.smoke.layout import (
     import_roots,
@@ -49,10 +50,24 @@ def lacking(installed: Installed, attempt: Attempt) -> str | None:
     return None
 
 
-def _not_run(subject: str, needed: str) -> Check:
+def not_run(subject: str, needed: str) -> Check:
     """A release can wait for a machine with a driver. None may have all that `no-vendor` lists."""
     check = CheckId.IMPORT.not_run(subject, f"it needs {needed}")
     return replace(check, optional=needed != _NO_DRIVER)
+
+
+def to_import(installed: Installed, root: str) -> list[str]:
+    """Its submodules, but for those that would bring a second alternative into the process."""
+    patterns = installed.cell.target.skip_imports
+    modules = [it for it in submodules(installed.wheel, root) if not is_skipped(it, patterns)]
+    apart = Alternatives.of(installed.wheel).holding_one(modules)
+    return [module for module in modules if module not in apart]
+
+
+def usable(installed: Installed, loads: Sequence[Attempt]) -> set[str]:
+    """The libraries that load, or that are not known not to."""
+    failed = {load["name"] for load in loads if load["error"] and not lacking(installed, load)}
+    return set(map(str, own_libraries(installed.wheel))) - failed
 
 
 def skipped(installed: Installed) -> Iterator[Check]:
@@ -61,6 +76,11 @@ def skipped(installed: Installed) -> Iterator[Check]:
     for pattern in installed.cell.target.skip_imports:
         if any(is_skipped(name, [pattern]) for name in modules):
             yield CheckId.IMPORT.left_out(f"import {pattern}", "skip-imports")
+    if apart := Alternatives.of(wheel).holding_one(modules):
+        subject = f"import {', '.join(it for it in apart if it.rpartition('.')[0] not in apart)}"
+        yield CheckId.IMPORT.left_out(
+            subject, "each is for one alternative, which the package picks"
+        )
     for library in own_libraries(wheel):
         if is_skipped(library, installed.cell.target.skip_imports):
             yield CheckId.IMPORT.left_out(str(library), "skip-imports")
@@ -68,32 +88,43 @@ def skipped(installed: Installed) -> Iterator[Check]:
 
 def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Check]:
     """A package that was imported before torch, then its submodules."""
-    seen = probe.furthest
+    seen, alternatives = probe.furthest, Alternatives.of(installed.wheel)
     package, *modules = seen["imports"]
     if needed := lacking(installed, package):
-        yield _not_run(f"import {root}", needed)
+        yield not_run(f"import {root}", needed)
         return
     if needs_an_extra(installed.wheel, root, package["missing"]):
         yield CheckId.IMPORT.left_out(f"import {root}", f"it needs {package['missing']}")
         return
     if package["error"]:
         raise _fault(f"`import {root}` fails{probe.caveat}", package)
-    failed = []
-    for module in modules:
-        name, missing = module["name"], module["missing"]
-        if needed := lacking(installed, module):
-            yield _not_run(f"import {name}", needed)
-        elif is_third_party(installed.wheel, missing):
-            installed.venv.uv.runner.log.note(f"{name} was not imported: it needs {missing}")
-        elif module["error"]:
-            failed.append(module)
-    if failed:
-        raise _submodules_fail(failed, modules, probe.caveat)
-    _refuse_swallowed(installed, root, seen["loads"], seen["absent"])
+    yield from _judge_submodules(installed, probe)
+    aloud = [load for module in modules if module["error"] for load in module["failed_loads"]]
+    excused = [load for load in aloud if alternatives.purpose_unmet(installed, load)]
+    loads = [load for load in seen["loads"] if load not in excused]
+    _refuse_swallowed(installed, root, loads, seen["absent"])
     _refuse_borrowed(installed, seen["mapped"])
     yield CheckId.IMPORT.passed(f"import before torch{probe.caveat}")
     if imported := sum(not module["error"] for module in modules):
         yield CheckId.IMPORT.passed(counted(imported, "submodule") + probe.caveat)
+
+
+def _judge_submodules(installed: Installed, probe: Probe) -> Iterator[Check]:
+    seen, alternatives = probe.furthest, Alternatives.of(installed.wheel)
+    modules, loadable, failed = seen["imports"][1:], usable(installed, seen["loads"]), []
+    for module in (module for module in modules if module["error"]):
+        name, missing = module["name"], module["missing"]
+        excuses = (alternatives.excuse(installed, it, loadable) for it in module["failed_loads"])
+        if needed := lacking(installed, module):
+            yield not_run(f"import {name}", needed)
+        elif excuse := next(filter(None, excuses), None):
+            yield CheckId.IMPORT.left_out(f"import {name}", excuse)
+        elif is_third_party(installed.wheel, missing):
+            installed.venv.uv.runner.log.note(f"{name} was not imported: it needs {missing}")
+        else:
+            failed.append(module)
+    if failed:
+        raise _submodules_fail(failed, modules, probe.caveat)
 
 
 def _submodules_fail(failed: list[Attempt], every: list[Attempt], caveat: str) -> BuildError:
@@ -108,29 +139,49 @@ def _submodules_fail(failed: list[Attempt], every: list[Attempt], caveat: str) -
     return error
 
 
-def judge_libraries(installed: Installed, probe: Probe) -> Iterator[Check]:
-    """Each shared object, loaded in a process of its own."""
+def judge_libraries(
+    installed: Installed, probe: Probe, by_package: Collection[str]
+) -> Iterator[Check]:
+    """Each shared object, loaded in a process of its own. The package has loaded `by_package`."""
     (torch,), loads = probe.furthest["imports"], probe.furthest["libraries"]
     if torch["error"]:
         raise _fault("`import torch` fails", torch)
+    alternatives, loadable = Alternatives.of(installed.wheel), usable(installed, loads)
     for load in loads:
-        if needed := lacking(installed, load):
-            yield _not_run(load["name"], needed)
-        elif load["error"]:
-            raise _fault(f"{load['name']} cannot be loaded on its own{probe.caveat}", load)
-        else:
+        name = load["name"]
+        if not load["error"]:
             _refuse_borrowed(installed, load["mapped"])
+        elif needed := lacking(installed, load):
+            yield not_run(name, needed)
+        elif excuse := alternatives.excuse(installed, load, {*loadable, *by_package}):
+            yield CheckId.IMPORT.left_out(name, excuse)
+        elif name in by_package:
+            installed.venv.uv.runner.log.note(
+                f"{name} loads only after what the package loads first"
+            )
+        elif purpose := alternatives.purpose_unmet(installed, load):
+            problem = f"neither {name} nor any alternative to it can be loaded{probe.caveat}"
+            error = _fault(problem, load)
+            error.cause = (
+                f"{purpose}, and {', '.join(sorted(alternatives.to(name)))} cannot stand in"
+            )
+            error.fix = f"ship one for every machine with torch {installed.venv.source.torch}"
+            # One that fails for no reason of its own purpose tells more.
+            broken = (it for it in loads if it["name"] in alternatives.to(name))
+            if all(alternatives.purpose_unmet(installed, it) for it in broken):
+                raise error
+        else:
+            raise _fault(f"{name} cannot be loaded on its own{probe.caveat}", load)
     if loaded := sum(not load["error"] for load in loads):
         yield CheckId.IMPORT.passed(
             f"{counted(loaded, 'library', 'libraries')} loaded{probe.caveat}"
         )
 
 
-def import_parent(installed: Installed, root: str) -> Check:
-    probe = installed.probe([root], only_import=True)
+def judge_parent(installed: Installed, root: str, probe: Probe) -> Check:
     (package,) = probe.furthest["imports"]
     if needed := lacking(installed, package):
-        return _not_run(f"import {root}", needed)
+        return not_run(f"import {root}", needed)
     if package["error"]:
         raise _fault(f"`import {root}` fails{probe.caveat}", package)
     return CheckId.IMPORT.passed(f"import {root}{probe.caveat}")
@@ -142,8 +193,10 @@ def _refuse_swallowed(
     """A file that the wheel lacks may be one of several that the package tries."""
     own = {str(library) for library in installed.wheel.libraries}
     loads = [{**load, "error": ""} if _lost_nothing(installed, load) else load for load in loads]
-    any_loaded = any(load["name"] in own and not load["error"] for load in loads)
-    for load in loads:
+    any_loaded = {load["name"] for load in loads if not load["error"]} & own
+    alternatives = Alternatives.of(installed.wheel)
+    in_its_place = any_loaded | {load["name"] for load in loads if lacking(installed, load)}
+    for load in (it for it in loads if not alternatives.excuse(installed, it, in_its_place)):
         is_inside = load["name"].startswith(root.replace(".", "/") + "/")
         matters = load["name"] in own or (is_inside and not any_loaded)
         is_listed = is_skipped(PurePosixPath(load["name"]), installed.cell.target.skip_imports)

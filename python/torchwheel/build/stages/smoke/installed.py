@@ -1,5 +1,6 @@
 """Run things beside an installed wheel, among them `inside/probe.py`."""
 
+import functools
 import json
 import signal
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchwheel.build.stages.smoke import hangs
+from torchwheel.build.stages.smoke.declared import BACKENDS, entry_points_of
 from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, own_libraries
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, explain
@@ -38,6 +40,7 @@ class Probe:
     written: dict[str, Any] | None
     ran_script: bool
     hang: BuildError | None = None
+    journal: Sequence[tuple[str, str]] = ()  # each event, and the module or file that it is about
     on_stub: "Probe | None" = None  # a second one, if this one lacked the driver
 
     @property
@@ -45,14 +48,26 @@ class Probe:
         if self.written is None or not (self.done.ok or self.ran_script):
             if self.hang:
                 raise self.hang
-            steps = [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
-            problem = f"the process ends during `{steps[-1] if steps else 'start-up'}`"
+            problem = f"the process ends during `{(self.steps or ['start-up'])[-1]}`"
             if self.done.returncode == -signal.SIGILL:
                 raise explain(
                     problem, f"it ended with signal {signal.SIGILL} (Illegal instruction)", fix=""
                 )
             raise diagnose(problem, self.done)
         return self.written
+
+    @property
+    def steps(self) -> list[str]:
+        return [line[2:] for line in self.done.output.splitlines() if line.startswith("> ")]
+
+    def events(self, kind: str) -> list[str]:
+        return [name for event, name in self.journal if event == kind]
+
+    @property
+    def loaded(self) -> set[str]:
+        """The libraries that the package or the script loaded, and any that ended the process."""
+        last = {name: event for event, name in self.journal if event in {"load", "refused"}}
+        return {name for name, event in last.items() if event == "load"}
 
     @property
     def furthest(self) -> dict[str, Any]:
@@ -76,18 +91,26 @@ class Probe:
 
 @dataclass(frozen=True)
 class Installed:
-    """A wheel in `venv`, with the packages of a parent that is there too."""
+    """A wheel in `venv`, with a parent that may be there too."""
 
     cell: Cell
     wheel: Wheel
     venv: Venv
-    parent_roots: Sequence[str] = ()
+    parent: Wheel | None = None
     lock: Lock | None = None
     variables: Mapping[str, str] = field(default_factory=dict)  # for every process
 
+    @property
+    def wheels(self) -> list[Wheel]:
+        return [self.wheel, self.parent] if self.parent else [self.wheel]
+
+    @functools.cached_property
+    def _is_backend(self) -> bool:
+        return any(it.group == BACKENDS for wheel in self.wheels for it in entry_points_of(wheel))
+
     def run(self, command: Command, **more: str) -> Completed:
         """In an empty folder outside the checkout, with the packages under test from the venv."""
-        roots = [*import_roots(self.wheel), *self.parent_roots]
+        roots = [root for wheel in self.wheels for root in import_roots(wheel)]
         guard = {
             "PYTHONPATH": str(_INSIDE / "guard"),
             "TORCHWHEEL_PACKAGES": " ".join(root.partition(".")[0] for root in roots),
@@ -102,22 +125,30 @@ class Installed:
         with tempfile.TemporaryDirectory(prefix="torchwheel-", ignore_cleanup_errors=True) as cwd:
             return self.venv.uv.runner.run(command, env=env, cwd=Path(cwd), timeout=timeout)
 
+    def imports(self, modules: Sequence[str], entry_points: Sequence[str] = ()) -> Probe:
+        """Import those and nothing before them. Like the others, it raises nothing of the wheel."""
+        return self._ask({"modules": modules, "entry_points": entry_points})
+
     def probe(
-        self,
-        modules: Sequence[str],
-        python: Command = (),
-        more: Mapping[str, str] = {},
-        *,
-        only_import: bool = False,
+        self, modules: Sequence[str] = (), python: Command = (), more: Mapping[str, str] = {}
     ) -> Probe:
-        """Import those, load each library and run the script. It raises nothing about the wheel."""
-        target, python = self.cell.target, python or [self.venv.python]
+        """Import torch, load each library apart, import those modules, and run the script."""
+        target = self.cell.target
         libraries = [
-            it for it in own_libraries(self.wheel) if not is_skipped(it, target.skip_imports)
+            [it] for it in own_libraries(self.wheel) if not is_skipped(it, target.skip_imports)
         ]
-        request: dict[str, object] = {"modules": modules, "libraries": None, "script": None}
-        if not only_import:
-            request |= {"libraries": libraries, "script": target.smoke}
+        request = {"modules": modules, "libraries": libraries, "script": target.smoke}
+        return self._ask(request, python, more)
+
+    def load_together(self, sets: Sequence[Sequence[str]]) -> Probe:
+        return self._ask({"libraries": sets})
+
+    def _ask(
+        self, asked: Mapping[str, object], python: Command = (), more: Mapping[str, str] = {}
+    ) -> Probe:
+        python = python or [self.venv.python]
+        request = {"modules": [], "entry_points": [], "libraries": None, "script": None, **asked}
+        request["is_backend"] = self._is_backend
         probe = self._probe(request, python, more)
         seen = probe.written or {}
         attempts = (it for kind in ("imports", "loads", "libraries") for it in seen.get(kind, ()))
@@ -135,11 +166,13 @@ class Installed:
         self, request: Mapping[str, object], python: Command, more: Mapping[str, str]
     ) -> Probe:
         with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
-            asked, answer = Path(folder, "request"), Path(folder, "answer")
+            asked, answer, journal = (Path(folder, it) for it in ("request", "answer", "journal"))
             asked.write_text(json.dumps(request, default=str), encoding="utf-8")
             try:
-                done, hang = self.run([*python, _INSIDE / "probe.py", asked, answer], **more), None
+                command = [*python, _INSIDE / "probe.py", asked, answer, journal]
+                done, hang = self.run(command, **more), None
             except HungError as hung:
                 done, hang = Completed(-signal.SIGTERM, ""), hangs.explain("", self.cell, hung)
             written = json.loads(storage.read_stamp(answer) or "null")
-            return Probe(done, written, bool(request["script"]), hang)
+            events = map(json.loads, (storage.read_stamp(journal) or "").splitlines())
+            return Probe(done, written, bool(request["script"]), hang, [*map(tuple, events)])

@@ -1,0 +1,114 @@
+"""The `old-cpu` check: import the wheel, and run its script, on an emulated old processor."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from torchwheel.build.stages.smoke import imports
+from torchwheel.build.stages.smoke.alternatives import Alternatives
+from torchwheel.build.stages.smoke.installed import Installed, Probe
+from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, needs_an_extra
+from torchwheel.errors import BuildError
+from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.toolchain.emulator import Emulator, NoEmulatorError
+from torchwheel.wheel.alternatives import purpose_of
+
+SUBJECT = "the oldest processor"
+
+_LEAST_SECONDS = 300  # the emulator is over ten times slower than this machine
+_DISPATCH = (
+    "compile with flags such as -mavx2 or -march only the kernels, in files that have no global "
+    "objects, and call those once __builtin_cpu_supports or torch.backends.cpu allows; if the "
+    "wheel is meant for newer processors only, raise an ImportError on others before loading it"
+)
+
+
+def without_emulator(cell: Cell) -> Check | None:
+    """The check's outcome, if this machine cannot make it."""
+    try:
+        Emulator.find(cell.platform)
+    except NoEmulatorError as error:
+        return CheckId.OLD_CPU.not_run(SUBJECT, "; ".join(filter(None, (error.problem, error.fix))))
+    return None
+
+
+def check(installed: Installed) -> Iterator[Check]:
+    """For a wheel that has passed on this machine's own processor."""
+    cell = installed.cell
+    if gap := without_emulator(cell):
+        yield gap
+        return
+    emulator, roots = Emulator.find(cell.platform), import_roots(installed.wheel)
+    target = replace(cell.target, timeout=max(cell.target.timeout or 0, _LEAST_SECONDS))
+    variables = {**cell.accelerator.hiding_variables, "TORCHWHEEL_OLD_CPU": emulator.processor}
+    emulated = replace(installed, cell=replace(cell, target=target), variables=variables)
+    modules = [*roots, *(name for root in roots for name in imports.to_import(installed, root))]
+    with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
+        probe = emulated.probe(modules, [*emulator.command(Path(folder)), installed.venv.python])
+    with CheckId.OLD_CPU.judging():
+        yield from _judge(emulated, probe, f"{SUBJECT}, {emulator.processor}")
+
+
+def _judge(installed: Installed, probe: Probe, subject: str) -> Iterator[Check]:
+    """Only an illegal instruction in the wheel's own code is a failure here."""
+    trap = _trap(installed, probe) or (probe.on_stub and _trap(installed, probe.on_stub))
+    if not probe.written or not (probe.done.ok or probe.ran_script):
+        if trap:
+            yield CheckId.OLD_CPU.left_out(SUBJECT, trap)
+        else:
+            how = "took too long" if probe.hang else f"ended with status {probe.done.returncode}"
+            yield CheckId.OLD_CPU.not_run(SUBJECT, f"the emulated Python {how}; see the log")
+        return
+    seen, roots = probe.furthest, ["torch", *import_roots(installed.wheel)]
+    for attempt in (it for it in seen["imports"] if it["error"] and it["name"] in roots):
+        if not needs_an_extra(installed.wheel, attempt["name"], attempt["missing"]):
+            reason = f"`import {attempt['name']}` raises {attempt['error'].splitlines()[-1]}"
+            yield CheckId.OLD_CPU.left_out(SUBJECT, reason)
+            return
+    _judge_libraries(installed, probe)
+    if probe.ran_script and not probe.done.ok:
+        reason = trap or ("it takes too long" if probe.hang else "it fails there; see the log")
+        yield CheckId.OLD_CPU.left_out(f"smoke script on {SUBJECT}", reason)
+    yield CheckId.OLD_CPU.passed(subject + probe.caveat)
+
+
+def _judge_libraries(installed: Installed, probe: Probe) -> None:
+    """The import has not loaded these, and a later call may look at the processor first."""
+    loads, alternatives = probe.furthest["libraries"], Alternatives.of(installed.wheel)
+    usable = imports.usable(installed, loads)
+    for load in (load for load in loads if load["signal"] == signal.SIGILL):
+        if not alternatives.excuse(installed, load, usable):
+            installed.venv.uv.runner.log.note(
+                f"{load['name']} ends the process on {SUBJECT}, with an illegal instruction; the "
+                "import leaves it out there, and whatever loads it later has to as well"
+            )
+
+
+def _trap(installed: Installed, probe: Probe) -> str | None:
+    """Raises if the process met an illegal instruction that users would. Else says why not."""
+    if not (files := probe.events("trap")):
+        return None
+    file, step = files[-1], (probe.steps or ["start-up"])[-1]
+    site = installed.venv.site_packages
+    own = (it for it in installed.wheel.libraries if os.path.realpath(site / it) == file)
+    if not (library := next(own, None)):
+        return f"{Path(file).name or 'code'} that is not the wheel's needs a newer one"
+    if is_skipped(library, installed.cell.target.skip_imports):
+        return f"{library} needs a newer one, and `skip-imports` lists it"
+    module = probe.events("import")[-1]
+    is_by_choice = probe.written or module in {"torch", *import_roots(installed.wheel)}
+    if not is_by_choice and _is_for_one_processor(installed, library):
+        return f"{module} loads {library}, which is for a newer one"
+    raise BuildError(
+        f"`{step}` ends the process on {SUBJECT} that torch runs on, "
+        f"{installed.variables['TORCHWHEEL_OLD_CPU']}",
+        cause=f"{library} runs an instruction that it lacks, such as one of AVX",
+        fix=f"{_DISPATCH}, or list {library} in `skip-imports`",
+    )
+
+
+def _is_for_one_processor(installed: Installed, library: PurePosixPath) -> bool:
+    return bool(purpose_of(library).machine or Alternatives.of(installed.wheel).to(str(library)))
