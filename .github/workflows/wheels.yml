@@ -139,6 +139,9 @@ jobs:
               cp "$wheel.json" .torchwheel/records
             fi
           done
+      - name: Install the emulator of an old processor
+        if: runner.environment == 'github-hosted'
+        run: sudo apt-get update -qq && sudo apt-get install -qq --yes qemu-user
       - name: Check the release
         env:
           CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # each sdist is compiled

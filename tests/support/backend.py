@@ -30,6 +30,8 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
             if file.is_file() and file.suffix != ".c":
                 wheel.write(str(file), str(file.relative_to("src")))
         wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
+        if (entry_points := Path("entry_points.txt")).exists():
+            wheel.writestr(f"{stem}.dist-info/entry_points.txt", entry_points.read_text())
         wheel.writestr(
             f"{stem}.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
         )

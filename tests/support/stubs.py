@@ -24,6 +24,11 @@ cuda = types.SimpleNamespace(
     get_device_capability=lambda: tuple(map(int, _gpu)),
     current_device=_no_gpu,
 )
+_declared = any(pathlib.Path(__file__).parents[1].glob("*.dist-info/entry_points.txt"))
+if _declared and os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") == "1":
+    import importlib.metadata
+    for _backend in importlib.metadata.entry_points(group="torch.backends"):
+        _backend.load()()
 """
 
 

@@ -148,6 +148,9 @@ jobs:
           path: ${{ runner.temp }}/tested #gpu
       - name: Add what the GPU runner found #gpu
         run: cp -r "$RUNNER_TEMP/tested" .torchwheel/records #gpu
+      - name: Install the emulator of an old processor
+        if: runner.environment == 'github-hosted'
+        run: sudo apt-get update -qq && sudo apt-get install -qq --yes qemu-user
       - name: Check the release
         env:
           CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # each sdist is compiled

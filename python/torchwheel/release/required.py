@@ -45,7 +45,7 @@ def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
         pythons = sorted({gap.python.replace(".", "") for gap in gaps})
         cells = [f"{group}-cp{python}" if python else group for python in pythons]
         needs_gpu = torch.variant.accelerator.has_gpu and not any(gap.transient for gap in gaps)
-        if needs_gpu and check_id not in {CheckId.FLOOR, CheckId.AUDIT}:
+        if needs_gpu and check_id not in {CheckId.FLOOR, CheckId.AUDIT, CheckId.OLD_CPU}:
             place = "on a machine with a GPU that `archs` covers"
         else:
             place = "on a machine that has what was lacking"

@@ -61,13 +61,16 @@ def test_a_failure_names_its_check_and_those_after_it_are_not_run(project, fault
     entry = build(project.write({"smoke.py": "", "test.py": ""} | fault), status=1)
 
     expected = {(name, "passed") for name in before} | {(name, "not-run") for name in after}
+    expected.add(("old-cpu", "not-run"))
+    if failed == "tests":
+        expected.add(("import", "not-run"))  # on other Pythons
     assert outcomes(entry) == expected | {(failed, "failed")}
 
 
 def test_a_failed_compile_fails_no_check(project):
     entry = build(project.write({"src/demo/_C.c": "nonsense"}), status=1)
 
-    assert outcomes(entry) == {("audit", "not-run"), ("import", "not-run")}
+    assert outcomes(entry) == {(name, "not-run") for name in ("audit", "import", "old-cpu")}
 
 
 def test_a_failure_on_the_floor_is_the_floors(project, index):
@@ -77,8 +80,13 @@ def test_a_failure_on_the_floor_is_the_floors(project, index):
 
     entry = build(project, status=1)
 
-    assert outcomes(entry) == {("audit", "passed"), ("import", "passed"), ("floor", "failed")}
-    assert entry["checks"][-1]["torch"] == "2.10.0+cpu"
+    made = [check for check in entry["checks"] if check["outcome"] != "not-run"]
+    assert outcomes({"checks": made}) == {
+        ("audit", "passed"),
+        ("import", "passed"),
+        ("floor", "failed"),
+    }
+    assert made[-1]["torch"] == "2.10.0+cpu"
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_a_gpu_excuses_only_a_script_that_needs_one(tmp_path, monkeypatch):
         accelerator=Variant("cu130").accelerator,
     )
     wheel, venv = SimpleNamespace(libraries=[]), None
-    seen = {"libc": "glibc 2.28", "mapped": [], "imports": [], "libraries": []}
+    seen = {"libc": "glibc 2.28", "mapped": [], "imports": [], "libraries": [], "loads": []}
     failed = Probe(Completed(1, "> smoke script\nAssertionError"), seen, ran_script=True)
     monkeypatch.setattr(glibc, "_newer_library", lambda *_: None)
 

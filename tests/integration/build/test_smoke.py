@@ -266,7 +266,7 @@ def test_a_submodule_can_be_skipped_and_is_then_not_checked(project):
 
     (build,) = project.configure('skip-imports = "demo.cuda"').run("build", "--json").json["builds"]
 
-    assert build["not_checked"] == ["import demo.cuda (skip-imports)"]
+    assert build["not_checked"][0] == "import demo.cuda (skip-imports)"
     assert "1 submodule" in build["checked"]
 
 

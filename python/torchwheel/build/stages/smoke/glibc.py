@@ -35,7 +35,7 @@ def probe(installed: Installed) -> Probe | BuildError:
     loader: list[str | Path] = [system.loader, "--inhibit-cache", "--inhibit-rpath", ""]
     command = [*loader, "--library-path", environ.search_path(*folders), python]
     env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
-    return installed.probe(import_roots(installed.wheel), command, env)
+    return installed.probe([*import_roots(installed.wheel), "torch"], command, env)
 
 
 def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) -> Iterator[Check]:

@@ -130,9 +130,12 @@ class Installed:
         return self._ask({"modules": modules, "entry_points": entry_points})
 
     def probe(
-        self, modules: Sequence[str] = (), python: Command = (), more: Mapping[str, str] = {}
+        self,
+        modules: Sequence[str] = ("torch",),
+        python: Command = (),
+        more: Mapping[str, str] = {},
     ) -> Probe:
-        """Import torch, load each library apart, import those modules, and run the script."""
+        """Import those, load each library as soon as torch is there, and run the script."""
         target = self.cell.target
         libraries = [
             [it] for it in own_libraries(self.wheel) if not is_skipped(it, target.skip_imports)
@@ -141,13 +144,13 @@ class Installed:
         return self._ask(request, python, more)
 
     def load_together(self, sets: Sequence[Sequence[str]]) -> Probe:
-        return self._ask({"libraries": sets})
+        return self._ask({"modules": ["torch"], "libraries": sets})
 
     def _ask(
         self, asked: Mapping[str, object], python: Command = (), more: Mapping[str, str] = {}
     ) -> Probe:
         python = python or [self.venv.python]
-        request = {"modules": [], "entry_points": [], "libraries": None, "script": None, **asked}
+        request = {"entry_points": [], "libraries": None, "script": None, **asked}
         request["is_backend"] = self._is_backend
         probe = self._probe(request, python, more)
         seen = probe.written or {}

@@ -45,7 +45,8 @@ def check(installed: Installed) -> Iterator[Check]:
     target = replace(cell.target, timeout=max(cell.target.timeout or 0, _LEAST_SECONDS))
     variables = {**cell.accelerator.hiding_variables, "TORCHWHEEL_OLD_CPU": emulator.processor}
     emulated = replace(installed, cell=replace(cell, target=target), variables=variables)
-    modules = [*roots, *(name for root in roots for name in imports.to_import(installed, root))]
+    submodules = [name for root in roots for name in imports.to_import(installed, root)]
+    modules = [*roots, "torch", *submodules]
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
         probe = emulated.probe(modules, [*emulator.command(Path(folder)), installed.venv.python])
     with CheckId.OLD_CPU.judging():
@@ -95,7 +96,7 @@ def _trap(installed: Installed, probe: Probe) -> str | None:
     site = installed.venv.site_packages
     own = (it for it in installed.wheel.libraries if os.path.realpath(site / it) == file)
     if not (library := next(own, None)):
-        return f"{Path(file).name or 'code'} that is not the wheel's needs a newer one"
+        return f"{Path(file).name or 'code'}, which is not the wheel's, needs a newer one"
     if is_skipped(library, installed.cell.target.skip_imports):
         return f"{library} needs a newer one, and `skip-imports` lists it"
     module = probe.events("import")[-1]

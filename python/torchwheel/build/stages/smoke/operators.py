@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchwheel.build.stages.smoke.alternatives import Alternatives
@@ -17,6 +17,7 @@ _DEVICE = re.compile(
     r"(?:Sparse|SparseCsr|Quantized|NestedTensor|Mkldnn)?"
     r"(CPU|CUDA|HIP|XPU|MPS|HPU|XLA|MTIA|PrivateUse\d|Meta)|Composite\w+"
 )
+_CAUSE = "that is registered twice once both are loaded, and torch then ends the process"
 _SHOWN = 3
 
 
@@ -49,14 +50,14 @@ def listed(installed: Installed, libraries: Probe, packages: Iterable[Probe]) ->
     return {name: sorted(devices[name]) for name in sorted(devices)}
 
 
-def refuse_clashes(installed: Installed, libraries: Probe, others: Iterable[Probe]) -> None:
+def refuse_clashes(installed: Installed, libraries: Probe, packages: Sequence[Probe]) -> None:
     """Torch ends the process at the second definition; through the stable ABI, without a word."""
     if not (libraries.written and (libraries.done.ok or libraries.ran_script)):
         return
     loads = [load for load in libraries.furthest["libraries"] if not load["error"]]
     claims = {load["name"]: _claims_of(load, loads) for load in loads}
     alternatives = Alternatives.of(installed.wheel)
-    probes = filter(None, (it for probe in (libraries, *others) for it in (probe, probe.on_stub)))
+    probes = filter(None, (it for probe in (libraries, *packages) for it in (probe, probe.on_stub)))
     processes = [probe.loaded for probe in probes]
 
     def can_meet(first: str, second: str) -> bool:
@@ -70,6 +71,7 @@ def refuse_clashes(installed: Installed, libraries: Probe, others: Iterable[Prob
         if _shared(claims[first], claims[second]) != _Claims(frozenset(), frozenset())
         and can_meet(first, second)
     ]
+    _refuse_clash_with_python(claims, packages)
     if not pairs:
         return
     # Both may have their definitions from a third library, which is loaded only once.
@@ -79,13 +81,32 @@ def refuse_clashes(installed: Installed, libraries: Probe, others: Iterable[Prob
             raise _clash(first, second, _shared(claims[first], claims[second]))
 
 
+def _refuse_clash_with_python(claims: Mapping[str, _Claims], packages: Sequence[Probe]) -> None:
+    """Python code that defines a library's very operators is taken for its fallback."""
+    for seen in (probe.furthest for probe in packages if probe.written and probe.done.ok):
+        loaded = [name for name in claims if _is_mapped(name, seen)]
+        taken = set(seen.get("namespaces", ())).difference(
+            *(claims[it].namespaces for it in loaded)
+        )
+        for name, its in claims.items():
+            is_replaced = not its.operators.isdisjoint(seen.get("operators") or ())
+            if (both := sorted(taken & its.namespaces)) and name not in loaded and not is_replaced:
+                raise BuildError(
+                    f"{name} defines the operator namespace {both[0]}, and so does `import "
+                    f"{seen['imports'][0]['name']}`",
+                    cause=_CAUSE,
+                    fix=f'write torch.library.Library("{both[0]}", "FRAGMENT") in Python, or '
+                    f"TORCH_LIBRARY_FRAGMENT in {name}",
+                )
+
+
+def _is_mapped(library: str, process: Attempt) -> bool:
+    return any(path.endswith(f"/{library}") for path in process["mapped"])
+
+
 def _claims_of(load: Attempt, every: Sequence[Attempt]) -> _Claims:
     """Less those of the libraries that it brought along."""
-    brought = [
-        other
-        for other in every
-        if other is not load and any(path.endswith(f"/{other['name']}") for path in load["mapped"])
-    ]
+    brought = [it for it in every if it is not load and _is_mapped(it["name"], load)]
 
     def defined(it: Attempt) -> list[str]:
         return [name for name, its in (it["operators"] or {}).items() if its["is_defined"]]
@@ -115,8 +136,9 @@ def _clash(first: str, second: str, shared: _Claims) -> BuildError:
         )
     return BuildError(
         f"{first} and {second} both define {' and '.join(things)}",
-        cause="that is registered twice once both are loaded, and torch then ends the process",
-        fix="; ".join(fixes) + "; if one stands in for the other, load only one",
+        cause=_CAUSE,
+        fix=f"{'; '.join(fixes)}; if one stands in for the other, load only one, and give both the "
+        "same operators",
     )
 
 

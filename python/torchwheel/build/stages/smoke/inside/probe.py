@@ -13,26 +13,26 @@ import gc
 import importlib
 import json
 import os
-import re
 import runpy
-import signal
 import sys
-import tempfile
-import traceback
-from collections.abc import Callable, Iterator
-from importlib.machinery import ExtensionFileLoader
+from collections.abc import Callable
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torchwheel.build.stages.smoke.inside import torchwheel_dispatcher as dispatcher
     from torchwheel.build.stages.smoke.inside import torchwheel_traps as traps
+    from torchwheel.build.stages.smoke.inside.torchwheel_attempts import attempt, in_child, outcome
 else:  # they lie beside this script, under names that no package would take
     import torchwheel_dispatcher as dispatcher
     import torchwheel_traps as traps
+    from torchwheel_attempts import attempt, in_child, outcome
 
 SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
 REQUEST, ANSWER, JOURNAL = map(Path, sys.argv[1:])
+PROCESS = os.getpid()
 
 
 def announce(step: str) -> None:
@@ -41,51 +41,9 @@ def announce(step: str) -> None:
 
 
 def record(event: str, file: str) -> None:
-    with JOURNAL.open("a", encoding="utf-8") as journal:
-        journal.write(json.dumps([event, file]) + "\n")
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def missing_module(error: BaseException | None) -> str | None:
-    """The module that an import lacked, also if the code put that in words of its own."""
-    for each in causes(error):
-        if isinstance(each, ModuleNotFoundError) and each.name:
-            return each.name
-        if not (each.__cause__ or isinstance(each, ImportError)):
-            break  # a new fault, in the code that handled the old one
-    return None
-
-
-def outcome(name: str, error: BaseException | None = None, text: str = "") -> dict[str, Any]:
-    """Root cause first: `torch.ops.load_library` hides the loader's message behind its own."""
-    chain = list(causes(error))[::-1]
-    text = text or "\n".join(f"{type(each).__name__}: {each}" for each in chain)
-    return {
-        "name": name,
-        "error": text,
-        "missing": missing_module(error),
-        "on_stub": "TORCHWHEEL_DRIVER_STUB" in os.environ,
-        "absent_libraries": re.findall(r"([\w.+-]+): cannot open shared object", text),
-        "undefined": re.findall(r"undefined symbol: (\w+)", text),
-        "exits": isinstance(error, SystemExit),
-        "signal": None,
-    }
-
-
-def attempt(name: str, action: Callable[[str], object]) -> dict[str, Any]:
-    try:
-        action(name)
-    except BaseException as error:  # noqa: BLE001 - a module that calls sys.exit fails too
-        traceback.print_exc()
-        return outcome(name, error)
-    return outcome(name)
+    if os.getpid() == PROCESS:  # a fork answers for itself
+        with JOURNAL.open("a", encoding="utf-8") as journal:
+            journal.write(json.dumps([event, file]) + "\n")
 
 
 def mapped_files() -> list[str]:
@@ -138,30 +96,6 @@ def watch_loads() -> tuple[list[dict[str, Any]], list[str]]:
     return loads, not_found.names
 
 
-def in_child(name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """What `work` returns in a fork, or an outcome that says how the fork ended."""
-    with tempfile.TemporaryFile("w+") as answer, tempfile.TemporaryFile("w+") as printed:
-        if not (child := os.fork()):
-            try:
-                os.dup2(printed.fileno(), 2)
-                json.dump(work(), answer)
-                answer.flush()
-            except BaseException:  # noqa: BLE001 - a fork must not go on as the probe
-                traceback.print_exc()
-            os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        answer.seek(0)
-        printed.seek(0)
-        sys.stderr.write(last_words := printed.read())
-        if text := answer.read():
-            return dict(json.loads(text))
-        how = (
-            f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
-        )
-        ended = outcome(name, text=f"{last_words}error: the process ended with {how}")
-        return {**ended, "signal": -status if status < 0 else None}
-
-
 def load_together(libraries: list[str], known: set[str]) -> dict[str, Any]:
     """The outcome goes by the name of the last."""
 
@@ -169,13 +103,8 @@ def load_together(libraries: list[str], known: set[str]) -> dict[str, Any]:
         for library in libraries:
             ctypes.CDLL(str(SITE / library), os.RTLD_NOW)
 
-    result, operators = attempt(libraries[-1], load), dispatcher.operators(known)
-    namespaces = {name.partition("::")[0] for name in operators or ()}
-    if operators is not None:  # an empty TORCH_LIBRARY shows in no operator's name
-        namespaces.update(os.environ["TORCHWHEEL_PACKAGES"].split())
-        namespaces -= {name.partition("::")[0] for name in known}
-    seen = {"operators": operators, "namespaces": dispatcher.owned(namespaces)}
-    return {**result, **seen, "mapped": mapped_files()}
+    result = attempt(libraries[-1], load)
+    return {**result, **dispatcher.registered(known), "mapped": mapped_files()}
 
 
 def load_apart(sets: list[list[str]]) -> list[dict[str, Any]]:
@@ -208,10 +137,36 @@ def gpu_capability() -> object:
     return json.loads(os.read(reader, 100) or "null")
 
 
-def import_one(module: str) -> dict[str, Any]:
+class AfterTorch:
+    """An import finder that acts between `import torch` and the package's next line.
+
+    Later, a copy of one of the package's libraries could no longer be loaded.
+    """
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "torch" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                sys.meta_path.remove(self)
+                self.action()
+
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
+        return spec
+
+
+def import_one(module: str, loads: list[dict[str, Any]]) -> dict[str, Any]:
     announce(f"import {module}")
     record("import", module)
-    return attempt(module, importlib.import_module)
+    before = [*loads]
+    result = attempt(module, importlib.import_module)
+    failed = [load for load in loads if load["error"] and all(load is not it for it in before)]
+    return {**result, "failed_loads": failed}
 
 
 def load_entry_point(target: str) -> dict[str, Any]:
@@ -227,46 +182,46 @@ def load_entry_point(target: str) -> dict[str, Any]:
     return {**attempt(target, load), "is_callable": any(map(callable, found))}
 
 
-def observe_libraries(request: dict[str, Any]) -> dict[str, Any]:
-    """Before anything of the package is imported, since a copy of a library cannot join it."""
-    seen: dict[str, Any] = {}
-    sets = request["libraries"]
-    if request["is_backend"]:  # torch would import the package
-        seen = in_child("torch", functools.partial(load_without_backends, sets))
-    torch = import_one("torch")
-    if torch["error"]:
-        return {"imports": [torch]}
-    gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
-    gpu = None if request["modules"] else gpu_capability()
-    return {"imports": [torch], "gpu": gpu, "libraries": seen.get("libraries") or load_apart(sets)}
-
-
 def observe(request: dict[str, Any]) -> dict[str, Any]:
-    """Torch and the libraries, unless those are None; then the modules and the entry points."""
-    if stub := os.environ.get("TORCHWHEEL_DRIVER_STUB"):
-        ctypes.CDLL(stub)  # from now on it answers to the driver's name
-    if os.environ.get("TORCHWHEEL_OLD_CPU"):
-        traps.report_to(functools.partial(record, "trap"))
-    seen: dict[str, Any] = {"imports": [], "libraries": [], "entry_points": []}
-    if request["libraries"] is not None:
-        seen.update(observe_libraries(request))
+    """If `libraries` is None, the modules are a package and its submodules.
+
+    Otherwise one of them is torch, which the libraries need.
+    """
+    modules, sets = request["modules"], request["libraries"]
+    imports: list[dict[str, Any]] = []
+    seen: dict[str, Any] = {"imports": imports, "libraries": [], "entry_points": []}
+
+    def load_libraries() -> None:
+        if modules == ["torch"]:
+            gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
+        seen["libraries"] = seen["libraries"] or load_apart(sets)
+        announce(f"import {modules[len(imports)]}")
+
+    if sets is not None:
+        if request["is_backend"]:  # torch itself would import the package
+            apart = in_child("torch", functools.partial(load_without_backends, sets))
+            seen["libraries"] = apart.get("libraries", [])
+        sys.meta_path.insert(0, AfterTorch(load_libraries))
     seen["loads"], seen["absent"] = watch_loads()
-    imports = seen["imports"]
-    for module in request["modules"]:
-        if not (imports and imports[0]["error"]):
-            before = [*seen["loads"]]
-            imports.append(import_one(module))
-            failed = (load for load in seen["loads"] if load["error"])
-            imports[-1]["failed_loads"] = [it for it in failed if all(it is not b for b in before)]
-    if request["modules"] and not imports[0]["error"]:
+    for module in modules:
+        imports.append(import_one(module, seen["loads"]))
+        if imports[0]["error"] and sets is None:
+            break
+    if not imports[0]["error"] and sets is None:
         seen["entry_points"] = [*map(load_entry_point, request["entry_points"])]
-        seen["operators"] = dispatcher.operators()
+        seen |= dispatcher.registered()
+    elif not imports[0]["error"] and modules == ["torch"]:
+        seen["gpu"] = gpu_capability()
     return {**seen, "mapped": mapped_files(), "libc": os.confstr("CS_GNU_LIBC_VERSION")}
 
 
 def main() -> None:
     del sys.argv[1:], sys.path[0]
     gc.disable()  # it takes a sixth of `import torch`. On exit, Python collects regardless.
+    if stub := os.environ.get("TORCHWHEEL_DRIVER_STUB"):
+        ctypes.CDLL(stub)  # from now on it answers to the driver's name
+    if os.environ.get("TORCHWHEEL_OLD_CPU"):
+        traps.report_to(functools.partial(record, "trap"))
     request = json.loads(REQUEST.read_text(encoding="utf-8"))
     ANSWER.write_text(json.dumps(observe(request)), encoding="utf-8")
     if script := request["script"]:

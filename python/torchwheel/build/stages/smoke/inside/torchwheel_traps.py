@@ -29,11 +29,9 @@ class _Action(ctypes.Structure):
 
 def report_to(tell: Callable[[str], None]) -> None:
     """The handler runs once. The instruction is then tried again, and ends the process."""
-    process = os.getpid()
 
     def handle(_signal: int, info: list[int], _context: int) -> None:
-        if os.getpid() == process:
-            tell(_file_at(info[_ADDRESS]))
+        tell(_file_at(info[_ADDRESS]))
 
     action = _Action(_aligned(_Handler(handle)), b"", _SA_SIGINFO | _SA_RESETHAND)
     ctypes.CDLL(None).sigaction(signal.SIGILL, ctypes.byref(action), None)
