@@ -46,7 +46,7 @@ def test_a_copy_for_a_newer_processor_is_not_run_if_another_loads(project):
     assert "neither demo/_k_avx512.so nor any alternative to it can be loaded" in text
 
 
-@pytest.mark.parametrize("copy", ["sm90a/_k", "_k_avx2"])
+@pytest.mark.parametrize("copy", ["sm90a/_k", pytest.param("_k_avx2", marks=pytest.mark.lengthy)])
 def test_a_copy_with_an_undefined_symbol_fails(project, copy):
     project.write({f"src/demo/{copy}.c": UNDEFINED, "src/demo/_k.c": SOUND})
 
@@ -69,6 +69,7 @@ def test_a_copy_for_another_torch_may_be_tried_first(project):
     assert "demo/torch-2.13/_k.so cannot be loaded" in project.refusal()
 
 
+@pytest.mark.lengthy
 def test_only_another_cudas_copy_may_lack_its_runtime(cuda_project, tmp_path):
     project = cuda_project.waive("torch-library")
     project.write({"src/demo/_k_cuda128.c": needing(tmp_path, "libcudart.so.12000")})
@@ -83,7 +84,7 @@ def test_only_another_cudas_copy_may_lack_its_runtime(cuda_project, tmp_path):
 def test_the_floor_needs_a_copy_of_its_own(project, index):
     stub_torch(index.variant("cpu"), release="2.10.0")
     only_on_13 = QUICK["src/demo/_C.c"]
-    project.configure('stable-abi = "2.10"').waive("torch-symbol", "stable-abi").write(
+    project.configure('stable-abi = "2.10"').waive("torch-symbol", "stable-abi-floor").write(
         {
             "src/demo/_C.c": SOUND,
             "src/demo/torch-2.13/_k.c": only_on_13,

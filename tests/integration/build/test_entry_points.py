@@ -36,7 +36,7 @@ def test_those_that_load_or_need_an_extra_pass(project):
     [
         ("some.plugins", "demo:register", "has no attribute 'register'"),
         ("console_scripts", "dmeo.cli:main", "the installed wheel has no dmeo.cli:main"),
-        ("console_scripts", "demo:ctypes", "names no function"),
+        pytest.param("gui_scripts", "demo:ctypes", "names no function", marks=pytest.mark.lengthy),
     ],
 )
 def test_one_that_leads_nowhere_fails(project, group, value, said):
@@ -48,19 +48,29 @@ def test_one_that_leads_nowhere_fails(project, group, value, said):
 
 def test_a_backend_that_enters_its_package_again_is_named_and_the_fix_works(project):
     project.write(
-        {"src/demo/__init__.py": INIT + ACTIVATE, "entry_points.txt": BACKEND.format("demo:activate")}
+        {
+            "src/demo/__init__.py": INIT + ACTIVATE,
+            "entry_points.txt": BACKEND.format("demo:activate"),
+        }
     )
     text = project.refusal()
     assert "`import demo` fails because of the torch.backends entry point `demo = " in text
     assert "move the function to a top-level module of its own" in text
 
-    own = {"src/demo_backend.py": ACTIVATE, "entry_points.txt": BACKEND.format("demo_backend:activate")}
+    own = {
+        "src/demo_backend.py": ACTIVATE,
+        "entry_points.txt": BACKEND.format("demo_backend:activate"),
+    }
     project.write(own).run("build")
 
 
+@pytest.mark.lengthy
 def test_a_backend_that_breaks_torch_is_named_but_not_for_the_packages_own_fault(project):
     project.write(
-        {"src/hook.py": "def activate(): 1 / 0", "entry_points.txt": BACKEND.format("hook:activate")}
+        {
+            "src/hook.py": "def activate(): 1 / 0",
+            "entry_points.txt": BACKEND.format("hook:activate"),
+        }
     )
     assert "`import torch` fails because of the torch.backends entry point" in project.refusal()
 

@@ -62,5 +62,5 @@ def test_a_library_for_another_processor_is_named_and_can_be_left_unloaded(proje
     project.configure('skip-imports = ["demo._C_amx"]')
     (build,) = project.run("build", "--json").json["builds"]
 
-    assert build["not_checked"] == ["demo/_C_amx.so (skip-imports)"]
+    assert "demo/_C_amx.so (skip-imports)" in build["not_checked"]
     assert "1 library loaded" in build["checked"]

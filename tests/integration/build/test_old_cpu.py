@@ -34,9 +34,11 @@ def release(project, index, status=0):
 
 @with_qemu
 def test_a_build_that_sees_the_flag_refuses_an_initialiser_and_passes_a_choice(emulated):
-    emulated.configure('smoke = "smoke.py"').write({"smoke.py": "import demo\ndemo.library.answer()"})
+    emulated.configure('smoke = "smoke.py"').write(
+        {"smoke.py": "import demo\ndemo.library.answer()"}
+    )
 
-    text = emulated.write({"src/demo/_C.c": f"// -mavx2\n{ON_LOAD}"}).refusal()
+    text = emulated.write({"src/demo/_C.c": f"// -mavx2\n{ON_LOAD}{CHOOSING}"}).refusal()
     assert "`import demo` ends the process on the oldest processor" in text
     assert "demo/_C.so runs an instruction that it lacks" in text
 
@@ -82,7 +84,11 @@ def test_a_package_that_reads_cpuinfo_to_choose_passes_in_test(emulated):
 @pytest.mark.parametrize(
     ("keys", "guard", "reason"),
     [
-        ("", "if ' avx' not in open('/proc/cpuinfo').read(): raise ImportError('no AVX')\n", "no AVX"),
+        (
+            "",
+            "if ' avx' not in open('/proc/cpuinfo').read(): raise ImportError('no AVX')\n",
+            "no AVX",
+        ),
         ('skip-imports = "demo/_C.so"', "", "`skip-imports` lists it"),
     ],
 )

@@ -24,9 +24,12 @@ TRACE = ["--trace", "--trace"]  # the second has GNU ld name the members of arch
 QUESTIONS = {"--version", "-version", "--help"}
 # GNU ld traces a member as (archive)member, and the others as archive(member).
 MEMBER = re.compile(r"\((?P<a>.+\.a)\)(?P<m>.+)|(?P<a2>.+\.a)\((?P<m2>.+)\)")
-# The global object that each of torch's macros defines. LTO hides it, but not what it calls.
+# The global object that each of torch's macros defines.
 REGISTRATION = re.compile(rb"TORCH_LIBRARY_(?:IMPL_|FRAGMENT_)?static_init_\w+")
-UNDER_LTO = re.compile(rb"_ZN5torch7LibraryC1E|aoti_torch_library_init_")
+# LTO hides that, and RegisterOperators has none. Then the signs are a call, and an initialiser.
+CALL = re.compile(rb"_ZN5torch7LibraryC1E|aoti_torch_library_init_|_ZN3c1017RegisterOperators")
+INITIALISERS = (b".init_array", b".gnu.lto_")
+SIGNS = (b"TORCH_LIBRARY", b"torch7Library", b"torch_library_init", b"RegisterOperators")
 THIN = b"!<thin>\n"
 
 
@@ -73,7 +76,7 @@ def members_of(archive: str) -> Iterator[tuple[str, bytes]]:
             return
         data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
     is_thin, position, long_names = magic == THIN, len(THIN), b""
-    if not (is_thin or (magic == b"!<arch>\n" and data.find(b"torch") >= 0)):
+    if not (is_thin or (magic == b"!<arch>\n" and any(data.find(it) >= 0 for it in SIGNS))):
         return
     while position + 60 <= len(data):
         name, size = (
@@ -94,7 +97,9 @@ def members_of(archive: str) -> Iterator[tuple[str, bytes]]:
 
 
 def registrations_in(code: bytes) -> list[str]:
-    found = REGISTRATION.findall(code) or (b".gnu.lto_" in code and UNDER_LTO.findall(code)) or []
+    found = REGISTRATION.findall(code)
+    if not found and any(section in code for section in INITIALISERS):
+        found = CALL.findall(code)
     return sorted({name.decode() for name in found})
 
 
