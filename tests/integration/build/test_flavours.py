@@ -55,12 +55,12 @@ def test_the_waiver_that_a_finding_prints_covers_that_library_alone(cuda_project
 
 def test_a_library_for_another_processor_is_named_and_can_be_left_unloaded(project):
     traps = "__attribute__((constructor)) static void start(void) { __builtin_trap(); }"
-    text = project.write({"src/demo/_C_amx.c": traps}).refusal()
+    text = project.write({"src/demo/_gemm_amx.c": traps}).refusal()
     assert "illegal instruction" in text
     assert "`skip-imports`" in text
 
-    project.configure('skip-imports = ["demo._C_amx"]')
+    project.configure('skip-imports = ["demo._gemm_amx"]')
     (build,) = project.run("build", "--json").json["builds"]
 
-    assert "demo/_C_amx.so (skip-imports)" in build["not_checked"]
+    assert "demo/_gemm_amx.so (skip-imports)" in build["not_checked"]
     assert "1 library loaded" in build["checked"]

@@ -122,19 +122,15 @@ def test_a_namespace_package_fails(project):
     assert "wheel.packages" in project.refusal()
 
 
-def test_a_library_that_leans_on_another_fails(project):
-    project.write(
-        {
-            "src/demo/extra.c": "int answer(void);\nint twice(void) { return 2 * answer(); }",
-            "src/demo/__init__.py": INIT.replace('.so")))', '.so")), ctypes.RTLD_GLOBAL)')
-            + "ctypes.CDLL(__path__[0] + '/extra.so')",
-        }
-    )
-
+def test_a_library_that_leans_on_another_fails_unless_the_package_sees_to_that(project):
+    project.write({"src/demo/extra.c": "int answer(void);\nint twice() { return 2 * answer(); }"})
     text = project.refusal()
-
     assert "demo/extra.so" in text
     assert "answer" in text
+
+    init = INIT.replace('.so")))', '.so")), ctypes.RTLD_GLOBAL)')
+    project.write({"src/demo/__init__.py": init + "ctypes.CDLL(__path__[0] + '/extra.so')"})
+    assert "extra.so loads only after what the package loads first" in project.run("build").stdout
 
 
 def test_a_namespace_that_is_registered_twice_fails(project):

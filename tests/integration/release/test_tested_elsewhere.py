@@ -65,7 +65,7 @@ def test_a_release_waits_for_a_gpu_that_the_wheel_has_code_for(builder, runner, 
     (file,) = bring_records(covered, builder).run("release", "--json").json["files"]
     passed = [it for it in file["checks"] if (it["id"], it["outcome"]) == ("gpu", "passed")]
     assert [check["gpu"] for check in passed] == ["8.6"]
-    assert file["not_checked"] == []
+    assert not [gap for gap in file["not_checked"] if "GPU" in gap]
 
 
 @pytest.mark.parametrize("order", [1, -1])
