@@ -5,12 +5,13 @@ import lzma
 import re
 import sys
 import zipfile
+import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
 
 from torchwheel.audit import table
-from torchwheel.audit.fetch import Fetcher
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
@@ -19,8 +20,11 @@ from torchwheel.variants import TorchBuild, Variant
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.identify import build_in
 
+if TYPE_CHECKING:  # slow to import, and `known` does without
+    from torchwheel.audit.fetch import Fetcher
 
-def find(text: str, fetcher: Fetcher) -> Torch | Unknown:
+
+def find(text: str, fetcher: "Fetcher") -> Torch | Unknown:
     """Raises UsageError if the text is neither a build's name nor the path of one."""
     if "/" in text or text.endswith(".whl") or not (version := _version(text)):
         return _at(Path(text), fetcher)
@@ -34,7 +38,7 @@ def find(text: str, fetcher: Fetcher) -> Torch | Unknown:
     return torch
 
 
-def _fetch(version: Version, fetcher: Fetcher) -> Torch:
+def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
     release = Version(version.public)
     if not version.local:
         return fetcher.default(release)
@@ -50,7 +54,7 @@ def _fetch(version: Version, fetcher: Fetcher) -> Torch:
     return torch
 
 
-def _at(path: Path, fetcher: Fetcher) -> Torch | Unknown:
+def _at(path: Path, fetcher: "Fetcher") -> Torch | Unknown:
     if path.is_dir():
         places = [path, path.parent, *sorted(path.glob("lib/python*/site-packages"))]
         return read_installed(next(filter(build_in, places), path))
@@ -107,7 +111,15 @@ def _load(name: str) -> Torch | None:
         with zipfile.ZipFile(_cached(name)) as archive:
             is_whole = archive.testzip() is None
         (torch,) = table.Table(_cached(name).read_bytes()).torches.values()
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, lzma.LZMAError):
+    except (
+        OSError,
+        EOFError,
+        KeyError,
+        ValueError,
+        zipfile.BadZipFile,
+        lzma.LZMAError,
+        zlib.error,
+    ):
         return None
     return torch if is_whole else None
 
