@@ -13,7 +13,7 @@ from torchwheel.build.matrix import Matrix
 from torchwheel.build.records import Record
 from torchwheel.build.result import Result
 from torchwheel.build.stages.smoke import old_cpu
-from torchwheel.errors import BuildError, UsageError
+from torchwheel.errors import BuildError, TorchwheelError, UsageError
 from torchwheel.plan import Cell, Check, CheckFailedError, CheckId, Outcome, checks_of
 from torchwheel.system import storage
 from torchwheel.system.process import CancelledError
@@ -77,7 +77,7 @@ def check_old_cpu(matrix: Matrix, built: Result) -> None:
                 result.learn(cell, pipeline.check_old_cpu(wheels))
         except CheckFailedError as error:
             result.fail(error, matrix.workspace.log(name))
-        except BuildError as error:  # no torch, say. The wheel has passed all else.
+        except TorchwheelError as error:  # no torch, say. The wheel has passed all else.
             gap = CheckId.OLD_CPU.not_run(old_cpu.SUBJECT, error.problem, transient=True)
             result.learn(cell, [gap])
         _store(matrix.workspace, result, built.records)

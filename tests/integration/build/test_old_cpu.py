@@ -1,5 +1,6 @@
 """The run on an emulated old processor."""
 
+import json
 import shutil
 
 import pytest
@@ -125,3 +126,16 @@ def test_without_an_emulator_only_a_release_that_requires_it_waits(project, inde
     findings = release(project, index, status=3)["findings"]
     (waiting,) = [finding for finding in findings if finding["rule"] == "required-check"]
     assert "a machine that has what was lacking" in waiting["fix"]
+
+
+@pytest.mark.lengthy
+def test_a_record_from_before_this_check_is_up_to_date_and_can_be_released(project, index):
+    project.configure("sdist = false").run("build")
+    (path,) = project.root.glob(".torchwheel/records/*.whl.json")
+    record = json.loads(path.read_text())
+    record["checks"] = [check for check in record["checks"] if check["id"] != "old-cpu"]
+    del record["operators"]
+    path.write_text(json.dumps(record))
+
+    assert project.run("build", "--json").json["builds"][0]["up_to_date"]
+    assert release(project, index)["builds"][0]["up_to_date"]

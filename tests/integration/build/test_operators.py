@@ -1,5 +1,7 @@
 """What a wheel registers with a real torch's dispatcher."""
 
+import shutil
+
 import pytest
 
 from support.projects import QUICK, Project
@@ -95,3 +97,15 @@ def test_a_namespace_that_python_has_defined_is_refused_and_the_fix_works(real):
     assert "demo/_C.so defines the operator namespace demo, and so does `import demo`" in text
 
     real.replace("src/demo/__init__.py", "DEF", "FRAGMENT").run("build")
+
+
+@pytest.mark.lengthy
+def test_a_release_says_which_have_gone(real):
+    real.configure('destination = "index"\nsdist = false')
+    real.write({"src/demo/_moe.c": library("fragment", "route")})
+    assert "operators gone since the last release (no index is asked" in real.run("release").stdout
+
+    shutil.rmtree(real.root / "dist")
+    real.replace("pyproject.toml", '"1.0"', '"1.1"').write({"src/demo/_moe.c": None})
+
+    assert "it lacks 1 operator of 1.0: demo::route" in real.run("release").stdout

@@ -97,7 +97,7 @@ def test_a_swallowed_import_under_another_name_passes_only_if_the_module_is_empt
 
     project.write({"src/demo/__init__.py": init, "src/demo/_C.c": SOURCE + empty}).run("build")
 
-    text = project.write({"src/demo/_C.c": SOURCE + empty + function}).refusal()
+    text = project.waive("init-name").write({"src/demo/_C.c": SOURCE + empty + function}).refusal()
     assert "demo hides that demo/_C.so fails to load" in text
 
 
