@@ -64,11 +64,12 @@ class LastRelease:
     def _compare_schemas(
         self, record: Record, version: Version, wheel: DistributionPackage
     ) -> tuple[Record, list[Finding]]:
+        registered = {name.partition("::")[2] for name in record.operators or ()}
         try:
-            gone = self._schemas_of(wheel) - _schemas_in(self.workspace.dist / record.file)
+            if gone := self._schemas_of(wheel) - registered:
+                gone -= _schemas_in(self.workspace.dist / record.file)  # text, but no operator
         except (UncheckedError, UnreadableError) as error:
             return _lacking(record, f"{wheel.filename}: {error.problem}"), []
-        gone -= {name.partition("::")[2] for name in record.operators or ()}
         reason = f"the record of {version} is not here, so only the schemas in its libraries count"
         return _lacking(record, reason), [*_finding(record, version, sorted(gone))]
 

@@ -51,12 +51,13 @@ def test_a_cell_takes_the_wheels_and_requirements_of_its_own_platform(plan_of):
             assert there.applies(f"x; platform_machine == '{other.machine}'") == (own is other)
 
 
-def test_the_audit_and_the_floor_come_once_and_the_rest_on_each_python(plan_of):
+def test_the_audit_the_old_cpu_and_the_floor_come_once_and_the_rest_on_each_python(plan_of):
     keys = 'stable-abi = "2.10"\nsmoke = "smoke.py"\ntest-command = "true"\n[targets.cu130]'
     (artifact,) = artifacts_of(plan_of(PYTHONS + keys, {"smoke.py": ""}).cells)
     each = ["import", "smoke", "glibc", "tests", "gpu"]
 
-    assert pending(artifact) == {"3.11": ["audit", *each, "floor"], "3.12": each, "3.13t": each}
+    first = ["audit", *each[:3], "old-cpu", *each[3:], "floor"]
+    assert pending(artifact) == {"3.11": first, "3.12": each, "3.13t": each}
     done = [CheckId.IMPORT.passed("").on(artifact.cells[1])]
     assert pending(artifact, done) == {"3.11": each, "3.13t": each}
 
@@ -65,7 +66,7 @@ def test_a_check_that_does_not_apply_is_not_planned(plan_of):
     config = 'torch = "2.10.0"\nstable-abi = "2.10"\ntoolchain = "host"\n[targets.cpu]'
     (artifact,) = artifacts_of(plan_of(config).cells)
 
-    assert list(pending(artifact).values()) == [["audit", "import"]]
+    assert list(pending(artifact).values()) == [["audit", "import", "old-cpu"]]
 
 
 def test_a_parent_is_compiled_without_the_extensions_settings(plan_of):
