@@ -55,6 +55,7 @@ def test_a_copy_with_an_undefined_symbol_fails(project, copy):
     assert f"demo/{copy}.so cannot be loaded on its own" in text
 
 
+@pytest.mark.lengthy
 def test_a_copy_for_another_torch_may_be_tried_first(project):
     project.waive("undefined-symbol").write(
         {

@@ -49,6 +49,7 @@ def test_a_build_that_sees_the_flag_refuses_an_initialiser_and_passes_a_choice(e
 
 
 @with_qemu
+@pytest.mark.lengthy
 def test_a_build_leaves_it_to_the_release_which_runs_the_script_too(emulated, index):
     emulated.configure('smoke = "smoke.py"\nsdist = false')
     emulated.write({"src/demo/_C.c": ON_CALL, "smoke.py": "import demo\ndemo.library.answer()"})
@@ -116,6 +117,7 @@ def test_a_dependency_that_needs_a_newer_processor_is_not_the_wheels_fault(emula
     assert check["reason"] == "new.1.so, which is not the wheel's, needs a newer one"
 
 
+@pytest.mark.lengthy
 def test_without_an_emulator_only_a_release_that_requires_it_waits(project, index):
     (file,) = release(project.configure("sdist = false"), index)["files"]
     (check,) = own_checks(file)
