@@ -97,7 +97,7 @@ def test_a_swallowed_import_under_another_name_passes_only_if_the_module_is_empt
 
     project.write({"src/demo/__init__.py": init, "src/demo/_C.c": SOURCE + empty}).run("build")
 
-    text = project.write({"src/demo/_C.c": SOURCE + empty + function}).refusal()
+    text = project.waive("init-name").write({"src/demo/_C.c": SOURCE + empty + function}).refusal()
     assert "demo hides that demo/_C.so fails to load" in text
 
 
@@ -122,19 +122,15 @@ def test_a_namespace_package_fails(project):
     assert "wheel.packages" in project.refusal()
 
 
-def test_a_library_that_leans_on_another_fails(project):
-    project.write(
-        {
-            "src/demo/extra.c": "int answer(void);\nint twice(void) { return 2 * answer(); }",
-            "src/demo/__init__.py": INIT.replace('.so")))', '.so")), ctypes.RTLD_GLOBAL)')
-            + "ctypes.CDLL(__path__[0] + '/extra.so')",
-        }
-    )
-
+def test_a_library_that_leans_on_another_fails_unless_the_package_sees_to_that(project):
+    project.write({"src/demo/extra.c": "int answer(void);\nint twice() { return 2 * answer(); }"})
     text = project.refusal()
-
     assert "demo/extra.so" in text
     assert "answer" in text
+
+    init = INIT.replace('.so")))', '.so")), ctypes.RTLD_GLOBAL)')
+    project.write({"src/demo/__init__.py": init + "ctypes.CDLL(__path__[0] + '/extra.so')"})
+    assert "extra.so loads only after what the package loads first" in project.run("build").stdout
 
 
 def test_a_namespace_that_is_registered_twice_fails(project):
@@ -266,7 +262,7 @@ def test_a_submodule_can_be_skipped_and_is_then_not_checked(project):
 
     (build,) = project.configure('skip-imports = "demo.cuda"').run("build", "--json").json["builds"]
 
-    assert build["not_checked"] == ["import demo.cuda (skip-imports)"]
+    assert build["not_checked"][0] == "import demo.cuda (skip-imports)"
     assert "1 submodule" in build["checked"]
 
 

@@ -1,28 +1,38 @@
 """Runs in the smoke venv, on any Python from 3.9, and reports what it sees. It judges nothing.
 
-Usage: probe.py REQUEST ANSWER, where both files hold JSON. The request's smoke script, if it
-has one, runs once the answer is written, which saves it an import of torch.
+Usage: probe.py REQUEST ANSWER JOURNAL, where the files hold JSON. The request's smoke script, if
+it has one, runs once the answer is written, which saves it an import of torch. The journal gets a
+line for each event as it happens, so it is there even if the process dies.
 """
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 import importlib
 import json
 import os
-import re
 import runpy
-import signal
 import sys
-import tempfile
-import traceback
-from collections.abc import Callable, Iterator
-from importlib.machinery import ExtensionFileLoader
+from collections.abc import Callable
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torchwheel.build.stages.smoke.inside import torchwheel_dispatcher as dispatcher
+    from torchwheel.build.stages.smoke.inside import torchwheel_traps as traps
+    from torchwheel.build.stages.smoke.inside.torchwheel_attempts import attempt, in_child, outcome
+else:  # they lie beside this script, under names that no package would take
+    import torchwheel_dispatcher as dispatcher
+    import torchwheel_traps as traps
+    from torchwheel_attempts import attempt, in_child, outcome
 
 SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
+REQUEST, ANSWER, JOURNAL = map(Path, sys.argv[1:])
+PROCESS = os.getpid()
 
 
 def announce(step: str) -> None:
@@ -30,44 +40,10 @@ def announce(step: str) -> None:
     os.write(1, f"> {step}\n".encode())
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def missing_module(error: BaseException | None) -> str | None:
-    """The module that an import lacked, also if the code put that in words of its own."""
-    for each in causes(error):
-        if isinstance(each, ModuleNotFoundError) and each.name:
-            return each.name
-        if not (each.__cause__ or isinstance(each, ImportError)):
-            break  # a new fault, in the code that handled the old one
-    return None
-
-
-def outcome(name: str, error: BaseException | None = None, text: str = "") -> dict[str, Any]:
-    """Root cause first: `torch.ops.load_library` hides the loader's message behind its own."""
-    chain = list(causes(error))[::-1]
-    text = text or "\n".join(f"{type(each).__name__}: {each}" for each in chain)
-    return {
-        "name": name,
-        "error": text,
-        "missing": missing_module(error),
-        "on_stub": "TORCHWHEEL_DRIVER_STUB" in os.environ,
-        "absent_libraries": re.findall(r"([\w.+-]+): cannot open shared object", text),
-    }
-
-
-def attempt(name: str, action: Callable[[str], object]) -> dict[str, Any]:
-    try:
-        action(name)
-    except BaseException as error:  # noqa: BLE001 - a module that calls sys.exit fails too
-        traceback.print_exc()
-        return outcome(name, error)
-    return outcome(name)
+def record(event: str, file: str) -> None:
+    if os.getpid() == PROCESS:  # a fork answers for itself
+        with JOURNAL.open("a", encoding="utf-8") as journal:
+            journal.write(json.dumps([event, file]) + "\n")
 
 
 def mapped_files() -> list[str]:
@@ -84,6 +60,7 @@ def watch(
     def watched(*arguments: object, **options: object) -> object:
         path = os.path.normpath(str(path_of(*arguments, **options)))
         name, failure = os.path.relpath(path, SITE) if path.startswith("/") else path, None
+        record("load", name)
         try:
             return original(*arguments, **options)
         except Exception as error:
@@ -92,6 +69,8 @@ def watch(
         finally:
             loads[:] = [load for load in loads if load["name"] != name]
             loads.append(outcome(name, failure))
+            if failure:
+                record("refused", name)
 
     setattr(owner, method, watched)
 
@@ -117,26 +96,30 @@ def watch_loads() -> tuple[list[dict[str, Any]], list[str]]:
     return loads, not_found.names
 
 
-def load_in_child(library: str) -> dict[str, Any]:
+def load_together(libraries: list[str], known: set[str]) -> dict[str, Any]:
+    """The outcome goes by the name of the last."""
+
+    def load(_name: str) -> None:
+        for library in libraries:
+            ctypes.CDLL(str(SITE / library), os.RTLD_NOW)
+
+    result = attempt(libraries[-1], load)
+    return {**result, **dispatcher.registered(known), "mapped": mapped_files()}
+
+
+def load_apart(sets: list[list[str]]) -> list[dict[str, Any]]:
     """A fork has torch loaded already, and nothing that another library brought along."""
-    announce(f"load {library}")
-    with tempfile.TemporaryFile("w+") as answer, tempfile.TemporaryFile("w+") as printed:
-        if not (child := os.fork()):
-            os.dup2(printed.fileno(), 2)
-            result = attempt(library, lambda name: ctypes.CDLL(str(SITE / name), os.RTLD_NOW))
-            json.dump({**result, "mapped": mapped_files()}, answer)
-            answer.flush()
-            os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        answer.seek(0)
-        printed.seek(0)
-        sys.stderr.write(last_words := printed.read())
-        if text := answer.read():
-            return dict(json.loads(text))
-        how = (
-            f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
-        )
-        return outcome(library, text=f"{last_words}error: the process ended with {how}")
+    known, loads = dispatcher.names() or set(), []
+    for libraries in sets:
+        announce(f"load {' and '.join(libraries)}")
+        loads.append(in_child(libraries[-1], functools.partial(load_together, libraries, known)))
+    return loads
+
+
+def load_without_backends(sets: list[list[str]]) -> dict[str, Any]:
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    importlib.import_module("torch")
+    return {"libraries": load_apart(sets)}
 
 
 def gpu_capability() -> object:
@@ -154,38 +137,93 @@ def gpu_capability() -> object:
     return json.loads(os.read(reader, 100) or "null")
 
 
-def observe(request: dict[str, Any]) -> dict[str, Any]:
-    """If `libraries` is None, the modules are a package and its submodules, and are watched.
+class AfterTorch:
+    """An import finder that acts between `import torch` and the package's next line.
 
-    Otherwise the last of them is torch, which the libraries need.
+    Later, a copy of one of the package's libraries could no longer be loaded.
     """
-    modules, libraries = request["modules"], request["libraries"]
-    if stub := os.environ.get("TORCHWHEEL_DRIVER_STUB"):
-        ctypes.CDLL(stub)  # from now on it answers to the driver's name
-    is_watched = libraries is None
-    loads, absent = watch_loads() if is_watched else ([], [])
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "torch" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                sys.meta_path.remove(self)
+                self.action()
+
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
+        return spec
+
+
+def import_one(module: str, loads: list[dict[str, Any]]) -> dict[str, Any]:
+    announce(f"import {module}")
+    record("import", module)
+    before = [*loads]
+    result = attempt(module, importlib.import_module)
+    failed = [load for load in loads if load["error"] and all(load is not it for it in before)]
+    return {**result, "failed_loads": failed}
+
+
+def load_entry_point(target: str) -> dict[str, Any]:
+    """`target` is `module` or `module:attribute`."""
+    module, _, attribute = target.partition(":")
+    found = []
+
+    def load(_name: str) -> None:
+        names = filter(None, attribute.split("."))
+        found.append(functools.reduce(getattr, names, importlib.import_module(module)))
+
+    announce(f"load the entry point {target}")
+    return {**attempt(target, load), "is_callable": any(map(callable, found))}
+
+
+def observe(request: dict[str, Any]) -> dict[str, Any]:
+    """If `libraries` is None, the modules are a package and its submodules.
+
+    Otherwise one of them is torch, which the libraries need.
+    """
+    modules, sets = request["modules"], request["libraries"]
     imports: list[dict[str, Any]] = []
-    for module in modules:
-        announce(f"import {module}")
-        imports.append(attempt(module, importlib.import_module))
-        if imports[0]["error"] and is_watched:
-            break
-    seen: dict[str, Any] = {"imports": imports, "loads": loads, "absent": absent, "libraries": []}
-    if not is_watched and not imports[-1]["error"]:
+    seen: dict[str, Any] = {"imports": imports, "libraries": [], "entry_points": []}
+
+    def load_libraries() -> None:
         if modules == ["torch"]:
             gc.freeze()  # so that torch's own objects are not taken apart on exit. The wheel's are.
-            seen["gpu"] = gpu_capability()
-        seen["libraries"] = [load_in_child(library) for library in libraries]
+        seen["libraries"] = seen["libraries"] or load_apart(sets)
+        announce(f"import {modules[len(imports)]}")
+
+    if sets is not None:
+        if request["is_backend"]:  # torch itself would import the package
+            apart = in_child("torch", functools.partial(load_without_backends, sets))
+            seen["libraries"] = apart.get("libraries", [])
+        sys.meta_path.insert(0, AfterTorch(load_libraries))
+    seen["loads"], seen["absent"] = watch_loads()
+    for module in modules:
+        imports.append(import_one(module, seen["loads"]))
+        if imports[0]["error"] and sets is None:
+            break
+    if not imports[0]["error"] and sets is None:
+        seen["entry_points"] = [*map(load_entry_point, request["entry_points"])]
+        seen |= dispatcher.registered()
+    elif not imports[0]["error"] and modules == ["torch"]:
+        seen["gpu"] = gpu_capability()
     return {**seen, "mapped": mapped_files(), "libc": os.confstr("CS_GNU_LIBC_VERSION")}
 
 
 def main() -> None:
-    asked, answer = sys.argv[1:]
     del sys.argv[1:], sys.path[0]
     gc.disable()  # it takes a sixth of `import torch`. On exit, Python collects regardless.
-    request = json.loads(Path(asked).read_text(encoding="utf-8"))
-    result = observe(request)
-    Path(answer).write_text(json.dumps(result), encoding="utf-8")
+    if stub := os.environ.get("TORCHWHEEL_DRIVER_STUB"):
+        ctypes.CDLL(stub)  # from now on it answers to the driver's name
+    if os.environ.get("TORCHWHEEL_OLD_CPU"):
+        traps.report_to(functools.partial(record, "trap"))
+    request = json.loads(REQUEST.read_text(encoding="utf-8"))
+    ANSWER.write_text(json.dumps(observe(request)), encoding="utf-8")
     if script := request["script"]:
         announce("smoke script")
         gc.enable()
