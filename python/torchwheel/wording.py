@@ -31,9 +31,17 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if number == 1 else f"{number} {plural or noun + 's'}"
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that a word is a slip for, or that it holds. Looser likeness is chance."""
+    known = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.75)
+    held = [part for part in re.split(r"[-_ ]", word.lower()) if part in known]
+    return known[(near or held)[0]] if near or len(held) == 1 else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Offer the choice nearest to a mistyped word, or all of them if none is near."""
     choices = list(choices)
-    if near := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean {near[0]!r}?"
+    if near := nearest(word, choices):
+        return f"did you mean {near!r}?"
     return f"choose from {', '.join(choices)}"

@@ -14,6 +14,7 @@ from packaging.version import Version
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Memo
+from torchwheel.build.overlap import note_overlaps
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
@@ -48,7 +49,8 @@ class Matrix:
         self._unfinished.update(cell.group for cell in cells)
         jobs = [functools.partial(self._build_group, it, reuse) for it in artifacts_of(cells)]
         groups = side_by_side(jobs, min(map(self._slots, cells)), self._cancelled)
-        return [result for results in groups for result in results]
+        note_overlaps(self.workspace, results := [result for own in groups for result in own])
+        return results
 
     def cancellably(self, work: Callable[[], _T]) -> _T:
         """In a thread, so that Ctrl-C finds this one free to stop all that it has started."""
@@ -111,7 +113,7 @@ class Matrix:
         except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
             if dist:
                 dist.invalidate([cell.id for cell in result.cells])
-            result.fail(error, self.workspace.log(result.current.id))
+            result.fail(error, self.workspace.log(result.current.id), self.workspace.root)
             result.mark_the_rest_not_run()
         for cell in result.cells:
             self.progress.finish(cell.id)

@@ -14,7 +14,7 @@ from torchwheel.build.stages.compile import Backend, must_ask_backend
 from torchwheel.build.stages.compile.objects import StaleObjectsError
 from torchwheel.build.stages.repair import Repair
 from torchwheel.build.stages.smoke.floor import on_floor
-from torchwheel.build.stages.sources import ignored, stage_sources, third_party
+from torchwheel.build.stages.sources import ignored, kernels, stage_sources, third_party
 from torchwheel.errors import BuildError
 from torchwheel.install import Installer, Venv
 from torchwheel.install.fetch import Fetcher
@@ -84,6 +84,9 @@ class Pipeline:
             )  # fmt: skip
             wheel = repair.extension(compiled)
             ignored.note_left_out(cell, self.snapshot.checkout, root, wheel, self.log)
+            kernels.note_left_out(
+                cell, self.snapshot.checkout, wheel, self.folder / "build", self.log
+            )
             if artifact.parent:
                 return {
                     "extension": wheel,

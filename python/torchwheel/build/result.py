@@ -35,10 +35,11 @@ class Result:
     log: Path | None = None
     seconds: float = 0
 
-    def fail(self, error: Exception, log: Path) -> None:
+    def fail(self, error: Exception, log: Path, root: Path) -> None:
         self.log, self.error = log, _explained(error, log)
         if isinstance(error, BuildError):
-            advise(error, self.current)
+            with contextlib.suppress(OSError, TorchwheelError):  # the first explanation stands
+                advise(error, self.current, root)
         if isinstance(error, CheckFailedError):
             self.checks.append(error.check.on(self.current))
 

@@ -55,7 +55,7 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
     except CancelledError:
         raise
     except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
-        result.fail(error, workspace.log(name))
+        result.fail(error, workspace.log(name), workspace.root)
     here, now = _this_place(workspace), datetime.now(UTC).isoformat(timespec="microseconds")
     result.checks = [replace(check, machine=here, time=now) for check in result.checks]
     result.records = [_add(workspace, record, result, here) for record in files.values()]

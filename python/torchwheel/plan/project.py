@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -18,7 +18,13 @@ from torchwheel.variants.names import ACCELERATORS
 # What PEP 517 prescribes for a project that names no backend.
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 _LEGACY_REQUIRES = ("setuptools>=40.8.0",)
-_PARENTS = ("src/", "python/", "")  # of a package
+PARENTS = ("src/", "python/", "")  # of a package
+_BACKENDS = {
+    "scikit_build_core": "scikit-build-core",
+    "setuptools": "setuptools",
+    "mesonpy": "meson",
+    "hatchling": "hatchling",
+}
 _NEVER_SHIPPED = {"benchmark", "benchmarks", "docs", "examples", "scripts", "test", "tests"}
 
 
@@ -43,6 +49,26 @@ class Project:
     @property
     def uses_cmake(self) -> bool:
         return self.uses_scikit_build_core or (self.folder / "CMakeLists.txt").is_file()
+
+    @property
+    def traits(self) -> set[str]:
+        """What decides how a fix is worded: the backend, whether CMake compiles, and so on."""
+        setup = self.folder / "setup.py"
+        script = setup.read_text("utf-8", "replace") if setup.is_file() else ""
+        # A backend of the project's own that has a setup.py beside it wraps setuptools.
+        backend = _BACKENDS.get(re.split(r"[.:]", self.backend)[0], "setuptools" if script else "")
+        # Many keep a CMakeLists.txt for their C++ users, which the wheel's build never reads.
+        leaves_cmake_alone = backend == "meson" or (
+            backend == "setuptools" and not re.search(r"(?i)cmake|skbuild", script)
+        )
+        holding = {
+            backend: bool(backend),
+            "cmake": self.uses_cmake and not leaves_cmake_alone,
+            "requirements-file": value_at(self.tool, "setuptools", "dynamic", "dependencies"),
+            "install-requires": backend == "setuptools"
+            and (not self.name or "dependencies" in self.dynamic),
+        }
+        return {trait for trait, holds in holding.items() if holds}
 
     @property
     def wheel_packages(self) -> object:
@@ -134,13 +160,25 @@ def package_named(folder: Path, distribution: str) -> Path | None:
 
 def only_package(folder: Path) -> Path | None:
     """The one package that could be meant to ship; None if there are several."""
-    found = [path for path in packages_in(folder) if path.name not in _NEVER_SHIPPED]
+    found = shipped_packages(folder)
     return found[0] if len(found) == 1 else None
+
+
+def shipped_packages(folder: Path) -> list[Path]:
+    """Those that could be meant to ship."""
+    return [path for path in packages_in(folder) if path.name not in _NEVER_SHIPPED]
+
+
+def words_for(parent: Path, file: PurePosixPath) -> dict[str, str]:
+    """The words of `phrases.toml` for a file, named as it is installed, that lies in `parent`."""
+    package, *inside = file.parts
+    places = {"path": parent / file, "top": parent / package, "parent": parent}
+    return {"package": package, "inside": "/".join(inside)} | {k: str(v) for k, v in places.items()}
 
 
 def packages_in(folder: Path) -> list[Path]:
     """Those in the usual places, relative to `folder`."""
-    inits = (init for parent in _PARENTS for init in sorted(folder.glob(f"{parent}*/__init__.py*")))
+    inits = (init for parent in PARENTS for init in sorted(folder.glob(f"{parent}*/__init__.py*")))
     return list(dict.fromkeys(init.parent.relative_to(folder) for init in inits))
 
 

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.build.matrix import Matrix
+from torchwheel.build.overlap import overlaps
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
@@ -74,11 +75,13 @@ def review_release(
             findings.append(Finding("no-record", file.name, message, "run the release again"))
         findings += [
             *rules.valid_metadata(file),
+            *rules.true_version(file),
             *rules.small_enough(file, origins[file.name].cell),
         ]
         findings += pypi.acceptable(file)
     findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
     findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
+    findings += overlaps(workspace.dist, records)
     if status_of(findings) is ExitStatus.OK:
         matrix.stop_if_cancelled()
         hashes = [record.sha256 for record in records]

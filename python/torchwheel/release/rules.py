@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.metadata import Metadata
 
+from torchwheel.build import shallow
 from torchwheel.build.records import Record
 from torchwheel.findings import Finding, Severity
 from torchwheel.plan import Cell
 from torchwheel.release.files import File
+from torchwheel.wheel.archive import open_archive
 
 MIB = 2**20
 PYPI_SIZE_LIMIT = 100 * MIB
@@ -31,6 +33,16 @@ def one_version(files: Sequence[File]) -> Iterator[Finding]:
             message = f"the {part} has {len(versions)} versions:"
             fix = f"give every pyproject of the {part} the same version"
             yield Finding("one-version", None, message, fix, details=versions)
+
+
+def true_version(file: File) -> Iterator[Finding]:
+    """The wheel itself says so, as the machine that built it may not be this one."""
+    if file.is_wheel:
+        with open_archive(file.path) as archive:
+            if archive.build_info().get(shallow.KEY):
+                message = f"its version, {file.version.public}, was made up in a shallow clone"
+                fix = f"where it is built, {shallow.FETCH}; then build it again with --force"
+                yield Finding("shallow-version", file.name, message, fix)
 
 
 def one_revision(records: Sequence[Record]) -> Iterator[Finding]:

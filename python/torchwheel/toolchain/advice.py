@@ -1,41 +1,46 @@
-"""What a failure means, given the toolchain that it happened with."""
+"""What a failure means, given the project and the toolchain that it happened with."""
 
-import re
-from fnmatch import fnmatchcase
-
-from packaging.version import Version
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import MissingError
-from torchwheel.plan import Cell
-from torchwheel.variants import facts
-
-# How compilers, linkers, the loader and the audit say that they do not know a name.
-_UNKNOWN_NAME = re.compile(
-    r"(?m)^.*(not (been )?declared|undeclared|implicit declaration|undefined|incomplete type).*$"
-    r"|^\s+\w+$"
-)
+from torchwheel.findings.diagnosis import DiagnosedError, Lookup, Reading, diagnoses, read
+from torchwheel.plan import Cell, CheckFailedError, CheckId
+from torchwheel.toolchain.lookups import Lookups
 
 
-def advise(error: BuildError, cell: Cell) -> None:
-    """Correct its cause and remedy, where the managed toolchain is what stands in the way."""
-    if not cell.target.is_managed:
-        return
-    if isinstance(error, MissingError):
-        error.cause += "; the managed compiler does not see this machine's /usr/include or /usr/lib"
-        return
-    lines = " ".join(found[0] for found in _UNKNOWN_NAME.finditer(error.evidence))
-    words, own = (
-        re.findall(r"\w+", lines.partition("did you mean")[0]),
-        Version(cell.platform.glibc),
-    )
-    for glibc, patterns in reversed(facts.table("glibc-functions").items()):
-        names = [word for word in words if any(fnmatchcase(word, it) for it in patterns)]
-        if names and Version(glibc) > own:
-            level = next(it for it in facts.table("old-runtimes") if Version(it) >= Version(glibc))
-            error.cause = f"{names[0]} came with glibc {glibc}, and this wheel is for glibc {own}"
-            error.fix = (
-                f'set manylinux = "{level.replace(".", "_")}", which leaves out users of older '
-                f"systems, or do without {names[0]}"
+def advise(error: BuildError, cell: Cell, root: Path) -> None:
+    """Correct its cause and remedy. `root` is the folder of the configuration."""
+    check = error.check.id if isinstance(error, CheckFailedError) else None
+    traits = cell.project.traits | {"installed" if check else "build"}
+    traits |= {"tests"} if check == CheckId.TESTS else set()
+    lookups = Lookups(cell, root).by_name()
+    if check == CheckId.AUDIT:
+        among = (each for each in diagnoses().values() if each.in_audit)
+        # The other findings may follow from this cause, and no waiver would make the wheel load.
+        if reading := read(error.evidence, among, traits, lookups):
+            error.cause, error.fix = reading.cause, reading.fix
+    elif (first := _unwrapped(error)) and (reading := _read_again(first, traits, lookups)):
+        error.fix = error.fix.replace(first.own_fix, reading.fix, 1)
+        if not first.reading or first.reading.diagnosis != reading.diagnosis:
+            error.evidence, error.cause = reading.words["evidence"], reading.cause
+        if reading.diagnosis.kind == "missing" and cell.target.is_managed:
+            error.cause += (
+                "; the managed compiler does not see this machine's /usr/include or /usr/lib"
             )
-            return
+
+
+def _unwrapped(error: BaseException | None) -> DiagnosedError | None:
+    while isinstance(error, CheckFailedError):
+        error = error.__cause__
+    return error if isinstance(error, DiagnosedError) else None
+
+
+def _read_again(
+    error: DiagnosedError, traits: Collection[str], lookups: Mapping[str, Lookup]
+) -> Reading | None:
+    if error.output or not error.reading:
+        return read(error.output, diagnoses().values(), traits, lookups)
+    diagnosis, words = error.reading.diagnosis, error.reading.words  # which code has chosen
+    answer = lookups[diagnosis.lookup](words) if diagnosis.lookup else None
+    return Reading(diagnosis, {**words, **(answer or {})}, traits)

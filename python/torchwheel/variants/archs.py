@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from torchwheel.variants import facts
-from torchwheel.wording import suggest
+from torchwheel.wording import nearest
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +27,7 @@ class Arch:
 
 
 def parse_archs(items: Iterable[str]) -> tuple[Arch, ...]:
-    """Expand names and lists into sorted, distinct archs. Raises ValueError with advice."""
+    """Expand names and lists into sorted, distinct archs. Raises ValueError."""
     words = re.findall(r"[^\s;,]+", " ".join(items))
     archs = {arch for word in words for arch in _one(word)}
     return tuple(sorted(a for a in archs if a.ptx or replace(a, ptx=True) not in archs))
@@ -39,17 +39,29 @@ def arch_names() -> dict[Arch, str]:
     return {arch: name for name, numbers in names.items() for arch in parse_archs(numbers)}
 
 
+def guess_arch(word: str) -> str | None:
+    """What a word stands for, in nvcc's spelling, CMake's, or with a slip."""
+    stem = re.sub(r"\+?ptx$|\+$|-virtual$", "", word.lower())
+    ptx = "+PTX" if stem != word.lower() or stem.startswith("compute") else ""
+    number = re.fullmatch(r"(?:sm|compute)?[-_]?([1-9][\d._]*)([af]?)(?:-real)?", stem)
+    if not number:
+        # What follows a plus must be the same: Maxwell+Tegra is no slip for Ampere+Tegra.
+        family, plus, kind = stem.partition("+")
+        names = (name.lower().partition("+") for name in facts.table("arch-names"))
+        near = nearest(family, [name for name, _, its_kind in names if its_kind == kind])
+        return near and f"{near}{plus}{kind}".title() + ptx
+    # No GPU that torch runs on is older than 3.0, so `12` is not 1.2.
+    parts = re.fullmatch(r"([3-9]|1\d)(?:[._]?(\d))?(?:\.0)?", number[1])
+    return parts and f"{parts[1]}.{parts[2] or 0}{number[2]}{ptx}"
+
+
 def _one(word: str) -> list[Arch]:
     ptx = word.lower().endswith("+ptx")
     stem = word.lower().removesuffix("+ptx")
     if number := re.fullmatch(r"([1-9]\d?)\.(\d)([af]?)", stem):
         return [Arch(int(number[1]), int(number[2]), number[3], ptx)]
     names = {name.lower(): numbers for name, numbers in facts.table("arch-names").items()}
-    if stem in names:
-        *older, newest = parse_archs(names[stem])
-        return [*older, replace(newest, ptx=ptx)]
-    if sm := re.fullmatch(r"(?:sm_?|compute_)?([1-9]\d?)(\d)([af]?)", stem):
-        advice = f'write "{Arch(int(sm[1]), int(sm[2]), sm[3], ptx)}"'
-    else:
-        advice = f'write a number such as "9.0" or "12.0+PTX", or a name: {suggest(stem, names)}'
-    raise ValueError(f"{word!r} is not a GPU arch; {advice}")
+    if stem not in names:
+        raise ValueError(f"{word!r} is not a GPU arch")
+    *older, newest = parse_archs(names[stem])
+    return [*older, replace(newest, ptx=ptx)]

@@ -23,7 +23,7 @@ class Cuda(Accelerator):
     version: Version
 
     family = "cuda"
-    pattern = r"cu[1-9]\d{2,3}"
+    pattern = r"cu[1-9]\d1?\d"  # cu1310 is 13.10, while cu1300 and cu1281 hold a patch release
     label = r"cu(?:da)?(?:\d\d\.\d|\d{2,4}x?)"
     version_variable = "cuda"
     runtime_package = r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?"

@@ -10,6 +10,7 @@ from typing import Self
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchwheel.variants import facts
 from torchwheel.variants.accelerator import Accelerator
 from torchwheel.variants.cuda import Cuda
 
@@ -118,7 +119,14 @@ def same_project(one: str, other: str) -> bool:
 
 
 def variant_advice(mistyped: str) -> str:
-    guess = Variant("cu" + re.sub(r"\D", "", mistyped))
-    if guess.is_supported and mistyped.lower().startswith("cu"):
-        return f"did you mean {guess.name!r}?"
+    """From the CUDA version in it. A major alone fits several variants, so those are listed."""
+    found = re.fullmatch(
+        r"(?:cu(?:da)?)?\D?(1\d)(?:[-_.]?(\d+)(?:[-_.]\d+)*|\.?x)?", mistyped.lower()
+    )
+    if found and found[2]:
+        guesses = (Variant(f"cu{found[1]}{minor}") for minor in (found[2], found[2][0]))
+        return f"did you mean {next(it for it in guesses if it.is_supported).name!r}?"
+    known = sorted({*facts.table("pypi-variant").values()})
+    if found and (alike := [name for name in known if name.startswith(f"cu{found[1]}")]):
+        return f"add the minor release: choose from {', '.join(alike)}"
     return "write cpu, or cu and the digits of the CUDA version, such as cu130"

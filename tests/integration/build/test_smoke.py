@@ -119,7 +119,7 @@ def test_a_device_query_at_import_fails(project):
 
 def test_a_namespace_package_fails(project):
     project.waive("no-package").write({"src/demo/__init__.py": None})
-    assert "wheel.packages" in project.refusal()
+    assert "see that src/demo has an __init__.py" in project.refusal()
 
 
 def test_a_library_that_leans_on_another_fails(project):

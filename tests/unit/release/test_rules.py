@@ -127,7 +127,7 @@ def test_only_pypi_has_a_limit_of_its_own(tmp_path, plan_of):
 def test_a_limit_needs_its_unit(problems_of, value):
     (problem,) = problems_of(f'torch = "2.13.0"\nsize-limit = {value}\n[targets.cpu]')
 
-    assert 'such as "250 MiB"' in problem
+    assert "in KiB, MiB or GiB" in problem
 
 
 def test_the_extension_has_one_version_and_the_parent_its_own(tmp_path):

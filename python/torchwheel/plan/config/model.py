@@ -15,8 +15,8 @@ from torchwheel.variants import RUNNING_PYTHON, Arch, Variant
 FORMAT = 1
 
 
-def _key(parse: Callable[[Any], object], default: object = None, **traits: bool) -> Any:  # noqa: ANN401
-    """Declare a key. Traits: `path` (relative to the file), `target_only` (not inherited)."""
+def _key(parse: Callable[..., object], default: object = None, **traits: bool) -> Any:  # noqa: ANN401
+    """Declare a key. Traits: `path` (also given the folder), `target_only` (not inherited)."""
     return field(default_factory=lambda: default, metadata={"parse": parse, **traits})
 
 

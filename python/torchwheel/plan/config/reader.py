@@ -1,7 +1,6 @@
 """Find the configuration and read it, collecting every mistake rather than stopping at one."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from typing import Any
 
 from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
-from torchwheel.plan.config import values
 from torchwheel.plan.config.model import Config, Target, keys_of
 from torchwheel.system import read_toml
 from torchwheel.variants import Variant
 from torchwheel.variants.names import PATTERN, TARGET_NAME, variant_advice
-from torchwheel.wording import counted, suggest
+from torchwheel.wording import counted, nearest, suggest
 
 FILE_NAME = "torchwheel.toml"
 _TARGET_KEYS = keys_of(Target)
@@ -103,12 +101,20 @@ class _Reader:
         for name in table:
             if name in known:
                 continue
-            if name in _TARGET_KEYS:
-                advice = "belongs in a [targets.X] table"
-            elif name in _PROJECT_KEYS:
-                advice = "holds for all targets; move it above the first table"
-            else:
+            meant = nearest(name, [*known, *_TARGET_KEYS, *_PROJECT_KEYS])
+            if name == "tool" and not (self.prefix or where):
+                advice = (
+                    f"is for a pyproject; in {FILE_NAME}, drop `tool.torchwheel` from the tables"
+                )
+            elif not meant or meant in known:
                 advice = f"unknown key; {suggest(name, known)}"
+            else:
+                advice = "" if meant == name else f"unknown key; did you mean {meant!r}? That "
+                advice += (
+                    f"belongs in a [{self.prefix}targets.X] table"
+                    if meant in _TARGET_KEYS
+                    else "holds for all targets; move it above the first table"
+                )
             self.complain(where + name, advice)
 
     def parse(
@@ -118,15 +124,18 @@ class _Reader:
         for name, value in table.items():
             if key := keys.get(name):
                 try:
-                    given = self._path(value) if "path" in key.metadata else value
-                    parsed[key.name] = key.metadata["parse"](given)
+                    folder = [self.file.parent] if "path" in key.metadata else []
+                    parsed[key.name] = key.metadata["parse"](value, *folder)
                 except ValueError as error:
                     self.complain(where + name, str(error))
         return parsed
 
     def target_tables(self, tables: object) -> list[tuple[str, dict[str, Any]]]:
         if not isinstance(tables, dict) or not tables:
-            self.complain("targets", "name at least one, as a table: [targets.cpu]")
+            names = [it for it in tables if isinstance(it, str)] if isinstance(tables, list) else []
+            names = [tables] if isinstance(tables, str) else names or ["cpu"]
+            headers = " and ".join(f"[{self.prefix}targets.{name}]" for name in names)
+            self.complain("targets", f"name at least one, each as a table: {headers}")
             return []
         found: list[tuple[str, dict[str, Any]]] = []
         for written, own in tables.items():
@@ -143,11 +152,8 @@ class _Reader:
             if isinstance(own, dict):
                 found.append((written, own))
             else:
-                self.complain(key, f"must be a table: [targets.{name}]")
+                self.complain(key, f"must be a table: [{self.prefix}targets.{name}]")
         return found
-
-    def _path(self, value: object) -> Path:
-        return Path(os.path.normpath(self.file.parent / values.string(value)))
 
 
 def _normal(name: str) -> str:
@@ -158,5 +164,5 @@ def _variant_advice(name: str, table: object) -> str:
     if flavoured := re.match(rf"({PATTERN})[-_]\w", _normal(name)):
         return f'to make it a flavour, add variant = "{flavoured[1]}" to its table'
     # TOML reads [targets.cu13.0] as a table "0" inside the target "cu13".
-    inner = "".join(key for key in table if key.isdigit()) if isinstance(table, dict) else ""
-    return variant_advice(name + inner)
+    inner = [key for key in table if key.isdigit()] if isinstance(table, dict) else []
+    return variant_advice(".".join([_normal(name), *inner[:1]]))

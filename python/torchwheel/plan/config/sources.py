@@ -7,6 +7,16 @@ from torchwheel.plan.config import values
 from torchwheel.wording import redact, suggest
 
 _FORMS = ({"git", "rev"}, {"url", "sha256"}, {"path"})
+# As FetchContent, uv and Cargo call them.
+_OTHERS_NAMES = dict.fromkeys(("tag", "commit", "branch", "ref", "revision"), "rev") | {
+    "repository": "git",
+    "url_hash": "sha256",
+    "hash": "sha256",
+}
+_NEAR_FORMS = {
+    frozenset({"url"}): "has no `sha256`; `sha256sum FILE` prints it",
+    frozenset({"url", "rev"}): "has `url` with `rev`; for a repository, call the first `git`",
+}
 _HOW = "give `git` with `rev`, `url` with `sha256`, or `path`"
 
 
@@ -48,12 +58,12 @@ def _parse(name: str, table: object) -> DeclaredSource:
         raise ValueError(f"must be a table; {_HOW}")  # noqa: TRY004
     known = sorted(set().union(*_FORMS))
     for key in table.keys() - known:
-        raise ValueError(f"{key!r} is an unknown key; {suggest(key, known)}")
+        meant = _OTHERS_NAMES.get(key.lower().removeprefix("git_").replace("-", "_")) or key
+        raise ValueError(f"{key!r} is an unknown key; {suggest(meant, known)}")
     given = {key: text for key, item in table.items() if (text := values.string(item).strip())}
-    if given.keys() == {"url"}:
-        raise ValueError("has no `sha256`; `sha256sum FILE` prints it")
     if given.keys() not in _FORMS:
-        raise ValueError(f"has {', '.join(given) or 'no key'}; {_HOW}")
+        other = f"has {', '.join(given) or 'no key'}; {_HOW}"
+        raise ValueError(_NEAR_FORMS.get(frozenset(given), other))
     if "url" in given:
         given["sha256"] = given["sha256"].lower().removeprefix("sha256").lstrip("=:")
         if not re.fullmatch(r"[0-9a-f]{64}", given["sha256"]):

@@ -1,5 +1,6 @@
 """Parsers for configuration values. Each raises ValueError with the remedy in its message."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -10,9 +11,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.findings.rules import parse_waivers
+from torchwheel.plan.config import guesses
 from torchwheel.variants import Arch, Variant, facts, parse_archs
+from torchwheel.variants.mentions import words_in_name
 from torchwheel.variants.names import variant_advice
-from torchwheel.wording import redact, suggest
+from torchwheel.wording import nearest, redact, suggest
 
 _FIRST_STABLE_ABI = Version("2.9")
 _SET_BY_THE_TOOL = {
@@ -24,13 +27,15 @@ _SET_BY_THE_TOOL = {
     "TORCHWHEEL_FLAVOUR": "targets",
 }
 JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
 _CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "gpu")
 
 
 def string(value: object) -> str:
     if not isinstance(value, str) or "\0" in value:
-        raise ValueError(f"expected a string in quotes, found {value!r}")
+        shown = str(value).lower() if isinstance(value, bool) else repr(value)
+        raise ValueError(
+            f"expected a string{' in quotes' if type(value) is int else ''}, found {shown}"
+        )
     return str(value)
 
 
@@ -58,23 +63,25 @@ def one_of(*choices: str) -> Callable[[object], str]:
 def format_version(newest: int) -> Callable[[object], int]:
     def parse(value: object) -> int:
         if type(value) is not int or not 1 <= value <= newest:
-            raise ValueError(f"this torchwheel reads format {newest}, not {value!r}; upgrade it")
+            is_later = type(value) is int and value > newest
+            advice = "upgrade it" if is_later else guesses.write(newest)
+            raise ValueError(f"this torchwheel reads format {newest}, not {value!r}; {advice}")
         return value
 
     return parse
 
 
-def torch_release(text: str) -> Version:
+def torch_release(text: str, among: object = None) -> Version:
+    """`among` is the whole value, if the text is one of several."""
     if re.fullmatch(r"\d+\.\d+\.\d+((a|b|rc)\d+)?(\.dev\d+)?", text):
         return Version(text)
-    numbers = re.search(r"(\d+\.\d+)(\.\d+)?", text)
-    example = f"{numbers[1]}{numbers[2] or '.0'}" if numbers else "2.13.0"
     reason = "the target names the variant" if "+" in text else "a patch release can change the ABI"
-    raise ValueError(f'{text!r} is not an exact release ({reason}); write "{example}", in quotes')
+    advice = guesses.rewritten(among or text, guesses.torch_release) or 'name one, such as "2.13.0"'
+    raise ValueError(f"{text!r} is not an exact release ({reason}); {advice}, in quotes")
 
 
 def torch_releases(value: object) -> tuple[Version, ...]:
-    return tuple(dict.fromkeys(map(torch_release, _at_least_one(value))))
+    return tuple(dict.fromkeys(torch_release(text, value) for text in _at_least_one(value)))
 
 
 def pythons(value: object) -> tuple[str, ...]:
@@ -82,29 +89,41 @@ def pythons(value: object) -> tuple[str, ...]:
     versions = _at_least_one(value)
     for version in versions:
         if not re.fullmatch(r"3\.(9|[1-9]\d)t?", version):
-            raise ValueError(f'{version!r} is not a Python from 3.9 on, such as "3.12" or "3.14t"')
+            advice = (
+                guesses.rewritten(value, guesses.python) or 'list each, such as "3.12" or "3.14t"'
+            )
+            raise ValueError(f"{version!r} is not a Python from 3.9 on; {advice}")
     return tuple(sorted(versions, key=lambda v: (v.endswith("t"), Version(v.removesuffix("t")))))
 
 
 def stable_abi(value: object) -> Version | None:
     if value is False:
         return None
-    floor = re.fullmatch(r"(\d+\.\d+)(\.0)?", value.strip()) if isinstance(value, str) else None
-    if not floor:
-        raise ValueError(f'expected the oldest torch to support, such as "2.10"; found {value!r}')
-    if Version(floor[1]) < _FIRST_STABLE_ABI:
-        raise ValueError(f'the stable ABI begins with torch {_FIRST_STABLE_ABI}; write "2.10"')
-    return Version(floor[1])
+    floor = guesses.minor_release(str(value))
+    if floor and Version(floor) < _FIRST_STABLE_ABI:
+        first = str(_FIRST_STABLE_ABI)
+        raise ValueError(
+            f"the stable ABI begins with torch {first}; {guesses.write(first)}, or later"
+        )
+    if not floor or str(value).strip() not in {floor, f"{floor}.0"}:
+        advice = guesses.write(floor) if floor else 'name it, such as "2.10", or write false'
+        raise ValueError(f"expected the oldest torch to support, found {value!r}; {advice}")
+    return Version(floor)
 
 
 def archs(value: object) -> tuple[Arch, ...]:
-    if parsed := parse_archs(strings(value)):
-        return parsed
-    raise ValueError("names no arch; list some, or remove the key for the default")
+    texts = strings(_numbers_as_text(value))
+    try:
+        parsed = parse_archs(texts)
+    except ValueError as error:
+        raise ValueError(f"{error}; {guesses.arch_advice(texts)}") from None
+    if not parsed:
+        raise ValueError("names no arch; list some, or remove the key for the default")
+    return parsed
 
 
 def variant(value: object) -> Variant:
-    if not (named := Variant(string(value).strip().lower())).is_supported:
+    if not (named := Variant(string(_numbers_as_text(value)).strip().lower())).is_supported:
         raise ValueError(f"{value!r} is not a variant; {variant_advice(named.name)}")
     return named
 
@@ -122,8 +141,10 @@ def manylinux(value: object) -> str:
 def conda_specs(value: object) -> tuple[str, ...]:
     for text in (texts := strings(value)):
         if not re.fullmatch(r"\w[\w.+-]*(\s*[\s<>=!~][\w\s.*,|<>=!~+]+)?", text, re.ASCII):
-            example = '"libnuma" or "suitesparse >=7"'
-            raise ValueError(f"{redact(text)!r} is not a conda-forge package such as {example}")
+            advice = 'name one, such as "libnuma" or "suitesparse >=7"'
+            if text.startswith("conda-forge::"):
+                advice = guesses.write([it.removeprefix("conda-forge::") for it in texts])
+            raise ValueError(f"{redact(text)!r} is not a conda-forge package; {advice}")
     return tuple(text.lower() for text in texts)
 
 
@@ -133,16 +154,20 @@ def relative_patterns(value: object) -> tuple[str, ...]:
             example = '"src/ops/_generated.py" or "third_party/**/*.h"'
             raise ValueError(f"{text!r} is not a pattern from this file's folder, like {example}")
         if any("**" in part and part != "**" for part in text.split("/")):
-            raise ValueError(f"in {text!r}, ** must stand alone between slashes: **/*.py")
+            advice = guesses.write([*map(guesses.recursive_pattern, texts)])
+            raise ValueError(f"in {text!r}, ** must stand alone between slashes; {advice}")
     return texts
 
 
 def address(value: object) -> str:
     if not re.fullmatch(r"(https?|file)://\S+", text := string(value).strip()):
         shown = redact(text) if "://" in text else text.rpartition("@")[2]
-        raise ValueError(
-            f"{shown!r} is not a URL; start it with https://, and write a space as %20"
-        )
+        advice = "start it with https://, and write a space as %20"
+        if text.startswith("/"):
+            advice = f"for a folder or file of this machine, use {Path(text).as_uri()!r}"
+        elif "://" not in text and not re.match(r"[\w-]+[.:]\w|localhost", shown):
+            advice = "give the whole of one, with https:// or file://"
+        raise ValueError(f"{shown!r} is not a URL; {advice}")
     return text
 
 
@@ -163,14 +188,19 @@ def waivers(value: object) -> tuple[str, ...]:
 
 
 def suffix(value: object) -> str:
-    if not re.fullmatch(r"([-_.][-_.\w]*[^\W_])?", text := string(value), re.ASCII):
-        raise ValueError(f'{text!r} cannot end a distribution name; write "" or the like of "-gpu"')
+    text = str(value)
+    if not isinstance(value, str) or not re.fullmatch(r"([-_.][-_.\w]*[^\W_])?", text, re.ASCII):
+        meant = {"False": "", "True": None}.get(text, guesses.suffix(text))
+        advice = "remove the key for the target's name" if meant is None else guesses.write(meant)
+        raise ValueError(f"{value!r} cannot end a distribution name; {advice}")
     return text
 
 
 def size(value: object) -> int:
     if not (found := re.fullmatch(r"([1-9]\d*) ?([KMG])iB", str(value).strip())):
-        raise ValueError(f'expected a size such as "250 MiB", in KiB, MiB or GiB; found {value!r}')
+        meant = guesses.size(str(value))
+        advice = guesses.write(meant) if meant else 'give a number and a unit, such as "250 MiB"'
+        raise ValueError(f"expected a size in KiB, MiB or GiB, found {value!r}; {advice}")
     return int(found[1]) << {"K": 10, "M": 20, "G": 30}[found[2]]
 
 
@@ -178,21 +208,19 @@ def duration(value: object) -> int:
     """In seconds."""
     text = str(value).lower().replace(" ", "")
     parts = re.findall(r"(\d+)([hms])", text) if re.fullmatch(r"(\d{1,6}[hms])+", text) else []
-    if seconds := sum(int(number) * _SECONDS[unit] for number, unit in parts):
+    if seconds := sum(int(number) * guesses.SECONDS[unit] for number, unit in parts):
         return seconds
-    raise ValueError(f'expected a time such as "90s", "20m" or "1h30m"; found {value!r}')
+    meant = guesses.duration(str(value))
+    advice = guesses.write(meant) if meant else 'give its unit, such as "90s", "20m" or "1h30m"'
+    raise ValueError(f"expected a time, found {value!r}; {advice}")
 
 
-def folder(path: Path) -> Path:
-    if not path.is_dir():
-        raise ValueError(f"there is no folder {path}{_near_path(path)}")
-    return path
+def folder(value: object, root: Path) -> Path:
+    return _path(value, root, "folder", Path.is_dir)
 
 
-def file(path: Path) -> Path:
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}{_near_path(path)}")
-    return path
+def file(value: object, root: Path) -> Path:
+    return _path(value, root, "file", Path.is_file)
 
 
 def requirements(value: object) -> tuple[str, ...]:
@@ -200,7 +228,8 @@ def requirements(value: object) -> tuple[str, ...]:
         try:
             Requirement(text)
         except InvalidRequirement:
-            raise ValueError(f'{text!r} is not a requirement such as "pytest>=8"') from None
+            advice = 'give each a string of its own, such as "pytest>=8"'
+            raise ValueError(f"{text!r} is not a requirement; {advice}") from None
     return texts
 
 
@@ -221,7 +250,8 @@ def command(value: object) -> tuple[str, ...]:
     for position, word in enumerate(words):
         is_assignment = position == 0 and re.match(r"\w+=", word)
         if is_assignment or word in {"&&", "||", ";", "|", "&", ">", ">>", "<", "2>&1"}:
-            raise ValueError(f"runs without a shell, so {word!r} has no meaning; use a script")
+            advice = f"use a script, or {guesses.write(['sh', '-c', value])}"
+            raise ValueError(f"runs without a shell, so {word!r} has no meaning; {advice}")
     return tuple(words)
 
 
@@ -231,7 +261,13 @@ def environment(value: object) -> dict[str, str]:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} is not the name of an environment variable")
         if name in _SET_BY_THE_TOOL:
-            raise ValueError(f"torchwheel sets {name}; use the `{_SET_BY_THE_TOOL[name]}` key")
+            key = _SET_BY_THE_TOOL[name]
+            further = (
+                f": {guesses.arch_advice([guesses.with_cmakes_ptx(name, text)])}"
+                if key == "archs"
+                else ""
+            )
+            raise ValueError(f"torchwheel sets {name}; use the `{key}` key{further}")
         if name in JOB_VARIABLES and not re.fullmatch(r"[1-9][0-9]*", text):
             raise ValueError(f"{name} is {text!r}; give a number of compiles, from 1")
     return variables
@@ -265,12 +301,25 @@ def _table(value: object) -> dict[str, object]:
 
 
 def _at_least_one(value: object) -> tuple[str, ...]:
-    if items := strings(value):
+    if items := strings(_numbers_as_text(value)):
         return items
     raise ValueError("the list is empty; name at least one")
 
 
-def _near_path(path: Path) -> str:
-    siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-    advice = suggest(path.name, siblings)
-    return f"; {advice}" if advice.endswith("?") else ""
+def _numbers_as_text(value: object) -> object:
+    """For a key that no whole number suits, so that quotes are not the advice."""
+    if isinstance(value, list):
+        return [*map(_numbers_as_text, value)]
+    return str(value) if type(value) is int else value
+
+
+def _path(value: object, root: Path, kind: str, is_one: Callable[[Path], bool]) -> Path:
+    if is_one(path := Path(os.path.normpath(root / string(value)))):
+        return path
+    siblings = filter(is_one, path.parent.iterdir()) if path.parent.is_dir() else ()
+    # The pyproject of another variant is spelt much alike, and is not what was meant.
+    own = words_in_name(path.name)
+    names = [it.name for it in siblings if not own or words_in_name(it.name) == own]
+    near = nearest(path.name, names)
+    advice = f"; did you mean {os.path.relpath(path.with_name(near), root)!r}?" if near else ""
+    raise ValueError(f"there is no {kind} {path}{advice}")

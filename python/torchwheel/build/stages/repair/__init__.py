@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel import __version__
-from torchwheel.build import parent
+from torchwheel.build import parent, shallow
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.stages.repair.linkage import (
     Linkage,
@@ -20,7 +20,7 @@ from torchwheel.build.stages.repair.metadata import rewrite_metadata
 from torchwheel.build.stages.repair.symbols import split_debug_symbols, stamp_build_id
 from torchwheel.build.stages.repair.vendoring import Finder, never_vendored
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose
+from torchwheel.findings.diagnosis import diagnose, known
 from torchwheel.indexes.settings import index_of
 from torchwheel.install import Venv
 from torchwheel.install.uv import with_own_tools
@@ -59,12 +59,11 @@ class Repair:
     def extension(self, compiled: Path) -> Wheel:
         cell, built = self.cell, Wheel.read(compiled)
         if not built.libraries:
-            fix = "install the library into the package; in CMake: install(TARGETS ... DESTINATION)"
-            raise BuildError(f"{compiled.name} holds no compiled library", fix=fix)
+            raise known("no-library", f"{compiled.name} holds no compiled library")
         if not cell.installs(compiled.name):
-            raise BuildError(
+            raise known(
+                "other-python",
                 f"{compiled.name} does not install on Python {cell.python}, which it was built for",
-                fix="correct its tag (in scikit-build-core, wheel.py-api), or change `python`",
             )
         tree = self._unpack(compiled, self.folder / "repair")
         binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
@@ -168,7 +167,8 @@ class Repair:
             "toolchain": str(self.toolchain),
             "torchwheel": __version__,
         }
-        more = {"flavour": target.is_flavour and target.name, **more}
+        invented = {shallow.KEY: shallow.is_invented(cell, self.snapshot, version, self._log)}
+        more = {"flavour": target.is_flavour and target.name, **more, **invented}
         build_info |= {key: value for key, value in more.items() if value}
         is_extension = cell.project == self.cell.project
         loaders = tree.rglob("_loader.py") if is_extension else ()

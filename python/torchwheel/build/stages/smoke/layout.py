@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import known
 from torchwheel.variants import same_project
 from torchwheel.wheel.built import Wheel
 
@@ -82,8 +83,5 @@ def _module_name(path: PurePosixPath) -> str | None:
 
 
 def _namespace_error(wheel: Wheel, library: PurePosixPath) -> BuildError:
-    return BuildError(
-        f"{wheel.path.name} has {library} but no Python package around it",
-        cause=f"without an __init__.py, {library.parent} imports as an empty namespace package",
-        fix="name the package's folder in the pyproject: tool.scikit-build.wheel.packages",
-    )
+    problem = f"{wheel.path.name} has {library} but no Python package around it"
+    return known("no-package", problem, package=library.parts[0])

@@ -1,0 +1,183 @@
+"""The questions that `diagnoses.toml` puts to a project, where a log alone cannot tell."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+import pycxxfilt
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchwheel.findings.diagnosis import Lookup, Words
+from torchwheel.install.locate import lacks_headers
+from torchwheel.plan import Cell
+from torchwheel.plan.project import PARENTS, shipped_packages, words_for
+from torchwheel.system.git import Checkout
+from torchwheel.system.storage import Workspace
+from torchwheel.variants import Cuda, facts, same_project
+
+_FIRST_WITH_STATIC_STUBS = 13
+_CUDA_SOURCE = re.compile(r"\.(cu|cuh|h|hpp|inl)$")
+# What precedes the project's own part of a path in a build.
+_WORK_PLACE = re.compile(
+    r".*/(site-packages|\.torchwheel/work/[^/]+/(parent/)?tree)/|^(\.\./)+(tree/)?"
+)
+
+
+@dataclass(frozen=True)
+class Lookups:
+    """Each answers with words for the message, or with None if the diagnosis does not fit."""
+
+    cell: Cell
+    root: Path
+
+    def by_name(self) -> dict[str, Lookup]:
+        return {
+            "ignored": self._ignored,
+            "in-checkout": self._in_checkout,
+            "kernel-template": self._kernel_template,
+            "newer-glibc": self._newer_glibc,
+            "own-package": self._own_package,
+            "package": self._package,
+            "python-without-headers": self._python_without_headers,
+            "renamed": self._renamed,
+        }
+
+    def _ignored(self, words: Words) -> Words | None:
+        """The file that was wanted, if it is here and was not staged."""
+        top = self._checkout.top
+        for wanted in _wanted(words):
+            # A module has its place. A header may be on any include path.
+            places = [it.folder / parent for it in self.cell.projects for parent in PARENTS]
+            if "file" in words:
+                places += [top, *self._places_of_ignored]
+            for path in (Path(os.path.normpath(place / wanted)) for place in places):
+                if self._is_left_out(path):
+                    whole = path.parent if "module" in words and path.stem == "__init__" else path
+                    return {"path": os.path.relpath(whole, self.root)}
+        return None
+
+    def _in_checkout(self, words: Words) -> Words | None:
+        folder = self.cell.project.folder
+        for wanted in _wanted(words):
+            for parent in PARENTS:
+                if (folder / parent / wanted).is_file() and wanted.parts[0] != "tests":
+                    return words_for(Path(parent), wanted)
+        return None
+
+    def _own_package(self, words: Words) -> Words | None:
+        names = {package.name for package in shipped_packages(self.cell.project.folder)}
+        return {} if words["module"].partition(".")[0] in names else None
+
+    def _package(self, words: Words) -> Words:
+        """The folder that is most likely meant to be the wheel's package."""
+        project = self.cell.project
+        names = [words.get("package"), re.sub(r"[-.]", "_", project.name or "")]
+        named = (Path(parent, name) for name in names if name for parent in PARENTS)
+        found = (
+            it
+            for it in (*named, *shipped_packages(project.folder))
+            if (project.folder / it).is_dir()
+        )
+        package = next(found, Path("<package>"))
+        return words_for(package.parent, PurePosixPath(package.name))
+
+    def _renamed(self, words: Words) -> Words | None:
+        cell, asked = self.cell, words["name"]
+        names = [it.name for it in cell.projects if it.name]
+        names = names or [package.name for package in shipped_packages(cell.project.folder)]
+        is_own = any(same_project(asked, name) for name in names)
+        return (
+            {}
+            if is_own and canonicalize_name(cell.rename(asked)) != canonicalize_name(asked)
+            else None
+        )
+
+    def _kernel_template(self, words: Words) -> Words | None:
+        """Any template can lack an instance. It is a kernel if a source declares it as one."""
+        cuda = self.cell.accelerator
+        if not isinstance(cuda, Cuda) or cuda.version.major < _FIRST_WITH_STATIC_STUBS:
+            return None
+        name = _template_name(words["name"])
+        return {"name": name} if name in self._kernels else None
+
+    def _newer_glibc(self, words: Words) -> Words | None:
+        if not self.cell.target.is_managed:
+            return None
+        first, *rest = words["evidence"].partition("did you mean")[0].splitlines()
+        # Under its own line, the audit lists symbols and a compiler quotes source.
+        names = [*re.findall(r"\w+", first), *map(str.strip, rest)]
+        own = Version(self.cell.platform.glibc)
+        for came, patterns in reversed(facts.table("glibc-functions").items()):
+            new = [name for name in names if any(fnmatchcase(name, it) for it in patterns)]
+            if new and Version(came) > own:
+                level = next(
+                    it for it in facts.table("old-runtimes") if Version(it) >= Version(came)
+                )
+                return {
+                    "name": new[0],
+                    "came": came,
+                    "own": str(own),
+                    "level": level.replace(".", "_"),
+                }
+        return None
+
+    def _python_without_headers(self, _: Words) -> Words | None:
+        python = Workspace(self.root).work(self.cell.id) / "build-env/bin/python"
+        return {} if python.exists() and lacks_headers(python, self.cell.python) else None
+
+    @functools.cached_property
+    def _checkout(self) -> Checkout:
+        folders = [project.folder for project in self.cell.projects]
+        return Checkout.scan(self.root, Path(os.path.commonpath(folders)))
+
+    @functools.cached_property
+    def _ignored_paths(self) -> list[Path]:
+        return self._checkout.ignored_in(self._checkout.top)
+
+    @functools.cached_property
+    def _places_of_ignored(self) -> list[Path]:
+        """The folders from which a relative name could lead to something that git ignores."""
+        top = self._checkout.top
+        around = (place for path in self._ignored_paths for place in (path, *path.parents))
+        return sorted({place for place in around if place.is_relative_to(top)})
+
+    def _is_left_out(self, path: Path) -> bool:
+        if not (path.is_file() and any(map(path.is_relative_to, self._ignored_paths))):
+            return False
+        checkout, patterns = self._checkout, self.cell.target.include
+        name = os.path.relpath(path, checkout.top)
+        included = (it for pattern in patterns for it in checkout.matching(self.root, pattern))
+        return name not in included and name not in checkout.files
+
+    @functools.cached_property
+    def _kernels(self) -> set[str]:
+        """Every name that is called or declared between `__global__` and a body."""
+        paths = (self._checkout.top / it for it in self._checkout.files if _CUDA_SOURCE.search(it))
+        texts = (path.read_text("utf-8", "replace") for path in paths if path.is_file())
+        heads = (head for text in texts for head in re.findall(r"__global__[^;{]*", text))
+        return {name for head in heads for name in re.findall(r"(\w+)\s*[(<]", head)}
+
+
+def _wanted(words: Words) -> Iterator[PurePosixPath]:
+    """The files, any of which would have served."""
+    if "module" in words:
+        stem = ".".join(filter(None, (words["module"], words.get("member")))).replace(".", "/")
+        yield from (PurePosixPath(f"{stem}.py"), PurePosixPath(stem, "__init__.py"))
+    elif "file" in words:
+        yield PurePosixPath(_WORK_PLACE.sub("", words["file"]))
+
+
+def _template_name(symbol: str) -> str:
+    """A name stays as it is. A mangled one that is no function template's has none."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    try:
+        found = re.match(r"void (?:[\w:]+::)?(\w+)<", pycxxfilt.demangle(symbol) or "")
+    except ValueError:
+        return ""
+    return found[1] if found else ""
