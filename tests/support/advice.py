@@ -34,6 +34,22 @@ shared_module(
 )
 python.install_sources('src/demo/__init__.py', subdir: 'demo')
 """  # noqa: E501
+HATCH_TABLES = """\
+[tool.hatch.build.hooks.custom]
+[tool.hatch.build.targets.wheel]
+sources = ["src"]
+include = ["src/demo/*.py", "src/demo/*.so"]
+"""
+HATCH_HOOK = """\
+import os, subprocess, torch
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+class Hook(BuildHookInterface):
+    def initialize(self, version, build_data):
+        home = torch.__path__[0]
+        inputs = ["csrc/demo.c", f"-I{home}/include", f"{home}/lib/libc10.so"]
+        subprocess.run([os.environ["CC"], "-shared", "-fPIC", *inputs, "-osrc/demo/_C.so"], check=True)
+        build_data.update(pure_python=False, infer_tag=True)
+"""  # noqa: E501
 _COMMON = {
     "torchwheel.toml": CONFIG.format(keys="", target="cpu"),
     "src/demo/__init__.py": LOADS,
@@ -53,6 +69,11 @@ BACKENDS = {
     | {"pyproject.toml": _pyproject("setuptools", "setuptools.build_meta"), "setup.py": SETUP_PY},
     "meson": _COMMON
     | {"pyproject.toml": _pyproject("meson-python", "mesonpy"), "meson.build": MESON_BUILD},
+    "hatchling": _COMMON
+    | {
+        "pyproject.toml": _pyproject("hatchling", "hatchling.build") + HATCH_TABLES,
+        "hatch_build.py": HATCH_HOOK,
+    },
 }
 
 
@@ -74,6 +95,8 @@ def serve(index, *requirements):
 def project_of(backend, tmp_path, stub_env, index):
     if backend == "meson":
         serve(index, "meson-python", "patchelf")
+    if backend == "hatchling":
+        serve(index, "hatchling")
     return Project(tmp_path / "project", stub_env).write(BACKENDS[backend])
 
 

@@ -75,7 +75,7 @@ def review_release(
             findings.append(Finding("no-record", file.name, message, "run the release again"))
         findings += [
             *rules.valid_metadata(file),
-            *rules.true_version(file),
+            *rules.true_version(file.path),
             *rules.small_enough(file, origins[file.name].cell),
         ]
         findings += pypi.acceptable(file)

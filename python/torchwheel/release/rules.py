@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from packaging.metadata import Metadata
 
@@ -35,14 +36,14 @@ def one_version(files: Sequence[File]) -> Iterator[Finding]:
             yield Finding("one-version", None, message, fix, details=versions)
 
 
-def true_version(file: File) -> Iterator[Finding]:
+def true_version(path: Path) -> Iterator[Finding]:
     """The wheel itself says so, as the machine that built it may not be this one."""
-    if file.is_wheel:
-        with open_archive(file.path) as archive:
+    if path.suffix == ".whl":
+        with open_archive(path) as archive:
             if archive.build_info().get(shallow.KEY):
-                message = f"its version, {file.version.public}, was made up in a shallow clone"
-                fix = f"where it is built, {shallow.FETCH}; then build it again with --force"
-                yield Finding("shallow-version", file.name, message, fix)
+                message = "its version was made up in a shallow clone"
+                fix = f"where it is built, {shallow.FETCH}; then run `torchwheel build --force`"
+                yield Finding("shallow-version", path.name, message, fix)
 
 
 def one_revision(records: Sequence[Record]) -> Iterator[Finding]:

@@ -18,9 +18,9 @@ def notes(project, *arguments):
     return [note for build in builds for note in build["notes"]]
 
 
-def findings(project, index, *options, status=0):
+def findings(project, index, status=0):
     asked = ("--check-url", f"{index.url}/simple")
-    result = project.run("release", "--json", *asked, *options, status=status)
+    result = project.run("release", "--json", *asked, status=status)
     return {finding["rule"]: finding for finding in result.json["findings"]}
 
 
@@ -51,6 +51,8 @@ def test_a_version_from_a_shallow_clone_is_not_released(built_by, index, tmp_pat
     assert "this clone is shallow" in notes(clone)[0]
     fix = Fix(findings(clone, index, status=1)["shallow-version"]["fix"])
 
+    assert "shallow-version" in clone.run("index", tmp_path / "site", status=1).text
+
     # It is refused as well where the history is whole, and the wheel was only brought.
     for folder in ("dist", ".torchwheel/records"):
         shutil.copytree(clone.root / folder, origin.root / folder)
@@ -58,7 +60,8 @@ def test_a_version_from_a_shallow_clone_is_not_released(built_by, index, tmp_pat
 
     clone.git(*fix.snippets[0].split()[1:])
     shutil.rmtree(clone.root / "dist")
-    assert not findings(clone, index, fix.part(r"--force"))
+    clone.run(*fix.snippets[1].split()[1:])
+    assert not findings(clone, index)
     assert clone.dist()[0].startswith("demo_cpu-2.5.1.dev1-")
 
 

@@ -51,7 +51,7 @@ def test_a_library_for_another_processor(project):
 @proves("static-tls")
 @pytest.mark.parametrize("backend", ["setuptools", "cmake"])
 def test_too_much_static_tls(built_by, backend):
-    project = built_by(backend)
+    project = built_by(backend).waive("static-tls")  # the audit's rule, or nothing would be loaded
     append(project, "csrc/demo.c", "__thread char room[1 << 16];\nchar *get(void) { return room; }")
     flag = "-ftls-model=initial-exec"
     if backend == "cmake":
@@ -157,6 +157,18 @@ def test_a_kernel_that_is_read_on_import(built_by):
     project = built_by("setuptools").write({"src/demo/jit/add.cu": ""})
     fix = yield append(project, PACKAGE, "open(__path__[0] + '/jit/add.cu').close()")
     with_setting(project, "setuptools", fix.snippets[0])
+
+
+@proves("file-left-out")
+@pytest.mark.parametrize("backend", ["meson", "hatchling"])
+def test_a_kernel_that_another_backend_leaves_out(built_by, backend):
+    project = built_by(backend).write({(name := "src/demo/add.cu"): ""})
+    fix = yield append(project, PACKAGE, "open(__path__[0] + '/add.cu').close()")
+    if backend == "meson":
+        call = fix.part(r"(\w+)\(\) in meson.build")
+        append(project, "meson.build", f"python.{call}('{name}', subdir: 'demo')")
+    else:
+        append(project, "pyproject.toml", fix.snippets[0])
 
 
 @proves("no-package")

@@ -124,3 +124,4 @@ def test_a_python_without_headers(tmp_path, stub_env, way):
         project.size = None
     else:
         set_keys(project, fix.part(way))
+        yield [fix.part("--force")]

@@ -1,5 +1,7 @@
 """Faults that take a real torch and a real nvcc to show, and the printed fixes for them."""
 
+import re
+
 import pytest
 
 from support.advice import append, error_of, proves, set_keys
@@ -29,9 +31,9 @@ TEMPLATE = "namespace ops { template <int n> __global__ void scale(float* x)%s }
 INSTANCE = TEMPLATE % " { *x *= n; } template __global__ void scale<2>(float*);"
 LAUNCHERS = {
     "b.cu": TEMPLATE % ";" + "void launch(float* x) { ops::scale<2><<<1, 1>>>(x); }\n",
-    # The host's compiler does not hide the name, so here the link succeeds and the audit fails.
+    # The host's compiler need not hide the name, and then the link succeeds and the audit fails.
     "b.cpp": "namespace ops { template <int n> void scale(float*); }\n"
-    "void* kernel() { return (void*)ops::scale<2>; }\n",
+    "[[gnu::used, gnu::retain]] void* kernel() { return (void*)ops::scale<2>; }\n",
 }
 
 
@@ -98,6 +100,23 @@ def test_a_device_function_in_another_file(cuda, backend):
 def test_a_kernel_template_that_another_file_launches(cuda, backend, launcher):
     project = cuda(backend, {"a.cu": INSTANCE, launcher: LAUNCHERS[launcher]})
     follow(project, (yield project))
+
+
+@proves("kernel-template")
+def test_a_kernel_template_whose_absence_shows_on_import(cuda):
+    project = cuda("setuptools", {"a.cu": INSTANCE, "b.cpp": LAUNCHERS["b.cpp"]})
+    follow(project, (yield project.waive("undefined-symbol")))
+
+
+@proves("kernel-template")
+def test_a_kernel_template_that_another_library_launches(cuda):
+    project = cuda("cmake", {"b.cu": LAUNCHERS["b.cu"]}).write({"a.cu": INSTANCE})
+    lines = "add_library(k SHARED a.cu)\ninstall(TARGETS k DESTINATION demo)\n"
+    lines += "target_link_libraries(_C PRIVATE k)\nset_property(TARGET _C PROPERTY INSTALL_RPATH $ORIGIN)"
+    fix = yield append(project, "CMakeLists.txt", lines)
+    further = fix.part(r"different libraries, add (\S+) too")
+    for line in (fix.snippets[0], re.sub(r"-static[^>]+", further, fix.snippets[0])):
+        append(project, "CMakeLists.txt", f"{line}\n{line.replace('(_C ', '(k ')}")
 
 
 @pytest.mark.lengthy

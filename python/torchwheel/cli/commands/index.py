@@ -11,6 +11,7 @@ from torchwheel.findings import Finding, status_of
 from torchwheel.plan import load_plan
 from torchwheel.plan.config.reader import find_config
 from torchwheel.release.required import checks_are_in
+from torchwheel.release.rules import true_version
 from torchwheel.release.sources import stale_wheels
 from torchwheel.release.static_index import catalog
 from torchwheel.release.static_index.update import Update, update_index
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> ExitStatus:
             refused.append(f"dist/{path.name}: it has no readable record in .torchwheel/records/")
         elif not record.describes(path):
             refused.append(f"dist/{path.name}: its bytes are not those that were checked")
-        elif findings := list(checks_are_in([record.with_test_runs(workspace)])):
+        elif findings := [*checks_are_in([record.with_test_runs(workspace)]), *true_version(path)]:
             held += findings
         else:
             checked[path] = record

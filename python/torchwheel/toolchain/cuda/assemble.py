@@ -16,6 +16,7 @@ from torchwheel.toolchain.conda import Packages, availability, toolchains_folder
 from torchwheel.variants import RUNNING_PYTHON, host
 
 _FIRST_NVCC_ON_PYPI = 13
+_LAYOUT = 2  # raised when `_complete` changes, so that a cached toolkit is made again
 _PROFILE = Path(__file__).with_name("nvcc.profile").read_text(encoding="utf-8")
 
 
@@ -49,7 +50,7 @@ def install(cuda: Version, build_env: Venv, lock: Lock | None) -> Path:
     libraries, uv = _nvidia_pins(build_env), build_env.uv
     locked = lock.others.get("nvcc") if lock else None
     stub = driver_stub(cuda, uv, lock)
-    key = storage.digest(requirements(cuda), locked, libraries, stub, _PROFILE)
+    key = storage.digest(requirements(cuda), locked, libraries, stub, _PROFILE, _LAYOUT)
     folder = toolchains_folder() / f"cuda-{cuda}-{key}"
     home = folder / "nvidia" / f"cu{cuda.major}"
 
@@ -128,6 +129,7 @@ def _complete(home: Path, components: Path) -> None:
     for library in sorted((home / "lib").glob("lib*.so.*")):
         _link(library.with_name(library.name.partition(".so.")[0] + ".so"), Path(library.name))
     _link(home / "lib64", Path("lib"))
+    _link(home / "nvvm" / "lib64", Path("../lib"))  # for `nvlink -dlto`, which torch's dlink runs
 
 
 def _link(link: Path, target: Path) -> None:
