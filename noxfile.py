@@ -65,16 +65,17 @@ def projects(session: nox.Session) -> None:
 
 @nox.session(name="audit-cases", default=False)
 def audit_cases(session: nox.Session) -> None:
-    """Audit published wheels whose verdicts are known. Downloads about 700 MB, once."""
+    """Audit published wheels whose verdicts are known. Downloads about 1.5 GB, once."""
     install(session, "test")
     session.run("pytest", "tests/slow/test_audit_published.py", *session.posargs)
 
 
 @nox.session(name="export-tables", default=False)
 def export_tables(session: nox.Session) -> None:
-    """Read every torch release into the audit's export table. Downloads about 25 GB."""
+    """Read every torch and Python into the audit's export tables. Downloads about 25 GB."""
     install(session)
     session.run("python", "scripts/export_tables.py")
+    session.run("python", "scripts/python_exports.py")
 
 
 @nox.session(default=False)

@@ -1,17 +1,21 @@
 """Audit one wheel: read it, choose the builds of torch, link it against each, and run the rules."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from torchwheel.audit import selection
+from torchwheel.audit import pythons, selection, syntax
 from torchwheel.audit.advice import Advice, advise
 from torchwheel.audit.claims import Claims, read_claims
+from torchwheel.audit.dependencies import chooser_of_torch
+from torchwheel.audit.gaps import Verdict, verdict_of
 from torchwheel.audit.gpus import Coverage, coverage
-from torchwheel.audit.link import NO_TORCH, Verdict, link, link_alone, verdict_of
+from torchwheel.audit.link import NO_TORCH, link, link_alone
+from torchwheel.audit.package import Package
 from torchwheel.audit.rules import CHECKS
-from torchwheel.audit.scopes import read_scopes
+from torchwheel.audit.scopes import Scope, read_scopes
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.table import shipped
@@ -20,7 +24,8 @@ from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import finding, narrowest_waiver, waives
 from torchwheel.variants import REFERENCE, Arch
-from torchwheel.wheel.contents import read_contents
+from torchwheel.wheel.archive import MOST_SOURCE_BYTES
+from torchwheel.wheel.contents import Contents, read_contents
 
 
 @dataclass(frozen=True)
@@ -62,17 +67,34 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
     contents = read_contents(path, REFERENCE)  # the export tables are of that platform
     claims = read_claims(contents)
     claims = replace(claims, archs=criteria.archs or claims.archs)
-    scopes = read_scopes(contents.libraries)
-    is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-    held_to = criteria.torches or (_what_users_get(claims) if is_torchs else [])
-
-    torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
-    gaps = {build: link(scopes, torch, claims) for build, torch in torches.items()}
+    package, its_pythons = Package.of(contents), pythons.of_users(claims)
+    with ThreadPoolExecutor() as pool:  # the parser is a process of its own
+        parsed = pool.submit(syntax.newer_than, its_pythons, package.files)
+        scopes, groups = read_scopes(contents.libraries), contents.alternatives
+        is_torchs = claims.requires_torch or selection.uses_torch(scopes)
+        held_to = criteria.torches or (
+            _what_users_get(contents, claims, scopes) if is_torchs else []
+        )
+        torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
+        gaps = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
     verdicts = {str(build): verdict_of(found) for build, found in gaps.items()}
-    gaps = gaps or {NO_TORCH.build: link_alone(scopes, claims, uses_torch=is_torchs)}
-    wheel = AuditedWheel(contents, claims, scopes, torches, gaps, criteria.not_vendored)
+    gaps = gaps or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
+    wheel = AuditedWheel(
+        contents, claims, package, its_pythons, parsed.result() or (), is_torchs,
+        scopes, torches, gaps, criteria.not_vendored,
+    )  # fmt: skip
+    not_checked = _older_torch(claims) if torches and not criteria.torches else []
+    if not package.is_whole:
+        not_checked.append(f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB")
+    elif parsed.result() is None:
+        not_checked.append("the syntax of its Python files, as ruff could not be run")
 
-    findings = [found for check in CHECKS for found in check(wheel)]
+    spare = wheel.spare_members
+    findings = [
+        replace(found, severity=Severity.WARNING) if found.member in spare else found
+        for check in CHECKS
+        for found in check(wheel)
+    ]
     for unknown in (torch for torch in held_to if isinstance(torch, Unknown)):
         verdicts[unknown.name] = Verdict.UNKNOWN
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
@@ -85,8 +107,10 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
         verdicts,
         coverage(contents),
         claims.declared if claims.requires_torch else None,
-        advise(wheel, findings) if criteria.with_advice and is_torchs and scopes else None,
-        _not_checked(claims) if is_torchs and not criteria.torches else [],
+        advise(wheel, findings, [*verdicts])
+        if criteria.with_advice and is_torchs and scopes
+        else None,
+        not_checked,
     )
 
 
@@ -96,7 +120,11 @@ def _status(findings: Sequence[Finding]) -> ExitStatus:
     return status_of(findings) or (ExitStatus.UNCHECKED if is_unknown else ExitStatus.OK)
 
 
-def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
+def _what_users_get(
+    contents: Contents, claims: Claims, scopes: Sequence[Scope]
+) -> list[Torch | Unknown]:
+    if chooser := chooser_of_torch(contents, claims, scopes):
+        return [Unknown(f"as {chooser} requires it", "a dependency's requirements are not read")]
     torches: list[Torch | Unknown] = [*selection.admitted(claims)]
     for name in dict.fromkeys(selection.pinned_but_not_shipped(claims)):
         from torchwheel.audit.lookup import known  # slow to import
@@ -107,7 +135,7 @@ def _what_users_get(claims: Claims) -> list[Torch | Unknown]:
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
 
 
-def _not_checked(claims: Claims) -> list[str]:
+def _older_torch(claims: Claims) -> list[str]:
     text = f"the releases before {min(shipped().torches).release} that it admits"
     return [text] if selection.admits_older_than_shipped(claims) else []
 

@@ -10,6 +10,7 @@ from support.binaries import (
     CLASSIC,
     CLASSIC_SINCE_2_10,
     IN_EVERY_TORCH,
+    RPATH,
     SINCE_2_10,
     SINCE_2_13,
     TORCH,
@@ -95,7 +96,7 @@ def test_other_needs_neither_decide_the_verdict_nor_hide_what_does(tmp_path, oth
 
 
 def test_a_cuda_library_may_come_from_the_wheel_or_its_own_requirements(tmp_path):
-    binary = library("cudaMalloc", needs=(*TORCH, "libcudart.so.12"), flags=("-Wl,-rpath,$ORIGIN",))
+    binary = library("cudaMalloc", needs=(*TORCH, "libcudart.so.12"), flags=(RPATH,))
     carried = {"demo/libcudart.so.12": library(needs=(), defines=("cudaMalloc",))}
     required = ["torch", "nvidia-cuda-runtime-cu12"]
     results = [
@@ -155,35 +156,8 @@ def test_an_rpath_is_passed_on_and_a_runpath_is_not_as_in_the_real_loader(tmp_pa
     command = [sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(module)!r})"]
     assert (subprocess.run(command, capture_output=True, check=False).returncode == 0) == loads
     assert found(audit(wheel(tmp_path, None, files))) == (
-        {} if loads else {"sibling-rpath": "error"}
+        {} if loads else {"sibling-rpath": "error", "displaceable-sibling": "warning"}
     )
-
-
-@pytest.mark.parametrize(
-    ("call", "needs", "requirement"),
-    [
-        (SINCE_2_10, (), "torch>=2.10.0"),
-        (SINCE_2_10, ("libcudart.so.12",), "torch>=2.10.0,<2.11.0"),
-        (CLASSIC_SINCE_2_10, (), "torch==2.10.0"),
-        ("_ZN3c104goneEv", (), None),
-    ],
-)
-def test_the_advised_requirement_is_one_that_passes(tmp_path, call, needs, requirement):
-    binary = library(call, needs=(*TORCH, *needs))
-    before = audit(wheel(tmp_path, binary, requires=["torch"]))
-    assert (before.status, before.advice.requirement) == (ExitStatus.FAILED, requirement)
-    if requirement:
-        assert audit(wheel(tmp_path, binary, requires=[requirement])).status is ExitStatus.OK
-
-
-def test_a_true_requirement_is_not_narrowed_to_the_shipped_builds_of_a_variant(tmp_path):
-    path = wheel(tmp_path, library(SINCE_2_10), name="demo-cu130", requires=["torch>=2.10"])
-    assert audit(path).advice.requirement == "torch>=2.10"
-
-
-def test_a_wheel_that_does_not_link_torch_keeps_its_requirement(tmp_path):
-    path = wheel(tmp_path, library(needs=()), requires=["torch>=1.13"])
-    assert audit(path).advice.requirement == "torch>=1.13"
 
 
 def test_the_shipped_table_is_small_and_has_every_minor_release():
@@ -199,3 +173,32 @@ def test_every_shipped_torch_has_what_its_own_libraries_need():
         own = [library for library in torch.libraries if library.name.startswith("libtorch")]
         needed = {name for library in own for name in library.needed}
         assert needed - policy.system_libraries() - torch.by_name.keys() == set(), torch.build
+
+
+@pytest.mark.parametrize(
+    ("libraries", "dependency", "rules"),
+    [
+        ("libdisort_release.so", "pydisort", {"dependency-library"}),
+        ("libcue_ops.so", "cuequivariance-ops-cu13", {"dependency-library"}),
+        ("libharp.so libdisort.so", "pyharp", {"dependency-library"}),
+        ("libharp.so libnuma.so.1", "pyharp", {"dependency-library", "missing-library"}),
+        ("libmpi.so.40", "mpi4py", {"missing-library"}),
+        ("libusb-1.0.so.0", "pyusb", {"missing-library"}),
+    ],
+)
+def test_a_library_is_left_to_a_dependency_that_is_named_like_it(
+    tmp_path, libraries, dependency, rules
+):
+    binary = library(needs=(*TORCH, *libraries.split()))
+    assert {*found(audit(wheel(tmp_path, binary, requires=["torch==2.10.0", dependency])))} == rules
+
+
+@pytest.mark.parametrize(
+    ("needs", "status"), [(["libharp.so"], ExitStatus.UNCHECKED), ([], ExitStatus.FAILED)]
+)
+def test_a_dependency_whose_library_is_linked_may_be_the_one_to_pin_torch(tmp_path, needs, status):
+    binary = library(CLASSIC_SINCE_2_10, needs=(*TORCH, *needs))
+    path = wheel(tmp_path, binary, requires=["pyharp"])
+    assert audit(path).status is status
+    assert audit(path, "2.9.1").status is ExitStatus.FAILED
+    assert (audit(path, "2.10.0").status is ExitStatus.OK) == (status is ExitStatus.UNCHECKED)
