@@ -19,6 +19,7 @@ from torchwheel.plan.project import PARENTS, shipped_packages, words_for
 from torchwheel.system.git import Checkout
 from torchwheel.system.storage import Workspace
 from torchwheel.variants import Cuda, facts, same_project
+from torchwheel.wheel.built import is_library_name
 
 _FIRST_WITH_STATIC_STUBS = 13
 _CUDA_SOURCE = re.compile(r"\.(cu|cuh|h|hpp|inl)$")
@@ -102,8 +103,9 @@ class Lookups:
         cuda = self.cell.accelerator
         if not isinstance(cuda, Cuda) or cuda.version.major < _FIRST_WITH_STATIC_STUBS:
             return None
-        name = _template_name(words["name"])
-        return {"name": name} if name in self._kernels else None
+        text = re.sub(r"\b_Z\w{,2000}\b", _demangled, words["evidence"])
+        names = re.findall(r"\bvoid (?:[\w:]+::)?(\w+)<", text)
+        return next(({"name": name} for name in names if name in self._kernels), None)
 
     def _newer_glibc(self, words: Words) -> Words | None:
         if not self.cell.target.is_managed:
@@ -168,16 +170,12 @@ def _wanted(words: Words) -> Iterator[PurePosixPath]:
     if "module" in words:
         stem = ".".join(filter(None, (words["module"], words.get("member")))).replace(".", "/")
         yield from (PurePosixPath(f"{stem}.py"), PurePosixPath(stem, "__init__.py"))
-    elif "file" in words:
+    elif "file" in words and not is_library_name(words["file"]):  # that would be an old build's
         yield PurePosixPath(_WORK_PLACE.sub("", words["file"]))
 
 
-def _template_name(symbol: str) -> str:
-    """A name stays as it is. A mangled one that is no function template's has none."""
-    if not symbol.startswith("_Z"):
-        return symbol
+def _demangled(symbol: re.Match[str]) -> str:
     try:
-        found = re.match(r"void (?:[\w:]+::)?(\w+)<", pycxxfilt.demangle(symbol) or "")
+        return pycxxfilt.demangle(symbol[0]) or ""
     except ValueError:
         return ""
-    return found[1] if found else ""

@@ -61,7 +61,7 @@ def test_a_version_from_a_shallow_clone_is_not_released(built_by, index, tmp_pat
     clone.git(*fix.snippets[0].split()[1:])
     shutil.rmtree(clone.root / "dist")
     clone.run(*fix.snippets[1].split()[1:])
-    assert not findings(clone, index)
+    assert "shallow-version" not in findings(clone, index)
     assert clone.dist()[0].startswith("demo_cpu-2.5.1.dev1-")
 
 

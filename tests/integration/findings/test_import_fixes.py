@@ -138,7 +138,7 @@ def test_a_module_that_has_not_been_generated(project):
 
 
 @proves("module-left-out")
-@pytest.mark.parametrize("backend", ["setuptools", "cmake", "meson"])
+@pytest.mark.parametrize("backend", ["setuptools", "cmake", "meson", "hatchling"])
 def test_a_module_that_the_backend_leaves_out(built_by, backend):
     name = "src/common/__init__.py" if backend == "cmake" else "src/demo/common/__init__.py"
     project = built_by(backend).write({name: ""})
@@ -148,6 +148,8 @@ def test_a_module_that_the_backend_leaves_out(built_by, backend):
     if backend == "meson":
         call = fix.part(r"(\w+)\(\) in meson.build")
         append(project, "meson.build", f"python.{call}('{name}', subdir: 'demo/common')")
+    elif backend == "hatchling":
+        append(project, "pyproject.toml", fix.snippets[0])
     else:
         with_setting(project, backend, fix.snippets[0].replace('["src/', '["src/demo", "src/'))
 
@@ -182,6 +184,16 @@ def test_a_library_without_its_package(built_by, backend, waived):
     else:
         fix = yield project.replace("setup.py", 'packages=["demo"]', "packages=[]")
         project.replace("setup.py", "packages=[]", fix.snippets[0])
+
+
+@pytest.mark.lengthy
+def test_a_library_that_an_earlier_build_left_is_not_to_be_included(project):
+    project.write({".gitignore": "*.so", "src/demo/old.so": ""})
+
+    error = error_of(append(project, PACKAGE, "open(__path__[0] + '/old.so')").commit())
+
+    assert "old.so" in error["evidence"]
+    assert "old.so" not in error["fix"]
 
 
 @pytest.mark.lengthy

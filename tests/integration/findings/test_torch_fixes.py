@@ -112,7 +112,8 @@ def test_a_kernel_template_whose_absence_shows_on_import(cuda):
 def test_a_kernel_template_that_another_library_launches(cuda):
     project = cuda("cmake", {"b.cu": LAUNCHERS["b.cu"]}).write({"a.cu": INSTANCE})
     lines = "add_library(k SHARED a.cu)\ninstall(TARGETS k DESTINATION demo)\n"
-    lines += "target_link_libraries(_C PRIVATE k)\nset_property(TARGET _C PROPERTY INSTALL_RPATH $ORIGIN)"
+    lines += "target_link_libraries(_C PRIVATE k)\n"
+    lines += "set_property(TARGET _C PROPERTY INSTALL_RPATH $ORIGIN)"
     fix = yield append(project, "CMakeLists.txt", lines)
     further = fix.part(r"different libraries, add (\S+) too")
     for line in (fix.snippets[0], re.sub(r"-static[^>]+", further, fix.snippets[0])):
