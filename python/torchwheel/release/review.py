@@ -70,12 +70,12 @@ def review_release(
     for file in files:
         if record := record_of(workspace, file.name):
             records.append(record)
+            findings += rules.true_version(file.path)
         else:
             message = "there is no record of checks on these bytes"
             findings.append(Finding("no-record", file.name, message, "run the release again"))
         findings += [
             *rules.valid_metadata(file),
-            *rules.true_version(file.path),
             *rules.small_enough(file, origins[file.name].cell),
         ]
         findings += pypi.acceptable(file)

@@ -38,7 +38,8 @@ def note_left_out(cell: Cell, checkout: Checkout, wheel: Wheel, build: Path, log
         sources = {name: path for name, path in files.items() if _SOURCE.search(name.name)}
         if sources.keys() <= shipped:
             continue
-        modules = [path for name, path in files.items() if name in shipped and name.suffix == ".py"]
+        scripts = (it for it in shipped & files.keys() if it.suffix == ".py")
+        modules = [files[it] for it in scripts if it.stem != "setup"]
         compiled = _compiled(sources, build, folder)
         named = {it for module in modules for it in _named_by(module, sources)} - compiled
         # Headers alone are no kernel, if all that could include them is in the extension.
