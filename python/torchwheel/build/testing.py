@@ -55,7 +55,7 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
     except CancelledError:
         raise
     except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
-        result.fail(error, workspace.log(name))
+        result.fail(error, workspace.log(name), workspace.root)
     _store(workspace, result, files.values())
     result.seconds = time.monotonic() - started
     return result

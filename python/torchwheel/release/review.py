@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.build.matrix import Matrix
+from torchwheel.build.overlap import overlaps
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
@@ -72,6 +73,7 @@ def review_release(
             record, gone = last.compare(record)
             records.append(record)
             findings += gone
+            findings += rules.true_version(file.path)
         else:
             message = "there is no record of checks on these bytes"
             findings.append(Finding("no-record", file.name, message, "run the release again"))
@@ -82,6 +84,7 @@ def review_release(
         findings += pypi.acceptable(file)
     findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
     findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
+    findings += overlaps(workspace.dist, records)
     if status_of(findings) is ExitStatus.OK:
         matrix.stop_if_cancelled()
         hashes = [record.sha256 for record in records]
