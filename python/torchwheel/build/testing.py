@@ -76,7 +76,7 @@ def check_old_cpu(matrix: Matrix, built: Result) -> None:
                 pipeline = matrix.pipeline(cell, matrix.dist(cell).snapshot, name, result.notes)
                 result.learn(cell, pipeline.check_old_cpu(wheels))
         except CheckFailedError as error:
-            result.fail(error, matrix.workspace.log(name))
+            result.fail(error, matrix.workspace.log(name), matrix.workspace.root)
         except TorchwheelError as error:  # no torch, say. The wheel has passed all else.
             gap = CheckId.OLD_CPU.not_run(old_cpu.SUBJECT, error.problem, transient=True)
             result.learn(cell, [gap])

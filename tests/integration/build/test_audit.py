@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.projects import SOURCE
+from support.projects import INIT, SOURCE
 from support.stubs import shared_library, write_files
 
 
@@ -61,3 +61,15 @@ def test_a_sibling_is_found_whatever_the_users_library_path_has(project, tmp_pat
     code = f"import ctypes; exit(ctypes.CDLL('{tmp_path}/site/demo/_C.so').run())"
     env = os.environ | {"LD_LIBRARY_PATH": str(stale)}
     assert subprocess.run([sys.executable, "-c", code], env=env, check=False).returncode == 2
+
+
+def test_a_library_that_is_loaded_under_two_of_its_names_is_refused(project):
+    core = shared_library("int state;", "-Wl,-soname,libcore.so.1")
+    opens = 'ctypes.CDLL(str(pathlib.Path(__file__).with_name("libcore.so")))\n'
+    files = {"src/demo/libcore.so": core, "src/demo/libcore.so.1": core}
+    files["src/demo/_C.c"] = f"// -Wl,--no-as-needed src/demo/libcore.so.1\n{SOURCE}"
+    project.write(files | {"src/demo/__init__.py": INIT + opens})
+    assert "loads both demo/libcore.so and its copy libcore.so.1" in project.refusal()
+
+    project.replace("src/demo/__init__.py", '"libcore.so"', '"libcore.so.1"')
+    assert "warning soversion-copies" in project.run("build").stdout

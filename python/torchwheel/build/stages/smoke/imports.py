@@ -1,5 +1,6 @@
 """The `import` check: judge what the probes saw of a wheel's modules and libraries."""
 
+import filecmp
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -104,6 +105,7 @@ def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Che
     loads = [load for load in seen["loads"] if load not in excused]
     _refuse_swallowed(installed, root, loads, seen["absent"])
     _refuse_borrowed(installed, seen["mapped"])
+    _refuse_copies(installed, root, seen["mapped"])
     yield CheckId.IMPORT.passed(f"import before torch{probe.caveat}")
     if imported := sum(not module["error"] for module in modules):
         yield CheckId.IMPORT.passed(counted(imported, "submodule") + probe.caveat)
@@ -239,6 +241,23 @@ def _refuse_borrowed(installed: Installed, mapped: list[str]) -> None:
                 cause=f"torch {venv.source.torch} does not bring it, or is imported later",
                 fix="import torch first; link the library statically; or require the nvidia-* "
                 "package that has it and add an $ORIGIN RPATH to it",
+            )
+
+
+def _refuse_copies(installed: Installed, root: str, mapped: list[str]) -> None:
+    """The links of a SOVERSION are files in a wheel, which the loader takes for two libraries."""
+    site = installed.venv.site_packages
+    first: dict[object, PurePosixPath] = {}
+    libraries = [
+        it for it in own_libraries(installed.wheel) if str((site / it).resolve()) in mapped
+    ]
+    for library in libraries:
+        other = first.setdefault((library.parent, library.name.partition(".so")[0]), library)
+        if other != library and filecmp.cmp(site / other, site / library, shallow=False):
+            raise BuildError(
+                f"`import {root}` loads both {other} and its copy {library.name}",
+                cause="a wheel holds no links, so each has its own variables and registrations",
+                fix="drop the library's VERSION and SOVERSION, or open it only by its SONAME",
             )
 
 
