@@ -1,5 +1,6 @@
 """Which builds of torch a wheel is held to when none is named: those that its users would get."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -79,6 +80,7 @@ def admits_older_than_shipped(claims: Claims) -> bool:
     return any(minor < oldest for it in claims.specifiers for minor in admitted_minors(it))
 
 
+@functools.cache
 def admitted_minors(specifier: SpecifierSet) -> set[tuple[int, ...]]:
     """Of the minor releases that exist, or that the specifier names, or that are next to those."""
     named = (re.match(r"\d{1,9}(\.\d{1,9})*", clause.version) for clause in specifier)

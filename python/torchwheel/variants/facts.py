@@ -53,4 +53,6 @@ class Provider(enum.Enum):
         return list(table("libraries")[self.value])
 
     def provides(self, library: str) -> bool:
-        return any(fnmatchcase(library, pattern) for pattern in self.patterns)
+        # Compiling every pattern would take a fortieth of a small audit.
+        likely = (it for it in self.patterns if library.startswith(it.partition("*")[0]))
+        return any(fnmatchcase(library, pattern) for pattern in likely)
