@@ -18,7 +18,9 @@ FETCH = "run `git fetch --unshallow --tags` (in GitHub Actions, check out with f
 _ASKS_GIT = re.compile(
     r"""setuptools_scm(?!["'<>=\s]*[\d"'])|tool\.setuptools-scm|scm\[simple|use_scm_version|vcs.versioning"""
     r"""|versioneer|versioningit|dunamai|(dynamic|git).versioning|source\s*=\s*["'](vcs|scm)["']"""
-    r"""|\bgit\b.{0,20}\b(describe|rev-list)\b|["']describe["']""",
+    r"""|\bgit\b.{0,20}\brev-list\b"""
+    # With --always and no --tags, `git describe` is asked for a commit.
+    r"""|(\bgit\b.{0,20}\bdescribe\b|["']describe["'])(?=.*--tags|(?!.*--always))""",
     re.IGNORECASE,
 )
 _DECIDES_VERSION = re.compile(r"(^|/)(setup\.(py|cfg)|meson\.build|[^/]*version[^/]*\.(py|sh))$")

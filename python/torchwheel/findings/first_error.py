@@ -14,6 +14,7 @@ _ECHO = re.compile(
     r"ninja: build stopped|g?make\S*: (\*\*\* (\[|Waiting)|Entering|Leaving)|\[ *\d+(/\d+|%)\] "
     r"|error: command .* failed with exit|\*\*\* CMake \w+ failed"
 )
+_COMMAND_FAILED = re.compile(r"CalledProcessError|CompileError|LinkError|ExecError|Error compiling")
 _PYTEST_FAILURE = re.compile(r"E   ")
 _PYTEST_PLACE = re.compile(r"\S+:\d+:( |$)")
 # A word such as `error.o` or `-Werror=format:` in a command line is none.
@@ -44,7 +45,19 @@ def first_error(lines: Sequence[str]) -> str:
             before = itertools.dropwhile(_ECHO.match, reversed(lines[:index]))
             own = list(itertools.takewhile(_is_no_echo, before))[::-1]
             return "\n".join([*filter(None, [_among(own) or _last(own)]), line])
-    return _among(lines) or _last(lines)
+    return _closing_exception(lines) or _among(lines) or _last(lines)
+
+
+def _closing_exception(lines: Sequence[str]) -> str:
+    """The one that ended the run, unless it only tells that a command has failed."""
+    starts = [at for at, line in enumerate(lines) if line == _TRACEBACK]
+    while len(starts) > 1 and "above exception" in "".join(lines[starts[-1] - 2 : starts[-1]]):
+        starts.pop()
+    after = lines[starts[-1] + 1 :] if starts else []
+    raised = [line for line in after if line[:1].strip()]
+    if not raised or any(map(_COMMAND_FAILED.search, raised)) or any(map(_ECHO.match, raised)):
+        return ""
+    return _exception(after)
 
 
 def _is_no_echo(line: str) -> bool:

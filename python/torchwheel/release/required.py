@@ -39,6 +39,8 @@ def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
     reasons = tuple(dict.fromkeys(f"{gap.subject}: {gap.reason}" for gap in gaps if gap.reason))
     if not reasons and check_id in _TAKES:
         fix = f"{_TAKES[check_id]}, or take `{check_id}` out of `require-checks`"
+    elif check_id == CheckId.OLD_CPU and all(gap.optional for gap in gaps):
+        fix = f"no machine can make it on this wheel; take `{check_id}` out of `require-checks`"
     else:
         torch = TorchBuild.parse(record.torch)
         group = f"{record.target}-torch{torch.release}"

@@ -106,3 +106,15 @@ def test_copies_never_meet_on_the_old_glibc_or_through_their_subpackages(tmp_pat
 
     assert {"3 libraries loaded", "glibc 2.28"} <= set(entry["checked"])
     assert entry["not_checked"][0].startswith("import demo.avx2, demo.generic (")
+
+
+@pytest.mark.lengthy
+def test_a_module_that_is_named_for_one_is_left_to_the_package(project):
+    files = {"src/demo/__init__.py": "from . import _generic\n"}
+    for name in ("generic", "avx2"):
+        files[f"src/demo/_k_{name}.c"] = ONLY_ONCE
+        files[f"src/demo/_{name}.py"] = "from . import __path__\n" + LOADS.format(f"_k_{name}.so")
+
+    assert "import demo._avx2, demo._generic" in " ".join(
+        build(project.write(files))["not_checked"]
+    )

@@ -19,6 +19,10 @@ def test_those_that_load_or_need_an_extra_pass(project):
             "[some.plugins]\nmodule = demo\nmanifest = demo:plugin.yaml\n",
         }
     )
+    assert "No module named 'uvicorn'" in project.refusal()  # since no extra could bring it
+    project.replace(
+        "pyproject.toml", "dependencies = [", "dependencies = [\"uvicorn; extra == 'web'\", "
+    )
 
     (build,) = project.run("build", "--json").json["builds"]
 

@@ -141,3 +141,15 @@ def test_a_record_from_before_this_check_is_up_to_date_and_can_be_released(proje
 
     assert project.run("build", "--json").json["builds"][0]["up_to_date"]
     assert release(project, index)["builds"][0]["up_to_date"]
+
+
+@with_qemu
+@pytest.mark.lengthy
+def test_a_submodule_that_the_import_takes_only_on_newer_processors_is_no_fault(emulated):
+    guard = "import torch\nif ' avx' in open('/proc/cpuinfo').read():\n    from . import fast\n"
+    files = {"src/demo/__init__.py": guard, "src/demo/fast.py": INIT}
+    emulated.write(files | {"src/demo/_C.c": f"// -mavx2\n{ON_LOAD}"})
+
+    (check,) = own_checks(emulated.run("build", "--json").json["builds"][0])
+
+    assert (check["outcome"], check["optional"]) == ("not-run", True)

@@ -109,3 +109,21 @@ def test_a_release_says_which_have_gone(real):
     real.replace("pyproject.toml", '"1.0"', '"1.1"').write({"src/demo/_moe.c": None})
 
     assert "it lacks 1 operator of 1.0: demo::route" in real.run("release").stdout
+
+
+@pytest.mark.lengthy
+def test_names_make_no_alternatives_of_libraries_that_share_no_operator(real):
+    text = real.write({"src/demo/_C_cuda.c": library("def", "route")}).refusal()
+
+    assert "demo/_C.so and demo/_C_cuda.so both define the operator namespace demo" in text
+
+
+@pytest.mark.lengthy
+def test_an_operator_that_python_defines_as_well_is_noted(real):
+    init = (
+        LOAD + "it = torch.library.Library('demo', 'FRAGMENT')\nit.define('norm(Tensor x) -> ()')"
+    )
+
+    text = real.write({"src/demo/__init__.py": init}).run("build").stdout
+
+    assert "Python defines demo::norm, and so does demo/_C.so" in text

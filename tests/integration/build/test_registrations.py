@@ -66,3 +66,17 @@ install("""
     assert (advice or new.removeprefix("PRIVATE ")) in text
 
     cmake_project.replace("CMakeLists.txt", old, new).run("build")
+
+
+@pytest.mark.lengthy
+def test_another_source_of_the_same_name_does_not_stand_in(project):
+    source = REGISTERS.format("") + "static const char *file __attribute__((used)) = __FILE__;\n"
+    make = (
+        "for it in norm moe; do cc -fPIC -c $it/ops.c -o $it/ops.o; done; ar rc libmoe.a moe/ops.o"
+    )
+    files = {"norm/ops.c": source, "moe/ops.c": source, "make.sh": make}
+    files["src/demo/_C.c"] = f"// norm/ops.o libmoe.a\n{SOURCE}"
+
+    text = project.configure('before-build = "sh make.sh"').write(files).refusal()
+
+    assert "registrations of ops.o out of _C.so" in text

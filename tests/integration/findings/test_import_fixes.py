@@ -44,8 +44,8 @@ def test_a_device_that_is_asked_for_on_import(project):
 @proves("illegal-instruction")
 def test_a_library_for_another_processor(project):
     traps = "__attribute__((constructor)) static void start(void) { __builtin_trap(); }"
-    fix = yield project.write({"src/demo/_C_amx.c": traps})
-    set_keys(project, f'{fix.snippets[0]} = "demo._C_amx"')
+    fix = yield project.write({"src/demo/_tiles.c": traps})
+    set_keys(project, f'{fix.snippets[0]} = "demo._tiles"')
 
 
 @proves("static-tls")

@@ -101,3 +101,12 @@ def test_pytest_shows_the_first_failure_and_its_place(shown, style):
 
 def test_the_last_lines_are_for_a_log_with_no_error_in_it(shown):
     assert shown({}, "sh", "-c", f"{CHATTER}; exit 1")[-1] == "step 8 of the rest"
+
+
+def test_what_a_script_has_survived_does_not_hide_what_ended_it(shown):
+    script = "import os, traceback\nos.system('echo fatal: not a git repository >&2')\n"
+    script += (
+        "try:\n    1 / 0\nexcept Exception:\n    traceback.print_exc()\nraise OSError('no SDK')"
+    )
+
+    assert shown({"setup.py": script}, sys.executable, "setup.py")[-1] == "OSError: no SDK"

@@ -96,11 +96,15 @@ def members_of(archive: str) -> Iterator[tuple[str, bytes]]:
             yield path.name, path.read_bytes() if is_thin and path.is_file() else body
 
 
-def registrations_in(code: bytes) -> list[str]:
+def registrations_in(code: bytes, name: str) -> list[str]:
+    """With the folder in the macros' __FILE__, which tells sources of one name apart."""
     found = REGISTRATION.findall(code)
     if not found and any(section in code for section in INITIALISERS):
         found = CALL.findall(code)
-    return sorted({name.decode() for name in found})
+    source = rb"/%b\.\w+\0" % re.escape(os.fsencode(name.partition(".")[0]))
+    for match in re.finditer(source, code) if found else ():
+        found.append(re.split(rb"[/\0]", code[max(0, match.start() - 255) : match.start()])[-1])
+    return sorted(set(map(os.fsdecode, found)))
 
 
 def registering(
@@ -108,12 +112,12 @@ def registering(
 ) -> Iterator[dict[str, object]]:
     """Each object that registers operators, and whether the linker took it."""
     for file in map(Path, objects):
-        if names := registrations_in(file.read_bytes()):
+        if names := registrations_in(file.read_bytes(), file.name):
             yield {"archive": "", "name": file.name, "registrations": names, "is_linked": True}
     for archive in archives:
         taken = [name for its, name in members if its == archive]
         for name, code in members_of(archive):
-            if names := registrations_in(code):
+            if names := registrations_in(code, name):
                 # Two members can have one name. Then it is known only how many were taken.
                 if is_linked := name in taken:
                     taken.remove(name)

@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -65,9 +65,11 @@ class Alternatives:
                 return f"it is for another CUDA, and needs {lacking[0]}"
         return None
 
-    def holding_one(self, modules: Iterable[str]) -> list[str]:
-        """The modules that lie in a folder which is reserved for one alternative."""
-        folders = set()
+    def holding_one(self, modules: Collection[str]) -> list[str]:
+        """The modules that are named for one alternative, or lie in a folder that is."""
+        named = groups_of(PurePosixPath(it.replace(".", "/")) for it in modules if self.groups)
+        wrappers = (path for group in named for path, its in group.items() if not its.is_plain)
+        folders = {".".join(path.parts) + "." for path in wrappers}
         for group in self.groups:
             parents = {PurePosixPath(library).parent for library in group}
             for folder in parents:

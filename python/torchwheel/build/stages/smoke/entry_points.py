@@ -111,7 +111,9 @@ def _excuse(installed: Installed, wheel: Wheel, point: EntryPoint, attempt: Atte
         is_promised = any(same_project(Requirement(it).name, missing) for it in wheel.requires)
         lacks_parent = installed.cell.parent and not installed.parent
         return f"it needs {missing}" if is_promised or lacks_parent else None
-    return f"it needs {missing}"
+    has_extras = any("extra" in str(Requirement(it).marker) for it in wheel.requires)
+    is_optional = point.has_extras or has_extras or installed.cell.parent or not point.is_called
+    return f"it needs {missing}" if is_optional else None
 
 
 def _is_absent(point: EntryPoint, attempt: Attempt) -> bool:

@@ -198,6 +198,8 @@ def _refuse_swallowed(
     any_loaded = {load["name"] for load in loads if not load["error"]} & own
     alternatives = Alternatives.of(installed.wheel)
     in_its_place = any_loaded | {load["name"] for load in loads if lacking(installed, load)}
+    # One that fails for no reason of its own purpose tells more.
+    loads.sort(key=lambda load: bool(alternatives.purpose_unmet(installed, load)))
     for load in (it for it in loads if not alternatives.excuse(installed, it, in_its_place)):
         is_inside = load["name"].startswith(root.replace(".", "/") + "/")
         matters = load["name"] in own or (is_inside and not any_loaded)

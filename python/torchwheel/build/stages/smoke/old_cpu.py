@@ -112,4 +112,9 @@ def _trap(installed: Installed, probe: Probe) -> str | None:
 
 
 def _is_for_one_processor(installed: Installed, library: PurePosixPath) -> bool:
-    return bool(purpose_of(library).machine or Alternatives.of(installed.wheel).to(str(library)))
+    """By its name, or because the import takes it on this processor and left it out on that."""
+    if purpose_of(library).machine or Alternatives.of(installed.wheel).to(str(library)):
+        return True
+    return any(
+        str(library) in installed.imports([it]).loaded for it in import_roots(installed.wheel)
+    )

@@ -10,6 +10,7 @@ from torchwheel.build.stages.smoke.installed import Attempt, Installed, Probe
 from torchwheel.build.stages.smoke.layout import import_roots
 from torchwheel.errors import BuildError
 from torchwheel.plan import Operators
+from torchwheel.system import Log
 from torchwheel.wording import abridged
 
 # The dispatch keys of kernels. Those of autograd and autocast only wrap them.
@@ -61,8 +62,9 @@ def refuse_clashes(installed: Installed, libraries: Probe, packages: Sequence[Pr
     processes = [probe.loaded for probe in probes]
 
     def can_meet(first: str, second: str) -> bool:
-        is_copy = claims[first].operators == claims[second].operators != frozenset()
-        stands_in = is_copy or second in alternatives.to(first)
+        one, other = claims[first].operators, claims[second].operators
+        adds_to = one and other and one.isdisjoint(other)  # whatever their names suggest
+        stands_in = (one and one == other) or (second in alternatives.to(first) and not adds_to)
         return not stands_in or any({first, second} <= loaded for loaded in processes)
 
     pairs = [
@@ -71,7 +73,7 @@ def refuse_clashes(installed: Installed, libraries: Probe, packages: Sequence[Pr
         if _shared(claims[first], claims[second]) != _Claims(frozenset(), frozenset())
         and can_meet(first, second)
     ]
-    _refuse_clash_with_python(claims, packages)
+    _refuse_clash_with_python(claims, packages, installed.venv.uv.runner.log)
     if not pairs:
         return
     # Both may have their definitions from a third library, which is loaded only once.
@@ -81,16 +83,26 @@ def refuse_clashes(installed: Installed, libraries: Probe, packages: Sequence[Pr
             raise _clash(first, second, _shared(claims[first], claims[second]))
 
 
-def _refuse_clash_with_python(claims: Mapping[str, _Claims], packages: Sequence[Probe]) -> None:
+def _refuse_clash_with_python(
+    claims: Mapping[str, _Claims], packages: Sequence[Probe], log: Log
+) -> None:
     """Python code that defines a library's very operators is taken for its fallback."""
     for seen in (probe.furthest for probe in packages if probe.written and probe.done.ok):
         loaded = [name for name in claims if _is_mapped(name, seen)]
         taken = set(seen.get("namespaces", ())).difference(
             *(claims[it].namespaces for it in loaded)
         )
+        present = set(seen.get("operators") or ())
+        by_python = present.difference(*(claims[it].operators for it in loaded))
         for name, its in claims.items():
-            is_replaced = not its.operators.isdisjoint(seen.get("operators") or ())
-            if (both := sorted(taken & its.namespaces)) and name not in loaded and not is_replaced:
+            if name in loaded:
+                continue
+            if replaced := sorted(its.operators & by_python):
+                log.note(
+                    f"Python defines {abridged(replaced, _SHOWN)}, and so does {name}; loading "
+                    "that after the import would end the process"
+                )
+            elif (both := sorted(taken & its.namespaces)) and its.operators.isdisjoint(present):
                 raise BuildError(
                     f"{name} defines the operator namespace {both[0]}, and so does `import "
                     f"{seen['imports'][0]['name']}`",
