@@ -60,9 +60,9 @@ class Package:
 
     def attribute_uses(self, name: str) -> list[Place]:
         """Only files in which it may be a decorator, or is assigned at the margin, are parsed."""
-        likely = re.compile(rb"(?:@|\n[\w.]+ *= *)%b\b" % re.escape(encoded := name.encode()))
+        likely = rb"(?:@|\n[\w.]+ *= *)%b\b" % re.escape(encoded := name.encode())
         for path, text in self.files.items():
-            if encoded in text and likely.search(text):
+            if encoded in text and re.search(likely, text):
                 self._parse(path)
         return [*dict.fromkeys(self._uses[Kind.ATTRIBUTE, name])]
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 _WORD = re.compile(
-    r"""(?ix) (?<![a-z\d]) (?:
+    r"""(?ax) (?<![a-z\d]) (?:
         (?:py)?torch [-_]? (?P<release> \d{1,2} [._] \d{1,3} (?:[._]\d{1,2})? | [12]\d{1,3} )
       | (?P<family> cuda | cu(?=[-_]?\d) | rocm | hip | xpu | sycl | cpu )
         (?P<version> [-_]? \d{1,4} (?:[._]\d{1,2})? x? )?
@@ -42,17 +42,17 @@ class Purpose:
 
 def purpose_of(path: PurePosixPath) -> Purpose:
     # A module's suffix names a Python and a platform, and a library's its own version.
-    text = re.sub(r"(\.(cpython-[\w-]+|abi3))?\.so(\.\d+)*$", "", str(path))
+    text = re.sub(r"(\.(cpython-[\w-]+|abi3))?\.so(\.\d+)*$", "", str(path)).lower()
     words = list(_WORD.finditer(text))
     release = next((_numbers(word["release"]) for word in words if word["release"]), ())
     named = next((word for word in reversed(words) if word["family"]), None)
-    family = named["family"].lower() if named else ""
+    family = named["family"] if named else ""
     return Purpose(
         tuple(re.findall(r"[^-_./]+", _WORD.sub("", text))),
         release,
         _FAMILIES.get(family, family),
         bool(named and named["version"]),
-        "_".join(word["machine"].lower() for word in words if word["machine"]),
+        "_".join(word["machine"] for word in words if word["machine"]),
         is_plain=not words,
     )
 
@@ -82,7 +82,7 @@ def releases_of(libraries: Iterable[PurePosixPath]) -> dict[PurePosixPath, tuple
 
 
 def _words(path: PurePosixPath) -> tuple[str, ...]:
-    return tuple(word[0] for word in _WORD.finditer(str(path)))
+    return tuple(word[0] for word in _WORD.finditer(str(path).lower()))
 
 
 def _numbers(text: str) -> tuple[int, ...]:
