@@ -25,7 +25,8 @@ setup(
     name="demo", version="1.0+" + torch.__version__.replace("+", "."), packages=["demo"],
     ext_modules=[library], install_requires=["torch"], python_requires=">=3.9", author="A",
     url="https://example.invalid", keywords=["a"], license="MIT", description="Demo",
-    entry_points={"console_scripts": ["demo = demo:main"]}, extras_require={"dev": ["pytest"]},
+    entry_points={"console_scripts": ["demo = demo:library.answer"]},
+    extras_require={"dev": ["pytest"]},
 )
 """
 SETUPTOOLS = {
