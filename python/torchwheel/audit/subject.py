@@ -52,6 +52,11 @@ class AuditedWheel:
         """The libraries in whose place every checked torch gets an alternative."""
         return frozenset.intersection(*(linked.unused for linked in self.links.values()))
 
+    @functools.cached_property
+    def needed(self) -> set[Binary]:
+        """The libraries that another of the wheel's brings along."""
+        return {it for scope in self.scopes for it in scope.brings - {scope.binary}}
+
     @property
     def classic_symbols(self) -> list[str]:
         """The C++ symbols of torch in libraries that no path ties to one release."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchwheel.findings import Finding, Severity
 from torchwheel.findings.render import Line, first_details, heading
-from torchwheel.wording import counted
+from torchwheel.wording import abridged, counted
 
 _NAMED = 2  # of an entry's other members
 
@@ -82,5 +82,4 @@ def _others(alike: Sequence[Finding], shown: Sequence[Finding]) -> str:
     members = [it for it in dict.fromkeys(it.member for it in alike) if it and it not in seen]
     if not members:
         return f"and {len(alike) - len(shown)} more" if len(alike) > len(shown) else ""
-    more = f" and {len(members) - _NAMED} more" if len(members) > _NAMED else ""
-    return f"also: {', '.join(members[:_NAMED])}{more}"
+    return f"also: {abridged(members, _NAMED)}"

@@ -105,10 +105,9 @@ def fast_math(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def static_tls(wheel: AuditedWheel) -> Iterator[Finding]:
-    needed = {it for scope in wheel.scopes for it in scope.brings - {scope.binary}}
     for scope in wheel.scopes:
         # An allocator is there to be preloaded, and at start-up there is no limit.
-        if scope.binary in needed or "malloc" in scope.binary.elf.exports:
+        if scope.binary in wheel.needed or "malloc" in scope.binary.elf.exports:
             continue
         sizes = {it.member: it.elf.static_tls for it in scope.brings if it.elf.static_tls}
         if (size := sum(sizes.values())) > _OPTIONAL_TLS:

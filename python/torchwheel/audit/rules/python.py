@@ -109,7 +109,6 @@ def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
     """A library that is only ever opened by its path needs no entry, or may call it anything."""
-    needed = {it for scope in wheel.scopes for it in scope.brings - {scope.binary}}
     for binary in wheel.contents.libraries:
         stem, module = binary.path.name.partition(".")[0], module_of(binary.path)
         is_hidden = binary.path.with_name(stem or "_") / "__init__.py" in wheel.package.files
@@ -123,7 +122,7 @@ def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
             yield warning("init-name", binary.member, f"{message}, which the package foresees")
         elif imports:
             yield finding("init-name", binary.member, message, [f"in {it.file}" for it in imports])
-        elif entries and binary not in needed and not wheel.package.may_open(binary.path):
+        elif entries and binary not in wheel.needed and not wheel.package.may_open(binary.path):
             yield finding("init-name", binary.member, message)
 
 

@@ -13,6 +13,7 @@ from torchwheel.system import Log, storage, value_at
 from torchwheel.system.git import Checkout
 from torchwheel.system.tomledit import edited
 from torchwheel.wheel.built import Wheel
+from torchwheel.wording import abridged
 
 # The backends that follow .gitignore, each with the key that overrules it.
 _OVERRULING = {
@@ -79,9 +80,8 @@ def note_left_out(cell: Cell, checkout: Checkout, root: Path, wheel: Wheel, log:
         if str(path.relative_to(package.parent)) not in shipped and not _is_leftover(path)
     ]
     if lacking:
-        more = f" and {len(lacking) - _SHOWN} more" if len(lacking) > _SHOWN else ""
         log.note(
-            f"the wheel lacks {', '.join(lacking[:_SHOWN])}{more}, which git ignores; "
+            f"the wheel lacks {abridged(lacking, _SHOWN)}, which git ignores; "
             "to ship such a file, list it in `include`"
         )
 

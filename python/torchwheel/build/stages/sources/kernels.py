@@ -17,6 +17,7 @@ from torchwheel.plan.project import packages_in, words_for
 from torchwheel.system import Log
 from torchwheel.system.git import Checkout
 from torchwheel.wheel.built import Wheel
+from torchwheel.wording import abridged
 
 _SOURCE = re.compile(r"\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|in[cl]|ptx|cubin)(\.(jinja2?|j2))?$")
 _HEADER = re.compile(r"\.(cuh|h|hh|hpp|in[cl])$")
@@ -46,11 +47,10 @@ def note_left_out(cell: Cell, checkout: Checkout, wheel: Wheel, build: Path, log
         if compiled and all(_HEADER.search(name.name) for name in named):
             continue
         if lacking := sorted(_with_includes(named, sources) - shipped):
-            more = f" and {len(lacking) - _SHOWN} more" if len(lacking) > _SHOWN else ""
             words = words_for(package.parent, lacking[0])
             words["inside"] = '", "'.join(_patterns(lacking))
             log.note(
-                f"the wheel lacks {', '.join(map(str, lacking[:_SHOWN]))}{more}, which the package "
+                f"the wheel lacks {abridged(map(str, lacking), _SHOWN)}, which the package "
                 "seems to compile on first use; to ship such a file, "
                 + worded("{ship-file}", cell.project.traits, words)
             )
