@@ -57,7 +57,7 @@ class Installer:
         """Left to themselves, backends take whichever CMake and ninja the machine has."""
         tools = ["cmake", "ninja"] if project.uses_cmake else ["ninja"]
         declared = without_torch(project.build_requires)
-        return self.with_companions([*declared, *tools, *self.cell.target.companions])
+        return self.with_companions([*declared, *tools, *self._configured])
 
     def resolve(self, requirements: Sequence[str], folder: Path) -> list[dict[str, Any]]:
         """The packages that a venv with those requirements would hold, as a lock lists them."""
@@ -66,11 +66,15 @@ class Installer:
         )
         return request.resolve(requirements)
 
+    @property
+    def _configured(self) -> list[str]:
+        return [*self.cell.target.build_requires, *self.cell.target.companions]
+
     def _pin(self, name: str, required: list[Requirement]) -> str:
         cell, torch = self.cell, self.source.torch
         client = IndexClient(self.uv.settings, recall="unreachable")
         # What any of the cell's venvs asks narrows the choice for all. A floor is on its own.
-        declared = [*cell.target.companions, *cell.project.build_requires]
+        declared = [*self._configured, *cell.target.add_dependencies, *cell.project.build_requires]
         declared += [text for project in cell.projects for text in project.dependencies]
         limits = [*required, *map(Requirement, declared if torch == cell.torch else [])]
         wanted = bound_on(name, limits, cell.platform, cell.python)

@@ -45,6 +45,8 @@ class Target:
     archs: tuple[Arch, ...] = _key(values.archs, ())
     env: Mapping[str, str] = _key(values.environment, {})
     config_settings: Mapping[str, str | list[str]] = _key(values.config_settings, {})
+    build_requires: tuple[str, ...] = _key(values.requirements_besides_torch, ())
+    add_dependencies: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     companions: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     overrides: tuple[str, ...] = _key(values.requirements_besides_torch, ())
     no_vendor: tuple[str, ...] = _key(values.strings, ())

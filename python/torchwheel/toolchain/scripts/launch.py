@@ -18,12 +18,17 @@ def value_of(option: str, command: list[str]) -> str | None:
     return command[command.index(option) + 1] if option in command[:-1] else None
 
 
+def moved(word: str, old: str, new: str) -> str:
+    """Only where a path begins. An object's name can hold the whole path of its source."""
+    option, found, rest = word.partition(old)
+    return option + new + rest if found and "/" not in option else word
+
+
 def through_links(command: list[str], work: str) -> list[str]:
     """Reach others' headers by paths that name no Python version and no cache folder."""
     for link in (f"{work}/toolchain/site-packages", f"{work}/toolchain/cuda", f"{work}/libraries"):
         if os.path.islink(link):
-            real = os.readlink(link)
-            command = [word.replace(f"{real}/", f"{link}/") for word in command]
+            command = [moved(word, f"{os.readlink(link)}/", f"{link}/") for word in command]
     # ccache takes this form of the option for plain text. The PATH leads to the same compiler.
     return [word.replace(f"-ccbin={work}/toolchain/bin/", "-ccbin=") for word in command]
 

@@ -84,7 +84,8 @@ def _build_system(cell: Cell, identity: Identity) -> Iterator[Edit]:
     project = cell.project
     requires = [*project.build_requires]
     if identity.is_compiled:
-        requires += [text for text in cell.target.companions if text not in requires]
+        configured = (*cell.target.build_requires, *cell.target.companions)
+        requires += [text for text in configured if text not in requires]
     if identity.is_compiled or any(map(is_torch, requires)):
         requires = with_torch(requires, cell.exact_torch)
     yield ("build-system", "requires"), requires
