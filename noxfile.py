@@ -63,6 +63,13 @@ def projects(session: nox.Session) -> None:
     session.run("pytest", "tests/slow/projects", *session.posargs)
 
 
+@nox.session(default=False)
+def adopted(session: nox.Session) -> None:
+    """Build 20 published projects with what `init` writes, and run an operator of each."""
+    install(session, "test")
+    session.run("pytest", "tests/slow/adopted", *session.posargs)
+
+
 @nox.session(name="audit-cases", default=False)
 def audit_cases(session: nox.Session) -> None:
     """Audit published wheels whose verdicts are known. Downloads about 2 GB, once."""

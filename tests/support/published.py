@@ -26,7 +26,7 @@ def documented_configuration(heading):
     return re.search(rf"## {re.escape(heading)}\n.*?```toml\n(.*?)```", manual, re.DOTALL)[1]
 
 
-def download(release, folder):
+def download(release, folder, sha256=None):
     name, version = release.lower().split()
     settings = IndexSettings.from_environment()
     with PyPISimple(settings.mirror or PYPI_SIMPLE_ENDPOINT) as index:
@@ -34,21 +34,28 @@ def download(release, folder):
         files = index.get_project_page(name).packages
         (sdist,) = (f for f in files if (f.version, f.package_type) == (version, "sdist"))
         index.download_package(sdist, archive := folder / sdist.filename, verify=False)
-    assert storage.sha256_of(archive) == SHA256[release]
+    assert storage.sha256_of(archive) == (sha256 or SHA256[release])
     return archive
 
 
-def unpack(release, folder):
-    archives.unpack(archive := download(release, folder), folder)
+def unpack(release, folder, sha256=None):
+    archives.unpack(archive := download(release, folder, sha256), folder)
     return folder / archive.name.removesuffix(".tar.gz")
 
 
-def venv_with_torch(folder, build):
+def digests(root):
+    """Of each file but those that a build makes."""
+    made = {".torchwheel", "dist", "__pycache__"}
+    files = (path for path in root.rglob("*") if path.is_file() and made.isdisjoint(path.parts))
+    return {path: storage.sha256_of(path) for path in files}
+
+
+def venv_with_torch(folder, build, *wheels):
     """A new venv with the torch of an entry of `build --json`. Returns its Python."""
     words = shlex.split(build["install"])
     torch = words[next(n for n, word in enumerate(words) if word.startswith("torch==")) :]
     execute(find_uv_bin(), "venv", "--python", sys.executable, folder)
-    execute(find_uv_bin(), "pip", "install", "--python", folder, *torch)
+    execute(find_uv_bin(), "pip", "install", "--python", folder, *wheels, *torch)
     return folder / "bin/python"
 
 

@@ -5,17 +5,10 @@ import re
 import pytest
 
 from support.projects import Project
-from support.published import documented_configuration, unpack
+from support.published import digests, documented_configuration, unpack
 from torchwheel.plan import load_plan
-from torchwheel.system import storage
 
 pytestmark = pytest.mark.real_torch
-
-
-def digests(root):
-    made = {".torchwheel", "dist", "__pycache__"}
-    files = (path for path in root.rglob("*") if path.is_file() and made.isdisjoint(path.parts))
-    return {path: storage.sha256_of(path) for path in files}
 
 
 @pytest.fixture

@@ -1,0 +1,42 @@
+"""Published sdists that `init` and `build` must serve as they are."""
+
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from support.projects import REPOSITORY, Project, execute
+from support.published import digests, unpack, venv_with_torch
+
+pytestmark = pytest.mark.real_torch
+
+PROJECTS = tomllib.loads(Path(__file__).with_name("projects.toml").read_text())
+BUILDS = [(release, target) for release, it in PROJECTS.items() for target in it["targets"]]
+
+
+@pytest.mark.parametrize(("release", "target"), BUILDS, ids=map("-".join, BUILDS))
+def test_an_operator_runs_in_a_new_venv(tmp_path, real_env, release, target):
+    known = PROJECTS[release]
+    project = Project(unpack(release, tmp_path, known["sha256"]), real_env)
+    published = digests(project.root)
+
+    project.run("init")
+    written = (project.root / "torchwheel.toml").read_text()
+    one_arch = re.sub(r"(?m)^(# )?archs = .*", 'archs = ["8.0"]', written)
+    project.write({"torchwheel.toml": known.get("add", "") + one_arch})
+    (build,) = project.run("build", target, "--json").json["builds"]
+    assert digests(project.root).items() >= published.items()
+    shutil.rmtree(project.root / ".torchwheel")  # the wheel must need nothing in it
+
+    python = venv_with_torch(tmp_path / "venv", build, project.root / "dist" / build["file"])
+    execute(python, "-I", "-c", "import torch\n" + known["operator"], cwd=tmp_path / "venv")
+
+
+def test_the_manual_has_a_row_for_each():
+    manual = (REPOSITORY / "docs/examples.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| (\S+ \d\S*) \|.*\| ((?:cpu|cu130)[^|]*) \| ([^|]*) \|$", manual)
+    assert {release: (built, added != "nothing") for release, built, added in rows} == {
+        release: (", ".join(it["targets"]), "add" in it) for release, it in PROJECTS.items()
+    }
