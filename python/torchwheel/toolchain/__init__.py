@@ -10,6 +10,7 @@ from torchwheel.system import storage
 from torchwheel.toolchain import gcc, libraries, linker, managed
 from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.cuda import CudaToolkit
+from torchwheel.toolchain.hiding import Hidden
 from torchwheel.toolchain.libraries import Libraries
 from torchwheel.toolchain.model import Toolchain, Toolkit, host_compiler, host_setting
 from torchwheel.toolchain.wrappers import Wrappers
@@ -38,7 +39,13 @@ def provide(
     to_linker = linker.intercept(
         wrappers, tools.compiler.cc, own_path or "", run_path, keep=target.debug_symbols
     )
-    return replace(tools, variables={**tools.variables, **to_linker}, libraries=linked)
+    hidden = tuple(
+        Hidden(other.traces, wrappers.folder / f"without-{other.name}")
+        for other in TOOLKITS.values()
+        if other.traces and not isinstance(toolkit, other)
+    )
+    variables = {**tools.variables, **to_linker}
+    return replace(tools, variables=variables, libraries=linked, hidden=hidden)
 
 
 def _host(cell: Cell, wrappers: Wrappers, toolkit: Toolkit) -> Toolchain:

@@ -16,14 +16,15 @@ from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell, Target
 from torchwheel.system import Runner, environ
 from torchwheel.system.process import query
+from torchwheel.toolchain.hiding import Hidden, Traces
 from torchwheel.toolchain.libraries import Libraries
 from torchwheel.toolchain.wrappers import Wrappers
+from torchwheel.variants import Cuda
 
 # Each of these would bring a part of the machine's own toolchain into a managed build.
 MACHINE_TOOLS = re.compile(
     r"CC|CXX|CPP|AR|AS|LD|NM|RANLIB|STRIP|OBJCOPY|LD(CXX)?SHARED|GCC_EXEC_PREFIX|COMPILER_PATH"
-    r"|CUDA(CXX|HOSTCXX|_HOME|_PATH|_ROOT|_BIN_PATH|_INC_PATH|_LIB_PATH|_NVCC_EXECUTABLE)"
-    r"|CUDA_TOOLKIT_ROOT\w*|CUDAToolkit_ROOT|NVCC_CCBIN|PYTORCH_NVCC"
+    f"|{Cuda.toolkit_variables}"
 )
 
 
@@ -61,6 +62,7 @@ class Toolkit:
     """What an accelerator adds to the C++ compiler. The CPU adds nothing."""
 
     name: ClassVar[str] = ""  # of its compiler
+    traces: ClassVar[Traces | None] = None  # which the builds for other accelerators must not see
 
     @classmethod
     def provide(cls, _cell: Cell, _build_env: Venv, _lock: Lock | None) -> Self:
@@ -91,12 +93,19 @@ class Toolkit:
 
     def add_to(self, wrappers: Wrappers, _cell: Cell) -> None:
         """Take its place in a managed toolchain."""
-        if shutil.which("nvcc"):
-            refusal = "torchwheel: a cpu build does not use the nvcc of this machine"
-            wrappers.write("nvcc", f"echo '{refusal}' >&2; exit 1")
 
     def applied_to(self, env: dict[str, str], _compiler: Compiler) -> dict[str, str]:
         return env
+
+    def answering(
+        self, env: dict[str, str], _cell: Cell, _work: Path, _venv: Venv
+    ) -> dict[str, str]:
+        """That environment, in which questions about the GPU are answered from `archs`."""
+        return env
+
+    def answered(self, _cell: Cell, _work: Path) -> str | None:
+        """A note for the summary, if there were such questions."""
+        return None
 
     def preflight(self, cell: Cell, toolchain: "Toolchain", folder: Path, runner: Runner) -> None:
         """Refuse a toolchain that cannot build the cell, before a compile finds that out."""
@@ -113,12 +122,15 @@ class Toolchain:
     platform_tag: str = "auto"  # whichever a wheel earns
     libraries: Libraries | None = None
     is_managed: bool = False
+    hidden: tuple[Hidden, ...] = ()
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """That environment, changed so that a build finds this toolchain and no other."""
         kept = {
             k: v for k, v in env.items() if not (self.is_managed and MACHINE_TOOLS.fullmatch(k))
         }
+        for other in self.hidden:
+            kept = other.applied_to(kept)
         kept = self.libraries.applied_to(kept) if self.libraries else kept
         own = self.toolkit.applied_to(kept, self.compiler)
         own |= {"CC": str(self.compiler.cc), "CXX": str(self.compiler.cxx), **self.variables}

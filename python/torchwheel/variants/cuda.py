@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Self
+from typing import ClassVar, Self
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -31,6 +31,11 @@ class Cuda(Accelerator):
     source_suffixes = (".cu",)
     hiding_variables = MappingProxyType({"CUDA_VISIBLE_DEVICES": ""})
     compile_memory = 7 * GIB // 2  # nvcc was seen to take 3.1 GB
+    # A pattern of those that lead a build to a toolkit.
+    toolkit_variables: ClassVar[str] = (
+        r"CUDA(CXX|HOSTCXX|_HOME|_PATH|_ROOT|_BIN_PATH|_INC_PATH|_LIB_PATH|_NVCC_EXECUTABLE)"
+        r"|CUDA_TOOLKIT_ROOT\w*|CUDAToolkit_ROOT|NVCC_CCBIN|PYTORCH_NVCC"
+    )
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -15,6 +15,8 @@ from torchwheel.plan import Cell
 from torchwheel.system import Runner, environ, storage
 from torchwheel.toolchain.conda import toolchains_folder
 from torchwheel.toolchain.cuda import assemble
+from torchwheel.toolchain.cuda.gpus import StandInGpus
+from torchwheel.toolchain.hiding import Traces
 from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit, ask, host_program, host_setting
 from torchwheel.toolchain.wrappers import Wrappers
 from torchwheel.variants import Cuda
@@ -29,6 +31,11 @@ class CudaToolkit(Toolkit):
     """`chosen_by` is the variable that named it, if the user did."""
 
     name = "nvcc"
+    traces = Traces(
+        programs=("nvcc", "nvidia-smi"),
+        variables=f"{Cuda.toolkit_variables}|NVCC|CUDATOOLKIT_(ROOT|HOME)",
+        homes=("usr/local/cuda*", "opt/cuda*", "usr/cuda", "usr/lib/cuda"),
+    )
     home: Path
     nvcc: Path
     version: Version
@@ -118,6 +125,12 @@ class CudaToolkit(Toolkit):
                 env.get("LIBRARY_PATH"), self.home / "lib/stubs"
             )
         return env | own
+
+    def answering(self, env: dict[str, str], cell: Cell, work: Path, venv: Venv) -> dict[str, str]:
+        return StandInGpus(cell.target, work).applied_to(env, venv, _cuda_of(cell))
+
+    def answered(self, cell: Cell, work: Path) -> str | None:
+        return StandInGpus(cell.target, work).note()
 
     def preflight(self, cell: Cell, toolchain: Toolchain, folder: Path, runner: Runner) -> None:
         self._match_torch(cell, runner)

@@ -73,6 +73,7 @@ class Backend:
         """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
         with contextlib.ExitStack() as stack:
             stack.callback(Compiles(self.folder).keep)  # a build that fails leaves objects too
+            stack.callback(self._note_answers)  # and the answers may be why it failed
             hooks = self._hooks(jobs, aided=aided, keeps_objects=keeps_objects)
             builder, settings, _ = stack.enter_context(hooks)
             return Path(builder.build("wheel", storage.emptied(self.folder / "compiled"), settings))
@@ -139,9 +140,14 @@ class Backend:
         ):
             yield builder, settings, added
 
+    def _note_answers(self) -> None:
+        if note := self.toolchain.toolkit.answered(self.cell, self.folder):
+            self.venv.uv.runner.log.note(note)
+
     def _run(self, problem: str, command: Command, env: dict[str, str], cwd: Path) -> None:
         uv = self.venv.uv
         env = fetch_content.without_network(env) if uv.settings.offline else env
+        env = self.toolchain.toolkit.answering(env, self.cell, self.folder, self.venv)
         if not (done := uv.runner.run(command, env=env, cwd=cwd)).ok:
             download = fetch_content.failed_download(done, offline=uv.settings.offline)
             raise download or diagnose(problem, done)

@@ -1,13 +1,13 @@
 """Hand a build its sources, whatever the backend, and keep it from the network when offline."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from torchwheel.errors import BuildError
 from torchwheel.plan.config.sources import cmake_variable
-from torchwheel.system import Completed, storage
+from torchwheel.system import Completed
+from torchwheel.toolchain.cmake import literal, with_toolchain_file
 
 # It has no port, so each program gives up before it opens a socket, and CMake does not try again.
 _NO_PROXY_SERVER = "http://torchwheel-offline:no-network"
@@ -18,17 +18,11 @@ _BEING_FETCHED = re.compile(r"Build step for (\S+) failed|/fc-(?:stamp|tmp)/([^/
 
 
 def with_sources(env: dict[str, str], sources: Mapping[str, Path], work: Path) -> dict[str, str]:
-    """A toolchain file is the one way by which the environment can set any variable of CMake."""
     if not sources:
         return env
     variables = {cmake_variable(name): str(folder) for name, folder in sources.items()}
-    lines = [f'set({name} [==[{path}]==] CACHE PATH "" FORCE)' for name, path in variables.items()]
-    if own := env.get("CMAKE_TOOLCHAIN_FILE"):
-        lines.append(f"include([==[{own}]==])")
-    file, text = work / "sources.cmake", "\n".join([*lines, ""])
-    if not file.exists() or file.read_bytes() != os.fsencode(text):  # or CMake would run again
-        storage.write_atomically(file, os.fsencode(text))
-    return env | variables | {"CMAKE_TOOLCHAIN_FILE": str(file)}
+    lines = [f'set({name} {literal(it)} CACHE PATH "" FORCE)' for name, it in variables.items()]
+    return with_toolchain_file(env | variables, work / "sources.cmake", lines)
 
 
 def without_network(env: dict[str, str]) -> dict[str, str]:
