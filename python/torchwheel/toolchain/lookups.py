@@ -18,6 +18,7 @@ from torchwheel.plan import Cell
 from torchwheel.plan.project import PARENTS, shipped_packages, words_for
 from torchwheel.system.git import Checkout
 from torchwheel.system.storage import Workspace
+from torchwheel.toolchain.cuda.gpus import StandInGpus
 from torchwheel.variants import Cuda, facts, same_project
 from torchwheel.wheel.built import is_library_name
 
@@ -38,6 +39,7 @@ class Lookups:
 
     def by_name(self) -> dict[str, Lookup]:
         return {
+            "asked-for-an-arch": self._asked_for_an_arch,
             "ignored": self._ignored,
             "in-checkout": self._in_checkout,
             "kernel-template": self._kernel_template,
@@ -47,6 +49,11 @@ class Lookups:
             "python-without-headers": self._python_without_headers,
             "renamed": self._renamed,
         }
+
+    def _asked_for_an_arch(self, _: Words) -> Words | None:
+        gpus = StandInGpus(self.cell.target, Workspace(self.root).work(self.cell.id))
+        question = gpus.question_for_an_arch()
+        return {"question": question, "first": gpus.capabilities[0]} if question else None
 
     def _ignored(self, words: Words) -> Words | None:
         """The file that was wanted, if it is here and was not staged."""

@@ -29,15 +29,22 @@ class Wrappers:
     def bin(self) -> Path:
         return self.folder / "bin"
 
-    def wrap(self, name: str, before: Sequence[str | Path], after: Sequence[str] = ()) -> Path:
+    def wrap(
+        self, name: str, before: Sequence[str | Path], after: Sequence[str] = (), first: str = ""
+    ) -> Path:
         """Write a program that gives its arguments, between those two, to the launcher."""
         launch = [sys.executable, "-I", "-S", LAUNCH, self.work, *before]
-        return self.noting(name, launch, after)
+        return self.noting(name, launch, after, first)
 
-    def noting(self, name: str, before: Sequence[str | Path], after: Sequence[str]) -> Path:
-        """Write a program that notes its arguments, and runs them between those two."""
+    def noting(
+        self, name: str, before: Sequence[str | Path], after: Sequence[str], first: str = ""
+    ) -> Path:
+        """Write a program that notes its arguments, and runs them between those two.
+
+        `first` is shell code that may change them.
+        """
         command = f'exec {shlex.join(map(str, before))} "$@" {shlex.join(after)}'
-        return self.write(name, f"{Compiles(self.work).noting()}\n{command}")
+        return self.write(name, f"{first}{Compiles(self.work).noting()}\n{command}")
 
     def write(self, name: str | Path, command: str) -> Path:
         path = self.bin / name

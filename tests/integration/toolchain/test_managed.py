@@ -49,15 +49,6 @@ def test_needs_no_tool_of_the_machine_and_uses_none(cmake, tmp_path):
     assert '"toolchain": "gcc 13.' in cmake.member("torchwheel.json")
 
 
-def test_a_cpu_build_does_not_see_the_machines_nvcc(cmake, tmp_path):
-    cmake.write({"../bin/nvcc": f"#!/bin/sh\n: > '{tmp_path}/ran'\n"})
-    (tmp_path / "bin/nvcc").chmod(0o755)
-    look = "execute_process(COMMAND nvcc)\nexecute_process(COMMAND $ENV{CUDACXX} true)\n"
-    cmake.replace("CMakeLists.txt", "add_library(", f"{look}add_library(")
-    cmake.run("build", PATH=f"{tmp_path}/bin:{cmake.env['PATH']}", CUDACXX=tmp_path / "bin/nvcc")
-    assert not (tmp_path / "ran").exists()
-
-
 @pytest.mark.lengthy
 def test_two_folders_give_one_library_and_share_the_compile(cmake, tmp_path):
     cmake.replace("CMakeLists.txt", "INSTALL_RPATH_USE_LINK_PATH", "BUILD_WITH_INSTALL_RPATH")

@@ -72,6 +72,17 @@ def test_a_seed_depends_on_the_file_and_not_on_the_checkout():
     assert seed("/one", "a.o") == seed("/an/other", "a.o") != seed("/one", "b.o")
 
 
+def test_a_source_in_site_packages_is_reached_by_the_link_and_its_object_keeps_its_name(tmp_path):
+    (tmp_path / "toolchain").mkdir()
+    (link := tmp_path / "toolchain/site-packages").symlink_to("/venv/site-packages")
+    output = ["-o", "CMakeFiles/nb.dir/venv/site-packages/nb/a.cpp.o"]
+    command = ["-I/venv/site-packages/nb", "-c", "/venv/site-packages/nb/a.cpp", *output]
+
+    moved = launch.through_links(command, str(tmp_path))
+
+    assert moved == [f"-I{link}/nb", "-c", f"{link}/nb/a.cpp", *output]
+
+
 def test_a_depfile_gets_absolute_paths_with_ninjas_escapes(tmp_path, monkeypatch):
     (folder := tmp_path / "a b#$").mkdir()
     monkeypatch.chdir(folder)

@@ -19,6 +19,22 @@ _MODULE = "torchwheel_gpus"
 # A .pth file reaches also a Python that is started with -I, or with a PYTHONPATH of the project's.
 _AT_START = f'import os; "TORCHWHEEL_GPUS" in os.environ and __import__("{_MODULE}").install()\n'
 _GIVES_AN_ARCH = re.compile(r"capability|properties|compute_cap")
+_NATIVE = "nvcc -arch=native"
+_SAYS_NATIVE = re.compile(rb"(-arch|--gpu-architecture)[= ]native\b")
+_REPLACES_NATIVE = """\
+case "$*" in *native*)
+  _last=
+  for _word do
+    shift
+    case $_last$_word in
+      -arch | --gpu-architecture) _last=$_word=; continue ;;
+      -arch=native | --gpu-architecture=native) set -- "$@" {codes}; {note} ;;
+      *) set -- "$@" "$_last$_word" ;;
+    esac
+    _last=
+  done
+esac
+"""
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,17 @@ class StandInGpus:
             "TORCHWHEEL_GPUS_ASKED": str(self._folder / "asked"),
         }
 
+    def in_place_of_native(self) -> str:
+        """Shell code for a wrapper of nvcc, to which CMake passes its `native` on."""
+        codes = [
+            f"-gencode=arch=compute_{arch.sm},code={kind}_{arch.sm}"
+            for arch in self.target.archs
+            for kind in (("sm", "compute") if arch.ptx else ("sm",))
+        ]
+        self._folder.mkdir(exist_ok=True)
+        note = f"echo {_NATIVE} >>{shlex.quote(str(self._folder / 'asked'))}"
+        return _REPLACES_NATIVE.format(codes=" ".join(codes), note=note)
+
     def note(self) -> str | None:
         """For the summary, if the build has asked anything."""
         if not (asked := self._asked()):
@@ -59,11 +86,16 @@ class StandInGpus:
         )
 
     def question_for_an_arch(self) -> str | None:
-        return next(filter(_GIVES_AN_ARCH.search, self._asked()), None)
+        """One that may have left the build with only the first of several."""
+        asked = self._asked() if len(self.capabilities) > 1 else []
+        return next(filter(_GIVES_AN_ARCH.search, asked), None)
 
     def _asked(self) -> list[str]:
-        text = storage.read_stamp(self._folder / "asked") if self.capabilities else None
-        return [*dict.fromkeys((text or "").splitlines())]
+        asked = (storage.read_stamp(self._folder / "asked") or "").splitlines()
+        # If every object was kept from the last build, only ninja's files tell how they were made.
+        plans = (self.work / "build").rglob("build.ninja") if self.target.is_managed else ()
+        asked += [_NATIVE for plan in plans if _SAYS_NATIVE.search(plan.read_bytes())]
+        return [*dict.fromkeys(asked)] if self.capabilities else []
 
     @property
     def _folder(self) -> Path:
