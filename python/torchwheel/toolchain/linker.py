@@ -97,6 +97,13 @@ class Links:
             own += [it for it in every if it.path in link.libraries and it not in own]
         return own
 
+    def has_library(self) -> bool:
+        """Whether one was linked in the work folder. A script's trials are elsewhere."""
+        records = (json.loads(path.read_bytes()) for path in self.folder.glob("*.json"))
+        paths = (Path(it["path"]).resolve() for it in records if it["is_library"])
+        own = (it for it in paths if it.is_relative_to(self.work.resolve()))
+        return any("meson-private" not in it.parts for it in own)
+
     def unstripped(self) -> list[Path]:
         return sorted(self.folder.glob("*.unstripped"))
 

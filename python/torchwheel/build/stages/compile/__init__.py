@@ -7,13 +7,13 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 from pyproject_hooks import BuildBackendWarning
 
-from torchwheel.build.stages.compile import fetch_content, instructions, registrations
+from torchwheel.build.stages.compile import fetch_content, instructions, left_out, registrations
 from torchwheel.build.stages.compile.objects import BuildFolder
 from torchwheel.build.variables import Variables
 from torchwheel.errors import BuildError
@@ -56,6 +56,7 @@ class Backend:
     sources: Mapping[str, Path]
     outside_files: dict[str, str]  # it adds the hash of each that a compiler reads
     trusts_cache: bool = True
+    _outputs: list[str] = field(default_factory=list)  # of each command that has ended well
 
     def before_build(self, staged_root: Path) -> None:
         self._run(
@@ -82,11 +83,22 @@ class Backend:
         """Judge what the compilers and the linker were seen to do for a wheel."""
         work, log = self.folder.resolve(), self.venv.uv.runner.log
         links = Links(self.folder).behind([library.name for library in wheel.libraries])
+        self._explain_left_out(wheel)
         registrations.refuse_dropped(links, work, log)
         seen = instructions.review(links, Compiles(self.folder).flags(), work, self._environ())
         if flag := seen.native_flag:
             log.note(f"{flag} tunes the wheel to this machine's CPU; it may crash on others")
         return seen
+
+    def _explain_left_out(self, wheel: Wheel) -> None:
+        build = left_out.Finished(
+            self.cell, self.staged, self.venv, self._environ(), self._outputs[-1]
+        )
+        if not wheel.libraries:
+            if error := build.error(wheel.path.name, has_linked=Links(self.folder).has_library()):
+                raise error
+        elif note := build.note():
+            self.venv.uv.runner.log.note(note)
 
     def build_sdist(self) -> Path:
         with self._hooks() as (builder, _, _):
@@ -151,6 +163,7 @@ class Backend:
         if not (done := uv.runner.run(command, env=env, cwd=cwd)).ok:
             download = fetch_content.failed_download(done, offline=uv.settings.offline)
             raise download or diagnose(problem, done)
+        self._outputs.append(done.output)
 
     def _environ(self) -> dict[str, str]:
         # Setuptools' objects go outside the staged tree, where they can be kept.
