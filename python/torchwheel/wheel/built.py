@@ -1,12 +1,13 @@
 """What a wheel that was just built installs, and how its identity is rewritten."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from torchwheel.wheel.archive import open_archive
+from torchwheel.wheel.archive import Member, open_archive
 from torchwheel.wheel.elf import ELF_MAGIC
 
 _IN_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
@@ -75,3 +76,25 @@ class Wheel:
         """The outermost folders that have an `__init__.py`."""
         folders = {file.parent for file in self.files if file.name == "__init__.py"}
         return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+
+    @functools.cached_property
+    def sources(self) -> dict[PurePosixPath, bytes]:
+        """Its Python files."""
+        members = self._members({file for file in self.files if file.suffix == ".py"})
+        return {installed_path(member.name): member.head for member in members}
+
+    @functools.cached_property
+    def top_level_extensions(self) -> dict[PurePosixPath, str]:
+        """The libraries outside any folder that Python can import, each with its module's name."""
+        found = {}
+        for member in self._members({it for it in self.libraries if len(it.parts) == 1}):
+            path = installed_path(member.name)
+            module = path.name.partition(".")[0]
+            if member.elf and member.elf.exports & {f"PyInit_{module}", f"PyModExport_{module}"}:
+                found[path] = module
+        return found
+
+    def _members(self, files: Container[PurePosixPath]) -> list[Member]:
+        with open_archive(self.path) as archive:
+            entries = [it for it in archive.entries if installed_path(it.filename) in files]
+            return archive.read(entries, with_gpu_code=False)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from torchwheel.audit.package import is_aside
+from torchwheel.audit.selection import uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
@@ -28,12 +29,11 @@ def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
             message = f"has a library's name, but is {'text' if member.size else 'empty'}"
             yield finding("no-binary", member.name, message)
     has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
-    has_module = any(
-        f"PyInit_{binary.path.name.partition('.')[0]}" in binary.elf.exports
-        for binary in contents.libraries
-        if len(binary.path.parts) == 1
-    )
-    if not has_source and not has_module:
+    on_top = [binary for binary in contents.libraries if len(binary.path.parts) == 1]
+    has_module = any(f"PyInit_{it.path.name.partition('.')[0]}" in it.elf.exports for it in on_top)
+    # Such a library is for torch.ops.load_library.
+    has_operators = uses_torch(scope for scope in wheel.scopes if scope.binary in on_top)
+    if not (has_source or has_module or has_operators):
         yield finding("no-package", None, "the wheel holds no Python package or top-level module")
 
 

@@ -17,7 +17,7 @@ from torchwheel.build.stages.smoke import (
     pythons,
 )
 from torchwheel.build.stages.smoke.installed import Installed, Probe
-from torchwheel.build.stages.smoke.layout import import_roots
+from torchwheel.build.stages.smoke.layout import import_roots, own_libraries, refuse_lost_package
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Installer, Venv
@@ -112,6 +112,7 @@ def install(wheels: Sequence[Wheel], installer: Installer, venv: Venv) -> Instal
     with CheckId.IMPORT.judging():
         for wheel in wheels:
             import_roots(wheel)
+        refuse_lost_package(wheels[0], installer.cell.project)
     return Installed(installer.cell, wheels[0], venv, next(iter(wheels[1:]), None), installer.lock)
 
 
@@ -120,7 +121,7 @@ def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
     cell, wheel = installed.cell, installed.wheel
     with ThreadPoolExecutor() as pool:
         packages = {}
-        for root in import_roots(wheel):
+        for root in installed.roots:
             modules = [root, *imports.to_import(installed, root)]
             targets = entry_points.targets_under(installed, wheel, root)
             packages[root] = pool.submit(installed.imports, modules, targets)
@@ -165,6 +166,11 @@ def _judge_imports(seen: Seen) -> Iterator[Check]:
     loads = (load for probe in packages for load in probe.furthest["loads"])
     by_package = {load["name"] for load in loads if not load["error"]}
     yield from imports.judge_libraries(installed, seen.libraries, by_package)
+    if not import_roots(installed.wheel):
+        installed.venv.uv.runner.log.note(
+            "it has no module to import; after `import torch`, load "
+            f"{own_libraries(installed.wheel)[0]} from site-packages with torch.ops.load_library"
+        )
     yield from entry_points.judge(installed, installed.wheel, packages)
     if parent := installed.parent:
         probes = {

@@ -9,7 +9,7 @@ from typing import Any
 from torchwheel.build.stages.smoke.alternatives import Alternatives
 from torchwheel.build.stages.smoke.imports import lacking, usable
 from torchwheel.build.stages.smoke.installed import Installed, Probe, lacks_driver
-from torchwheel.build.stages.smoke.layout import import_roots, needs_an_extra
+from torchwheel.build.stages.smoke.layout import needs_an_extra
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import explain
 from torchwheel.install.bytecode import share_standard_library
@@ -35,7 +35,7 @@ def probe(installed: Installed) -> Probe | BuildError:
     loader: list[str | Path] = [system.loader, "--inhibit-cache", "--inhibit-rpath", ""]
     command = [*loader, "--library-path", environ.search_path(*folders), python]
     env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
-    return installed.probe([*import_roots(installed.wheel), "torch"], command, env)
+    return installed.probe(installed.roots_and_torch, command, env)
 
 
 def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) -> Iterator[Check]:

@@ -88,7 +88,7 @@ def skipped(installed: Installed) -> Iterator[Check]:
 
 
 def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Check]:
-    """A package that was imported before torch, then its submodules."""
+    """A package or module that users import, then its submodules."""
     seen, alternatives = probe.furthest, Alternatives.of(installed.wheel)
     package, *modules = seen["imports"]
     if needed := lacking(installed, package):
@@ -106,7 +106,10 @@ def judge_package(installed: Installed, root: str, probe: Probe) -> Iterator[Che
     _refuse_swallowed(installed, root, loads, seen["absent"])
     _refuse_borrowed(installed, seen["mapped"])
     _refuse_copies(installed, root, seen["mapped"])
-    yield CheckId.IMPORT.passed(f"import before torch{probe.caveat}")
+    if probe.after_torch:
+        installed.venv.uv.runner.log.note(f"torch has to be imported first: `import torch, {root}`")
+    order = "after" if probe.after_torch else "before"
+    yield CheckId.IMPORT.passed(f"import {order} torch{probe.caveat}")
     if imported := sum(not module["error"] for module in modules):
         yield CheckId.IMPORT.passed(counted(imported, "submodule") + probe.caveat)
 

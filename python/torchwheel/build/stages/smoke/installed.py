@@ -11,7 +11,12 @@ from typing import Any
 
 from torchwheel.build.stages.smoke import hangs
 from torchwheel.build.stages.smoke.declared import BACKENDS, entry_points_of
-from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, own_libraries
+from torchwheel.build.stages.smoke.layout import (
+    bare_modules,
+    import_roots,
+    is_skipped,
+    own_libraries,
+)
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, explain
 from torchwheel.install import Venv
@@ -42,6 +47,7 @@ class Probe:
     hang: BuildError | None = None
     journal: Sequence[tuple[str, str]] = ()  # each event, and the module or file that it is about
     on_stub: "Probe | None" = None  # a second one, if this one lacked the driver
+    after_torch: bool = False  # whether torch had to be imported first
 
     @property
     def answer(self) -> dict[str, Any]:
@@ -105,6 +111,19 @@ class Installed:
         return [self.wheel, self.parent] if self.parent else [self.wheel]
 
     @functools.cached_property
+    def roots(self) -> list[str]:
+        """What users import of the wheel. `skip-imports` can name a bare module, as a library."""
+        patterns = self.cell.target.skip_imports
+        left_out = {it for it in bare_modules(self.wheel) if is_skipped(it, patterns)}
+        return [root for root in import_roots(self.wheel) if root not in left_out]
+
+    @property
+    def roots_and_torch(self) -> list[str]:
+        """In the order in which one process is to import them."""
+        bare = [root for root in self.roots if root in bare_modules(self.wheel)]
+        return [*(root for root in self.roots if root not in bare), "torch", *bare]
+
+    @functools.cached_property
     def _is_backend(self) -> bool:
         return any(it.group == BACKENDS for wheel in self.wheels for it in entry_points_of(wheel))
 
@@ -126,8 +145,16 @@ class Installed:
             return self.venv.uv.runner.run(command, env=env, cwd=Path(cwd), timeout=timeout)
 
     def imports(self, modules: Sequence[str], entry_points: Sequence[str] = ()) -> Probe:
-        """Import those and nothing before them. Like the others, it raises nothing of the wheel."""
-        return self._ask({"modules": modules, "entry_points": entry_points})
+        """Import those and nothing before them. Like the others, it raises nothing of the wheel.
+
+        A bare module has no file in which to import torch, so it may leave that to its users.
+        """
+        request = {"modules": modules, "entry_points": entry_points}
+        probe = self._ask(request)
+        fails = not probe.written or probe.written["imports"][0]["error"]
+        if fails and modules[0] in bare_modules(self.wheel):
+            return replace(self._ask({**request, "after_torch": True}), after_torch=True)
+        return probe
 
     def probe(
         self,

@@ -7,7 +7,9 @@ from pathlib import PurePosixPath
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import known
+from torchwheel.plan import Project, package_named
 from torchwheel.variants import same_project
+from torchwheel.wheel.alternatives import groups_of
 from torchwheel.wheel.built import Wheel
 
 # Where CMake and auditwheel put libraries that are never imported.
@@ -15,18 +17,40 @@ _LIBRARY_FOLDERS = (PurePosixPath("lib"), PurePosixPath("lib64"))
 
 
 def import_roots(wheel: Wheel) -> list[str]:
-    """The names that a user imports. Raises if a library has lost the package around it."""
+    """The names that a user imports, if any. Raises if a library has lost its package."""
     packages = wheel.packages
     for library in own_libraries(wheel):
         folder = library.parent
         if folder.parts and not any(map(folder.is_relative_to, [*packages, *_LIBRARY_FOLDERS])):
             raise _namespace_error(wheel, library)
-    modules = [file for file in wheel.files if file.suffix == ".py" and len(file.parts) == 1]
-    extensions = [library for library in wheel.libraries if len(library.parts) == 1]
-    # Beside a package, a top-level extension is that package's to import.
-    if roots := list(filter(None, map(_module_name, [*packages, *modules] or extensions))):
-        return roots
-    raise _namespace_error(wheel, wheel.libraries[0])
+    roots = [*_python_roots(wheel), *bare_modules(wheel)]
+    if not roots and all(library.parent.parts for library in wheel.libraries):
+        raise _namespace_error(wheel, wheel.libraries[0])
+    return roots
+
+
+def bare_modules(wheel: Wheel) -> list[str]:
+    """The compiled modules that users import themselves, with no Python file around them."""
+    extensions = wheel.top_level_extensions
+    if not (extensions and _python_roots(wheel)):
+        return [*extensions.values()]
+    # One that is private, that the wheel's Python names, or that it has to pick, is its to import.
+    picked = {path for group in groups_of(extensions) for path in group}
+    return [
+        module
+        for path, module in extensions.items()
+        if not (module.startswith("_") or path in picked)
+        if not any(module.encode() in source for source in wheel.sources.values())
+    ]
+
+
+def refuse_lost_package(wheel: Wheel, project: Project) -> None:
+    """Libraries alone make a sound wheel, unless the project's package was meant to be there."""
+    package = None if _python_roots(wheel) else package_named(project.folder, wheel.name)
+    if not package or package.name in bare_modules(wheel):
+        return
+    if (project.folder / package / "__init__.py").is_file():  # and not only stubs
+        raise _namespace_error(wheel, wheel.libraries[0])
 
 
 def submodules(wheel: Wheel, root: str) -> list[str]:
@@ -74,6 +98,11 @@ def is_third_party(wheel: Wheel, missing: str | None) -> bool:
 def own_libraries(wheel: Wheel) -> list[PurePosixPath]:
     """All but those that auditwheel vendored, which are loaded with the ones that need them."""
     return [library for library in wheel.libraries if not library.parts[0].endswith(".libs")]
+
+
+def _python_roots(wheel: Wheel) -> list[str]:
+    modules = [file for file in wheel.files if file.suffix == ".py" and len(file.parts) == 1]
+    return list(filter(None, map(_module_name, [*wheel.packages, *modules])))
 
 
 def _module_name(path: PurePosixPath) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from torchwheel.build.stages.smoke import imports
 from torchwheel.build.stages.smoke.alternatives import Alternatives
 from torchwheel.build.stages.smoke.installed import Installed, Probe
-from torchwheel.build.stages.smoke.layout import import_roots, is_skipped, needs_an_extra
+from torchwheel.build.stages.smoke.layout import is_skipped, needs_an_extra
 from torchwheel.errors import BuildError
 from torchwheel.plan import Cell, Check, CheckId
 from torchwheel.toolchain.emulator import Emulator, NoEmulatorError
@@ -41,12 +41,12 @@ def check(installed: Installed) -> Iterator[Check]:
     if gap := without_emulator(cell):
         yield gap
         return
-    emulator, roots = Emulator.find(cell.platform), import_roots(installed.wheel)
+    emulator, roots = Emulator.find(cell.platform), installed.roots
     target = replace(cell.target, timeout=max(cell.target.timeout or 0, _LEAST_SECONDS))
     variables = {**cell.accelerator.hiding_variables, "TORCHWHEEL_OLD_CPU": emulator.processor}
     emulated = replace(installed, cell=replace(cell, target=target), variables=variables)
     submodules = [name for root in roots for name in imports.to_import(installed, root)]
-    modules = [*roots, "torch", *submodules]
+    modules = [*installed.roots_and_torch, *submodules]
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
         probe = emulated.probe(modules, [*emulator.command(Path(folder)), installed.venv.python])
     with CheckId.OLD_CPU.judging():
@@ -63,7 +63,7 @@ def _judge(installed: Installed, probe: Probe, subject: str) -> Iterator[Check]:
             how = "took too long" if probe.hang else f"ended with status {probe.done.returncode}"
             yield CheckId.OLD_CPU.not_run(SUBJECT, f"the emulated Python {how}; see the log")
         return
-    seen, roots = probe.furthest, ["torch", *import_roots(installed.wheel)]
+    seen, roots = probe.furthest, installed.roots_and_torch
     for attempt in (it for it in seen["imports"] if it["error"] and it["name"] in roots):
         if not needs_an_extra(installed.wheel, attempt["name"], attempt["missing"]):
             reason = f"`import {attempt['name']}` raises {attempt['error'].splitlines()[-1]}"
@@ -100,7 +100,7 @@ def _trap(installed: Installed, probe: Probe) -> str | None:
     if is_skipped(library, installed.cell.target.skip_imports):
         return f"{library} needs a newer one, and `skip-imports` lists it"
     module = probe.events("import")[-1]
-    is_by_choice = probe.written or module in {"torch", *import_roots(installed.wheel)}
+    is_by_choice = probe.written or module in installed.roots_and_torch
     if not is_by_choice and _is_for_one_processor(installed, library):
         return f"{module} loads {library}, which is for a newer one"
     raise BuildError(
@@ -115,6 +115,4 @@ def _is_for_one_processor(installed: Installed, library: PurePosixPath) -> bool:
     """By its name, or because the import takes it on this processor and left it out on that."""
     if purpose_of(library).machine or Alternatives.of(installed.wheel).to(str(library)):
         return True
-    return any(
-        str(library) in installed.imports([it]).loaded for it in import_roots(installed.wheel)
-    )
+    return any(str(library) in installed.imports([it]).loaded for it in installed.roots)

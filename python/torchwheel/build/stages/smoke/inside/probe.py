@@ -202,6 +202,9 @@ def observe(request: dict[str, Any]) -> dict[str, Any]:
             apart = in_child("torch", functools.partial(load_without_backends, sets))
             seen["libraries"] = apart.get("libraries", [])
         sys.meta_path.insert(0, AfterTorch(load_libraries))
+    if request.get("after_torch"):
+        announce("import torch")
+        attempt("torch", importlib.import_module)  # the probe of the libraries judges that
     seen["loads"], seen["absent"] = watch_loads()
     for module in modules:
         imports.append(import_one(module, seen["loads"]))
