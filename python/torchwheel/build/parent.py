@@ -23,7 +23,9 @@ def check_agreement(built: Wheel, installer: Installer, venv: Venv, root: Path) 
             _check_pin(pin, cell, root, cell.project.version)
     if cell.project.name is None:
         return  # which requirement is the extension itself, only its setup.py can tell
-    declared = without_torch([*cell.project.dependencies, *built.requires])
+    declared = without_torch(
+        [*cell.project.dependencies, *cell.target.add_dependencies, *built.requires]
+    )
     try:
         venv.sync(installer.at_run_time(declared))
     except ConflictError as error:

@@ -148,7 +148,8 @@ class Pipeline:
 
     def resolve(self, artifact: Artifact) -> dict[str, list[dict[str, Any]]]:
         """The packages of each venv that a build would make, by their group in a lock."""
-        wanted, at_run_time = {}, [*self.installer.cell.target.test_requires]
+        target = self.installer.cell.target
+        wanted, at_run_time = {}, [*target.add_dependencies, *target.test_requires]
         for compilation in filter(None, (*artifact.compilations, artifact.parent)):
             project = compilation.cell.project
             added: list[str] = []

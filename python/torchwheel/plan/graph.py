@@ -47,6 +47,7 @@ class Artifact:
             libraries=(),
             sources=(),
             before_build=(),
+            add_dependencies=(),
             debug_symbols=False,
         )
         return Compilation(replace(cell, target=target, project=cell.parent, parent=None), "parent")

@@ -1,8 +1,10 @@
 """The questions that `diagnoses.toml` puts to a project, where a log alone cannot tell."""
 
 import functools
+import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -46,6 +48,7 @@ class Lookups:
             "package": self._package,
             "python-without-headers": self._python_without_headers,
             "renamed": self._renamed,
+            "requirement": self._requirement,
         }
 
     def _ignored(self, words: Words) -> Words | None:
@@ -97,6 +100,19 @@ class Lookups:
             if is_own and canonicalize_name(cell.rename(asked)) != canonicalize_name(asked)
             else None
         )
+
+    def _requirement(self, words: Words) -> Words | None:
+        """The value of each key that can bring a module's package, once it does."""
+        name, target = words["name"], self.cell.target
+        if name.startswith("_") or name in {"torch", *sys.stdlib_module_names}:
+            return None
+        package = facts.table("packages-of-modules").get(name, name)
+        lists = {
+            "add-dependencies": target.add_dependencies,
+            "build-requires": target.build_requires,
+            "test-requires": target.test_requires,
+        }
+        return {key: json.dumps([*dict.fromkeys([*it, package])]) for key, it in lists.items()}
 
     def _kernel_template(self, words: Words) -> Words | None:
         """Any template can lack an instance. It is a kernel if a source declares it as one."""

@@ -37,7 +37,9 @@ def requirements(project, prefix):
     }
 
 
-def test_the_parent_follows_the_extensions_name_and_torch(stack):
+def test_the_parent_follows_the_extensions_name_and_torch(stack, index):
+    make_wheel(index.default, "helper", "1")
+    stack.replace("torchwheel.toml", "parent", 'add-dependencies = "helper"\nparent')
     stack.write({"smoke.py": "import server\nassert server.ready == 2130"})
     stack.replace("torchwheel.toml", "parent", 'smoke = "smoke.py"\nparent')
 
@@ -45,6 +47,7 @@ def test_the_parent_follows_the_extensions_name_and_torch(stack):
 
     assert stack.dist() == [build["file"], "server_cpu-3.0-py3-none-any.whl"]
     assert requirements(stack, "server") == {"demo-cpu==1.0", "torch==2.13.0"}
+    assert requirements(stack, "demo") == {"helper", "torch==2.13.0"}
     assert "import server" in build["checked"]
     assert "dist/server_cpu-3.0-py3-none-any.whl" in build["install"]
 

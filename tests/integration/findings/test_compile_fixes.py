@@ -5,7 +5,7 @@ import pytest
 from support.advice import append, proves, serve, set_keys
 from support.managed import managed_project
 from support.projects import CMAKE, QUICK, SOURCE
-from support.stubs import shared_library
+from support.stubs import make_wheel, shared_library
 
 EVERY_BACKEND = pytest.mark.parametrize("backend", ["cmake", "setuptools", "meson"])
 SCRIPTS = {"cmake": "CMakeLists.txt", "setuptools": "setup.py", "meson": "meson.build"}
@@ -157,17 +157,25 @@ def test_a_setup_py_that_imports_pkg_resources(built_by, index, way):
     fix = yield project.replace("setup.py", "import torch", "import torch, pkg_resources")
     if way == "require":
         project.replace(
-            "pyproject.toml", '"setuptools"', fix.part(r'(".*") in build-system.requires')
+            "pyproject.toml", '"setuptools"', fix.part(r'require (".*") in build-system.requires')
         )
     else:
         project.replace("setup.py", "pkg_resources", fix.part(way))
 
 
-@proves("missing-requirement")
+@proves("undeclared-package")
+def test_a_module_that_a_setup_py_imports(built_by, index):
+    make_wheel(index.default, "helper", "1")
+    project = built_by("setuptools")
+    fix = yield project.replace("setup.py", "import torch", "import helper, torch")
+    set_keys(project, fix.part(r"build-requires = \[.*\]"))
+
+
+@proves("undeclared-package")
 def test_a_module_that_cmakes_script_needs(cmake_project):
     asks = 'execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pluggy" COMMAND_ERROR_IS_FATAL ANY)'  # noqa: E501
     fix = yield append(cmake_project, "CMakeLists.txt", asks)
-    key = fix.part(r"to build-system\.(\w+)$")
+    key = fix.part(r"in build-system\.(\w+)$")
     cmake_project.replace("pyproject.toml", f"{key} = [", f'{key} = ["pluggy", ')
 
 

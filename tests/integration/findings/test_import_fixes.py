@@ -74,39 +74,59 @@ def test_a_version_that_is_looked_up_by_name(project, way):
         project.replace(PACKAGE, '"demo"', fix.part(r"with (\S+),") + '["demo"][0]')
 
 
+@proves("undeclared-package", quick=True)
+def test_a_package_that_the_configuration_adds(project, index):
+    make_wheel(index.default, "first", "1")
+    make_wheel(index.default, "pyyaml", "1", {"yaml.py": ""})
+    project.configure('add-dependencies = "first"')
+    fix = yield append(project, PACKAGE, "import first, yaml")
+    set_keys(project, fix.part(r"add-dependencies = \[.*\]"))
+
+
 @proves("missing-requirement")
+def test_a_private_module_of_an_unknown_package(project, index):
+    make_wheel(index.default, "helper", "1", {"_backend.py": ""})
+    fix = yield append(project, PACKAGE, "import _backend")
+    set_keys(project, f'{fix.snippets[0]} = "helper"')
+
+
+@proves("undeclared-package")
 @pytest.mark.parametrize(
     "line", ["import helper", "__import__('importlib.metadata').metadata.version('helper')"]
 )
 def test_a_package_that_only_the_developer_has(project, index, line):
     make_wheel(index.default, "helper", "1")
     fix = yield append(project, PACKAGE, line)
-    key = fix.part(r"to project\.(\w+)$")
+    key = fix.part(r"in project\.(\w+)$")
     project.replace("pyproject.toml", f"{key} = [", f'{key} = ["helper", ')
 
 
-@proves("missing-requirement")
+@proves("undeclared-package")
 def test_a_requirement_of_a_project_that_has_only_a_setup_py(built_by, index):
     make_wheel(index.default, "helper", "1")
     project = with_setting(built_by("setuptools"), "setuptools", 'name="demo", version="1"')
     fix = yield append(project.write({"pyproject.toml": None}), PACKAGE, "import helper")
-    with_setting(project, "setuptools", fix.part(r"to (\w+) in setup.py") + '=["helper"]')
+    with_setting(project, "setuptools", fix.part(r"in (\w+) in setup.py") + '=["helper"]')
 
 
-@proves("missing-requirement")
+@proves("undeclared-package")
 def test_a_package_that_a_test_imports(project, index):
     make_wheel(index.default, "helper", "1")
     project.configure('test-requires = "pytest"\ntest-command = "pytest {project}/test_it.py"')
     fix = yield project.write({"test_it.py": "import helper\ndef test(): assert helper"})
-    set_keys(project, f'{fix.snippets[0]} = ["pytest", "helper"]')
+    set_keys(project, fix.part(r"test-requires = \[.*\]"))
 
 
 @proves("pkg-resources")
-def test_a_package_that_imports_pkg_resources(project, index):
+@pytest.mark.parametrize("way", ["configure", "declare"])
+def test_a_package_that_imports_pkg_resources(project, index, way):
     serve(index, "setuptools<82")
     fix = yield append(project, PACKAGE, "import pkg_resources")
-    requirement = fix.part(r'(".*") in project.dependencies')
-    project.replace("pyproject.toml", "dependencies = [", f"dependencies = [{requirement}, ")
+    if way == "configure":
+        set_keys(project, fix.part(r"add-dependencies = \[.*\]"))
+    else:
+        requirement = fix.part(r'require (".*") in project.dependencies')
+        project.replace("pyproject.toml", "dependencies = [", f"dependencies = [{requirement}, ")
 
 
 @proves("ignored-file", quick=True)

@@ -21,6 +21,8 @@ def test_a_locked_build_takes_what_was_locked_or_fails(cmake_project, index):
         make_wheel(index.default, "numbers", version)
     project.replace("pyproject.toml", "requires = [", 'requires = ["numbers", ')
     project.replace("pyproject.toml", "dependencies = [", 'dependencies = ["numbers<2", ')
+    make_wheel(index.default, "added", "1.0")
+    project.configure('add-dependencies = "added"')
     assert "run `torchwheel lock`" in project.refusal("--locked")
 
     project.run("lock")

@@ -69,6 +69,12 @@ def test_requirements(rewrite, declared, expected):
     assert metadata.get_all("Requires-Dist") == expected
 
 
+def test_added_dependencies_follow_the_projects_own(rewrite):
+    keys = 'add-dependencies = ["NumPy", "scipy>=1"]'
+    metadata = rewrite("Requires-Dist: numpy\n", keys=keys)
+    assert metadata.get_all("Requires-Dist") == ["torch==2.13.0", "numpy", "scipy>=1"]
+
+
 def test_the_stable_abi_requires_its_floor(rewrite):
     metadata = rewrite("Requires-Dist: torch==2.13.0\n", keys='stable-abi = "2.10"')
     assert metadata.get_all("Requires-Dist") == ["torch>=2.10"]

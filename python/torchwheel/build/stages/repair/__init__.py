@@ -69,9 +69,8 @@ class Repair:
         binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
         folders = self._library_folders(binaries)
         links = Links(self.folder)
-        needs = Finder(cell, links, self.venv.site_packages, built.requires, folders).needs_of(
-            binaries
-        )
+        requires = [*built.requires, *cell.target.add_dependencies]
+        needs = Finder(cell, links, self.venv.site_packages, requires, folders).needs_of(binaries)
         for name, file in needs.vendored.items():
             shutil.copyfile(file, linked / name)
         own, symbols = [*binaries, *binaries_in(linked)], self.folder / "repair" / "symbols"

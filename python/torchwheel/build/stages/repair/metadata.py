@@ -30,6 +30,8 @@ def rewrite_metadata(
     requires = [
         _follow_rename(text, own_names, name) for text in requires or built.get("requires_dist", [])
     ]
+    present = set(map(Requirement, requires))
+    requires += [text for text in cell.target.add_dependencies if Requirement(text) not in present]
     for_extras = [text for text in requires if is_torch(text) and "extra" in text.partition(";")[2]]
     requires = with_torch([t for t in requires if t not in for_extras], torch_requirement)
 

@@ -96,7 +96,8 @@ def preparing(installer: Installer, path: Path) -> AbstractContextManager[Callab
     def prepare(runner: Runner) -> None:
         if cell.project.name and "dependencies" not in cell.project.dynamic and not cell.parent:
             aside = replace(installer, uv=replace(installer.uv, runner=runner))
-            foretold = with_torch(cell.project.dependencies, cell.torch_requirement)
+            declared = [*cell.project.dependencies, *cell.target.add_dependencies]
+            foretold = with_torch(declared, cell.torch_requirement)
             with suppress(BuildError):
                 aside.venv(path, "smoke").sync(aside.at_run_time(foretold))
 
