@@ -65,9 +65,8 @@ def test_too_much_static_tls(built_by, backend):
 @proves("renamed-distribution")
 @pytest.mark.parametrize("way", ["find the name", "set"])
 def test_a_version_that_is_looked_up_by_name(project, way):
-    fix = yield append(
-        project, PACKAGE, 'import importlib.metadata\nimportlib.metadata.version("demo")'
-    )
+    hidden = 'import importlib.metadata\ngetattr(importlib.metadata, "version")("demo")'
+    fix = yield append(project, PACKAGE, hidden)
     if way == "set":
         append(project, "torchwheel.toml", fix.part("set (suffix.*)"))
     else:

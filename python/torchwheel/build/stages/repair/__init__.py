@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel import __version__
-from torchwheel.build import parent, shallow
+from torchwheel.build import own_name, parent, shallow
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.stages.repair.linkage import (
     Linkage,
@@ -30,7 +30,7 @@ from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.variants import Provider
 from torchwheel.wheel.archive import BUILD_INFO, BUILD_INFO_IN_PACKAGE
-from torchwheel.wheel.built import Wheel
+from torchwheel.wheel.built import Wheel, installed_path
 
 _BUILD_INFO_FORMAT = 1
 
@@ -66,6 +66,7 @@ class Repair:
                 f"{compiled.name} does not install on Python {cell.python}, which it was built for",
             )
         tree = self._unpack(compiled, self.folder / "repair")
+        self._keep_lookups_working(tree, built, own_name.renames_of(cell, built.name))
         binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
         folders = self._library_folders(binaries)
         links = Links(self.folder)
@@ -119,7 +120,21 @@ class Repair:
         on_torch = parent.torch_requirement(built, self.cell, self.snapshot.root, extension)
         requires = parent.with_extension(built.requires, self.cell, self.snapshot.root, extension)
         tree = self._unpack(built.path, self.folder / "parent" / "repair")
+        renames = own_name.renames_of(self.cell, extension.name)
+        self._keep_lookups_working(tree, built, renames | own_name.renames_of(own_cell, built.name))
         return Wheel.read(self._pack(tree, own_cell, on_torch, requires))
+
+    def _keep_lookups_working(self, tree: Path, built: Wheel, renames: own_name.Renames) -> None:
+        if not (hooked := own_name.with_hooks(built, renames)):
+            return
+        for file in tree.rglob("*.py"):
+            if source := hooked.get(installed_path(str(file.relative_to(tree)))):
+                file.write_bytes(source)
+        pairs = " and ".join(f"{former} with {name}" for former, name in renames.items())
+        self._log.note(
+            f"in the wheel, {', '.join(map(str, hooked))} has a few lines added, which answer "
+            f"the package's lookups of {pairs}"
+        )
 
     def _torch_requirement(self, binaries: Sequence[Linkage]) -> str:
         """The stable ABI does not bridge a GPU runtime's majors, and a later torch may move on."""

@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchwheel.build import own_name
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
@@ -39,6 +40,7 @@ def finish(made: Path, staged: Path, cell: Cell, wheel: Wheel, time: int) -> Pat
     if (staged / "pyproject.toml").is_file() and not (tree / "pyproject.toml").exists():
         shutil.copyfile(staged / "pyproject.toml", tree / "pyproject.toml")
     rewrite(tree, cell, identity)
+    own_name.copy_hooks(wheel, tree)
     return _pack(tree, folder / f"{identity.stem}.tar.gz", time)
 
 
@@ -84,6 +86,8 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
             fix="have its pyproject ask for them (with the CMake helper, "
             "cmake.define.TORCHWHEEL_CUDA = true), or set sdist = false",
         )
+    for path in own_name.hooked_files(wheel).keys() - own_name.hooked_files(rebuilt).keys():
+        log.note(f"its {path} is generated, so there the package finds itself only as {wheel.name}")
     target = cell.target
     sources = [cmake_variable(source.name) for source in target.sources]
     if settings := [*target.env, *target.config_settings, *target.libraries, *sources]:
