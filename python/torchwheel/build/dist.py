@@ -11,8 +11,9 @@ from torchwheel.build import outcomes
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Inputs, Memo
 from torchwheel.build.records import Record, Role, record_of
-from torchwheel.build.stages.repair import debug_symbols_of
+from torchwheel.build.stages.repair import Finished, debug_symbols_of
 from torchwheel.build.variables import hashed
+from torchwheel.plan import Part, is_torch, required_of
 from torchwheel.system import storage
 from torchwheel.wheel.built import build_tag_of
 
@@ -88,6 +89,15 @@ class Dist(Inputs):
             inputs=self.fingerprint,
             unversioned=self.snapshot.unversioned,
             variables=hashed(self.snapshot.variables.settings),
+        )
+
+    def wheel_record(self, finished: Finished, part: Part) -> Record:
+        wheel = finished.wheel
+        return replace(
+            self.new_record(wheel.path, part, wheel.name, wheel.version),
+            required=required_of(self.cell, wheel.requires) if part == "extension" else [],
+            changes=finished.changes,
+            requires_torch=any(map(is_torch, wheel.requires)),
         )
 
     def deliver(

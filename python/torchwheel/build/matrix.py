@@ -23,7 +23,7 @@ from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.install.pylock import Lock, lock_path, write_lock
-from torchwheel.plan import Artifact, Cell, Check, CheckId, artifacts_of, required_of
+from torchwheel.plan import Artifact, Cell, Check, CheckId, artifacts_of
 from torchwheel.system import Log, Progress, Runner, locks, storage
 from torchwheel.system.process import CancelledError, side_by_side
 from torchwheel.system.resources import Resources
@@ -131,11 +131,8 @@ class Matrix:
             memo, is_settled = Memo.load(self.workspace, next(iter(files.values()))), True
         else:
             pipeline = pipelines[first.id] = self._start(dist, reuse, result.notes)
-            wheels = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
-            for part, wheel in wheels.items():
-                record = dist.new_record(wheel.path, part, wheel.name, wheel.version)
-                required = required_of(first, wheel.requires) if part == "extension" else []
-                files[wheel.path] = replace(record, required=required)
+            made = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
+            files = {it.wheel.path: dist.wheel_record(it, part) for part, it in made.items()}
             memo, is_settled = dist.memo(pipeline.outside_files, ""), pipeline.is_settled
         extension = next(iter(files.values()))
         artifact = candidates.narrowed_to(extension.file)

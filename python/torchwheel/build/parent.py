@@ -45,7 +45,7 @@ def _disagreement(cell: Cell, root: Path, evidence: str) -> BuildError:
 def _own_torch_limits(cell: Cell, root: Path, built: Sequence[str]) -> SpecifierSet:
     """What the parent asks of torch. An exact pin follows the cell; a range must admit it."""
     assert cell.parent
-    # Staging has rewritten a requirement that the pyproject declares.
+    # Staging may have rewritten a requirement that the pyproject declares.
     declared = filter(is_torch, cell.parent.dependencies or built)
     limits = SpecifierSet(
         ",".join(str(Requirement(t).specifier) for t in filter(cell.applies, declared))

@@ -12,7 +12,7 @@ from torchwheel.build.stages import sdist, smoke
 from torchwheel.build.stages.audit import audit_build
 from torchwheel.build.stages.compile import Backend, must_ask_backend
 from torchwheel.build.stages.compile.objects import StaleObjectsError
-from torchwheel.build.stages.repair import Repair
+from torchwheel.build.stages.repair import Finished, Repair
 from torchwheel.build.stages.smoke import old_cpu
 from torchwheel.build.stages.smoke.floor import on_floor
 from torchwheel.build.stages.sources import ignored, kernels, stage_sources, third_party
@@ -65,7 +65,7 @@ class Pipeline:
         """Whether what was staged is what was fingerprinted."""
         return not self.snapshot.differs_from(self._copied)
 
-    def make(self, artifact: Artifact, jobs: Callable[[], int]) -> dict[Part, Wheel]:
+    def make(self, artifact: Artifact, jobs: Callable[[], int]) -> dict[Part, Finished]:
         """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
         (compilation,) = artifact.compilations
         cell, root = compilation.cell, self.snapshot.root
@@ -95,17 +95,18 @@ class Pipeline:
                 backend.cell, self.folder, backend.toolchain, backend.venv, self.snapshot,
                 self._source_versions, self.build_tag,
             )  # fmt: skip
-            wheel = repair.extension(compiled)
+            extension = repair.extension(compiled)
+            wheel = extension.wheel
             ignored.note_left_out(cell, self.snapshot.checkout, root, wheel, self.log)
             kernels.note_left_out(
                 cell, self.snapshot.checkout, wheel, self.folder / "build", self.log
             )
             if artifact.parent:
                 return {
-                    "extension": wheel,
-                    "parent": repair.parent(pure, artifact.parent.cell, wheel),
+                    "extension": extension,
+                    "parent": repair.parent(pure, artifact.parent.cell, extension),
                 }
-            return {"extension": wheel}
+            return {"extension": extension}
 
     def check(
         self, wheels: Sequence[Wheel], wanted: Collection[CheckId]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from torchwheel.build import outcomes
+from torchwheel.build.changes import Change
 from torchwheel.errors import TorchwheelError
 from torchwheel.plan import Check, Operators, Outcome
 from torchwheel.system import storage
@@ -43,6 +44,8 @@ class Record:
     unversioned: Mapping[str, str] = field(default_factory=dict)  # the inputs that git lacks
     variables: Mapping[str, str] | None = None  # a hash of each; None if the record is older
     operators: Operators | None = None  # None if they are not known
+    changes: Sequence[Change] = ()  # to the metadata that the project declares
+    requires_torch: bool = True
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -50,7 +53,8 @@ class Record:
         try:
             data = json.loads(storage.read_stamp(path) or "")
             checks = [_from_json(Check, check) for check in data.get("checks", ())]
-            record = _from_json(cls, data | {"checks": checks})
+            changes = [_from_json(Change, change) for change in data.get("changes", ())]
+            record = _from_json(cls, data | {"checks": checks, "changes": changes})
             return record if data["format"] <= FORMAT else None
         except (ValueError, TypeError, KeyError, AttributeError):
             return None

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from torchwheel.wheel.archive import Member, open_archive
-from torchwheel.wheel.elf import ELF_MAGIC
+from torchwheel.wheel.elf import ELF_MAGIC, Elf
 
 _IN_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
 
@@ -87,12 +87,14 @@ class Wheel:
     def top_level_extensions(self) -> dict[PurePosixPath, str]:
         """The libraries outside any folder that Python can import, each with its module's name."""
         found = {}
-        for member in self._members({it for it in self.libraries if len(it.parts) == 1}):
-            path = installed_path(member.name)
+        for path, elf in self.elves([it for it in self.libraries if len(it.parts) == 1]).items():
             module = path.name.partition(".")[0]
-            if member.elf and member.elf.exports & {f"PyInit_{module}", f"PyModExport_{module}"}:
+            if elf.exports & {f"PyInit_{module}", f"PyModExport_{module}"}:
                 found[path] = module
         return found
+
+    def elves(self, libraries: Container[PurePosixPath]) -> dict[PurePosixPath, Elf]:
+        return {installed_path(it.name): it.elf for it in self._members(libraries) if it.elf}
 
     def _members(self, files: Container[PurePosixPath]) -> list[Member]:
         with open_archive(self.path) as archive:

@@ -49,6 +49,10 @@ def test_the_parent_follows_the_extensions_name_and_torch(stack, index):
     assert requirements(stack, "server") == {"demo-cpu==1.0", "torch==2.13.0"}
     assert requirements(stack, "demo") == {"helper", "torch==2.13.0"}
     assert "import server" in build["checked"]
+    assert [(it["old"], it["new"]) for it in build["parent"]["changes"]] == [
+        ("torch>=2.9", "torch==2.13.0"),
+        ("demo>=1", "demo-cpu==1.0"),
+    ]
     assert "dist/server_cpu-3.0-py3-none-any.whl" in build["install"]
 
     (stack.root / "dist" / build["parent"]["file"]).unlink()
@@ -72,6 +76,13 @@ def test_under_the_stable_abi_the_parent_keeps_its_own_limit(stack):
     stack.write({"src/demo/_C.c": "int answer(void) { return 1; }"}).run("build")
 
     assert requirements(stack, "server") == {"demo-cpu==1.0", "torch<2.15,>=2.10"}
+
+
+@pytest.mark.lengthy
+def test_beside_an_extension_that_uses_no_torch_it_keeps_its_requirement(stack):
+    stack.write({"src/demo/_C.c": "int answer(void) { return 1; }"}).run("build")
+
+    assert requirements(stack, "server") == {"demo-cpu==1.0", "torch>=2.9"}
 
 
 def test_a_parent_that_needs_another_torch_stops_the_build_before_it_compiles(stack, index):

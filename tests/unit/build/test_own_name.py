@@ -127,7 +127,8 @@ def test_the_sdists_own_file_gets_the_hook(tmp_path, init, folders, changed):
         ("[targets.cpu]", "My_Ops", {"my-ops": "my-ops-cpu"}),
         ('[targets.cpu]\nsuffix = ""', "ops", {}),
         ('[targets.cpu]\ndestination = "index"', "ops", {}),
-        ('[targets.cpu]\nsuffix = "-lite"', "ops-lite", {"ops": "ops-lite"}),
+        ('[targets.cpu]\nsuffix = "-lite"', "ops", {"ops": "ops-lite"}),
+        ("[targets.cpu]", "ops-cpu", {}),
         ('[targets.amx]\nvariant = "cpu"', "ops-cpu", {"ops": "ops-amx", "ops-cpu": "ops-amx"}),
     ],
 )

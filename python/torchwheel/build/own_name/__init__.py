@@ -26,13 +26,12 @@ _END = "# End of what torchwheel added."
 _HOOK = re.compile(rf"(?s){_BEGIN}.*?{_END}\r?\n".encode())
 
 
-def renames_of(cell: Cell, built_name: str) -> dict[str, str]:
-    """`built_name` is the backend's, which the staged pyproject may have changed already."""
-    name = cell.rename(built_name)
-    former = (cell.project.name, built_name, plain_name(name.removesuffix(cell.suffix)))
-    present = canonicalize_name(name)
-    others = {canonicalize_name(it) for it in former if it} - {present}
-    return dict.fromkeys(sorted(others), present)
+def renames_of(cell: Cell, declared: str) -> dict[str, str]:
+    """Nothing if the wheel has the name that its project declares."""
+    former, present = canonicalize_name(declared), canonicalize_name(cell.rename(declared))
+    if former == present:
+        return {}
+    return {it: present for it in (former, plain_name(former)) if it != present}
 
 
 def with_hooks(wheel: Wheel, renames: Renames) -> dict[PurePosixPath, bytes]:

@@ -68,11 +68,18 @@ def _details(result: Result) -> list[Text]:
         notes = [Text(f"    note:  {text}", "yellow") for text in dict.fromkeys(result.notes)]
         return [Text(f"  {first}", "red"), *(Text(f"  {line}") for line in rest), *notes]
     record, *parent = result.records
-    lines = [_labelled("parent", each.file) for each in parent]
+    lines = _changed(record)
+    for each in parent:
+        lines += [_labelled("parent", each.file), *_changed(each, "in the parent: ")]
     if record.operators is not None:
         lines.append(_labelled("operators", _in_brief(record.operators)))
     lines += [_labelled("checked", "; ".join(record.checked)), *caveats(record)]
     return [*lines, _labelled("install", _install_command(result))]
+
+
+def _changed(record: Record, where: str = "") -> list[Text]:
+    text = "; ".join(map(str, record.changes))
+    return [_labelled("changed", where + text)] if text else []
 
 
 def _in_brief(operators: Operators) -> str:
@@ -93,4 +100,5 @@ def _labelled(label: str, text: str, style: str = "dim") -> Text:
 
 def _install_command(built: Result) -> str:
     files = shlex.join(f"dist/{record.file}" for record in built.records)
-    return f"pip install {files} {built.pip_arguments}".rstrip()
+    torch = built.pip_arguments if any(it.requires_torch for it in built.records) else ""
+    return f"pip install {files} {torch}".rstrip()

@@ -4,12 +4,15 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchwheel import __version__
 from torchwheel.build import own_name, parent, shallow
+from torchwheel.build.changes import Change
+from torchwheel.build.declared import as_declared
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.linkage import (
     Linkage,
     absolute_rpaths,
@@ -17,7 +20,9 @@ from torchwheel.build.stages.repair.linkage import (
     make_portable,
 )
 from torchwheel.build.stages.repair.metadata import rewrite_metadata
+from torchwheel.build.stages.repair.on_torch import check_own_torch, own_torch, required_torch
 from torchwheel.build.stages.repair.symbols import split_debug_symbols, stamp_build_id
+from torchwheel.build.stages.repair.tags import local_tags, retag
 from torchwheel.build.stages.repair.vendoring import Finder, never_vendored
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, known
@@ -28,7 +33,6 @@ from torchwheel.plan import Cell
 from torchwheel.system import Command, Log, environ, storage
 from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
-from torchwheel.variants import Provider
 from torchwheel.wheel.archive import BUILD_INFO, BUILD_INFO_IN_PACKAGE
 from torchwheel.wheel.built import Wheel, installed_path
 
@@ -38,6 +42,16 @@ _BUILD_INFO_FORMAT = 1
 def debug_symbols_of(wheel: Path) -> Path:
     """Where they lie, if it has any, until the wheel goes to `dist/`."""
     return wheel.with_suffix(".debug")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A final wheel, and how it differs from the one that the project declares."""
+
+    wheel: Wheel
+    declared_name: str
+    changes: Sequence[Change]
+    required_torch: str | None  # None if it has kept its own requirement
 
 
 @dataclass(frozen=True)
@@ -56,16 +70,9 @@ class Repair:
     def _log(self) -> Log:
         return self.venv.uv.runner.log
 
-    def extension(self, compiled: Path) -> Wheel:
-        cell, built = self.cell, Wheel.read(compiled)
-        if not built.libraries:
-            raise known("no-library", f"{compiled.name} holds no compiled library")
-        if not cell.installs(compiled.name):
-            raise known(
-                "other-python",
-                f"{compiled.name} does not install on Python {cell.python}, which it was built for",
-            )
-        tree = self._unpack(compiled, self.folder / "repair")
+    def extension(self, compiled: Path) -> Finished:
+        cell, built = self.cell, as_declared(Wheel.read(compiled), self.cell.project)
+        tree = self._unpack_for_platform(built)
         self._keep_lookups_working(tree, built, own_name.renames_of(cell, built.name))
         binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
         folders = self._library_folders(binaries)
@@ -75,6 +82,7 @@ class Repair:
         for name, file in needs.vendored.items():
             shutil.copyfile(file, linked / name)
         own, symbols = [*binaries, *binaries_in(linked)], self.folder / "repair" / "symbols"
+        on_torch = required_torch(built, own, cell, self.folder / "build", self._log)
         if cell.target.debug_symbols:  # before patchelf, whose output objcopy can damage
             objcopy = shutil.which("objcopy", path=self.toolchain.wrappers) or "objcopy"
             split_debug_symbols(own, links, objcopy, symbols, self._run)
@@ -84,7 +92,7 @@ class Repair:
                 binary.search_only([], self._run)  # auditwheel would follow them past `linked`
             stamp_build_id(binary)
         more = {"dependency_libraries": needs.dependencies, "sources": self.sources}
-        wheel = self._pack(tree, cell, self._torch_requirement(binaries), more=more)
+        wheel = self._pack(tree, cell, built, on_torch, more)
 
         options = [f"--exclude={name}" for name in (*never_vendored(cell), *needs.dependencies)]
         options += ["--only-plat", f"--plat={self.toolchain.platform_tag}", "-w", "repair/final"]
@@ -102,7 +110,18 @@ class Repair:
             self._log.note(
                 "it has no debug symbols, because the build linked none of its libraries"
             )
-        return Wheel.read(final)
+        return _finished(final, built, cell, on_torch)
+
+    def _unpack_for_platform(self, built: Wheel) -> Path:
+        cell, name = self.cell, built.path.name
+        if not built.libraries:
+            raise known("no-library", f"{name} holds no compiled library")
+        if not cell.platform.installs(tags := local_tags(built, cell), cell.python):
+            problem = f"{name} does not install on Python {cell.python}, which it was built for"
+            raise known("other-python", problem)
+        tree = self._unpack(built.path, self.folder / "repair")
+        retag(tree, tags)
+        return tree
 
     def _library_folders(self, binaries: Sequence[Linkage]) -> list[Path]:
         told = self.cell.target.env.get("LD_LIBRARY_PATH", "").split(":")
@@ -110,19 +129,23 @@ class Repair:
         named = filter(None, (*absolute_rpaths(binaries, self.folder), *told))
         return [*declared, *map(Path, named)]
 
-    def parent(self, built: Wheel, own_cell: Cell, extension: Wheel) -> Wheel:
+    def parent(self, built: Wheel, own_cell: Cell, extension: Finished) -> Finished:
         """Give the parent's wheel the extension's suffix, and tie it to that and to its torch."""
         if built.libraries or not any(file.suffix == ".py" for file in built.files):
             raise BuildError(
                 f"the parent's wheel, {built.path.name}, is not a pure-Python package",
                 fix="have its pyproject name its package, and move compiled code to the extension",
             )
-        on_torch = parent.torch_requirement(built, self.cell, self.snapshot.root, extension)
-        requires = parent.with_extension(built.requires, self.cell, self.snapshot.root, extension)
+        cell, root, built = self.cell, self.snapshot.root, as_declared(built, own_cell.project)
+        on_torch = None
+        if extension.required_torch in {cell.exact_torch, cell.torch_requirement}:
+            on_torch = parent.torch_requirement(built, cell, root, extension.wheel)
+        requires = parent.with_extension(built.requires, cell, root, extension.wheel)
         tree = self._unpack(built.path, self.folder / "parent" / "repair")
-        renames = own_name.renames_of(self.cell, extension.name)
+        renames = own_name.renames_of(cell, extension.declared_name)
         self._keep_lookups_working(tree, built, renames | own_name.renames_of(own_cell, built.name))
-        return Wheel.read(self._pack(tree, own_cell, on_torch, requires))
+        final = self._pack(tree, own_cell, replace(built, requires=(*requires,)), on_torch)
+        return _finished(final, built, own_cell, on_torch)
 
     def _keep_lookups_working(self, tree: Path, built: Wheel, renames: own_name.Renames) -> None:
         if not (hooked := own_name.with_hooks(built, renames)):
@@ -136,19 +159,6 @@ class Repair:
             f"the package's lookups of {pairs}"
         )
 
-    def _torch_requirement(self, binaries: Sequence[Linkage]) -> str:
-        """The stable ABI does not bridge a GPU runtime's majors, and a later torch may move on."""
-        cell = self.cell
-        needed = {name for binary in binaries for name in binary.needed}
-        runtime = sorted(filter(Provider.GPU_RUNTIME.provides, needed))
-        if not (cell.target.stable_abi and runtime):
-            return cell.torch_requirement
-        self._log.note(
-            f"the wheel requires {cell.exact_torch} in spite of the stable ABI, because it needs "
-            f"{', '.join(runtime)}, which another torch may not bring; link statically to lift that"
-        )
-        return cell.exact_torch
-
     def _unpack(self, wheel: Path, folder: Path) -> Path:
         self._run_module("wheel", "unpack", wheel, "--dest", storage.emptied(folder) / "unpacked")
         return next(folder.glob("unpacked/*"))
@@ -157,12 +167,13 @@ class Repair:
         self,
         tree: Path,
         cell: Cell,
-        on_torch: str,
-        requires: Sequence[str] = (),
+        declared: Wheel,
+        on_torch: str | None,
         more: Mapping[str, object] = {},
     ) -> Path:
         """With its final metadata, and what it was built for. That holds no path or credential."""
-        dist_info, name, version = rewrite_metadata(tree, cell, on_torch, requires)
+        check_own_torch(declared, on_torch, cell, self._log)
+        dist_info, name, version = rewrite_metadata(tree, cell, on_torch, declared.requires)
         target, revision = cell.target, self.snapshot.revision
         build_info: dict[str, object] = {
             "format": _BUILD_INFO_FORMAT,
@@ -170,7 +181,7 @@ class Repair:
             "version": version,
             "target": target.variant.name,  # copies of the loader take it for one
             "torch": str(cell.torch.release),
-            "requires": on_torch,
+            "requires": on_torch or own_torch(declared, cell),
             "stable_abi": str(target.stable_abi) if target.stable_abi else None,
             "archs": [str(arch) for arch in target.archs],
             # For the wheel's users, so never the builder's mirror.
@@ -205,3 +216,8 @@ class Repair:
         done = self.venv.uv.runner.run(command, env=env, cwd=self.folder)
         if not done.ok:
             raise diagnose(problem, done)
+
+
+def _finished(path: Path, declared: Wheel, cell: Cell, on_torch: str | None) -> Finished:
+    wheel = Wheel.read(path)
+    return Finished(wheel, declared.name, [*changes(declared, wheel, cell)], on_torch)

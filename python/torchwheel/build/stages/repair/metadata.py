@@ -8,17 +8,19 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchwheel.build.declared import is_own_torch
 from torchwheel.plan import Cell, is_torch, with_torch
 from torchwheel.plan.project import as_module
 from torchwheel.wheel.built import with_identity
 
 
 def rewrite_metadata(
-    tree: Path, cell: Cell, torch_requirement: str, requires: Sequence[str] = ()
+    tree: Path, cell: Cell, torch_requirement: str | None, requires: Sequence[str] | None = None
 ) -> tuple[Path, str, str]:
     """Returns the `.dist-info` folder, and the name and version that it now has.
 
-    `requires`, if given, replaces the wheel's own requirements.
+    `requires`, if given, replaces the wheel's own requirements, and `torch_requirement` then
+    replaces those on torch.
     """
     (dist_info,) = tree.glob("*.dist-info")
     metadata = dist_info / "METADATA"
@@ -27,15 +29,16 @@ def rewrite_metadata(
     built_name = built["name"]
     name, version = cell.rename(built_name), _version(Version(built["version"]), cell)
     own_names = {canonicalize_name(n) for n in (built_name, cell.project.name or built_name)}
-    requires = [
-        _follow_rename(text, own_names, name) for text in requires or built.get("requires_dist", [])
-    ]
+    requires = built.get("requires_dist", []) if requires is None else requires
+    requires = [_follow_rename(text, own_names, name) for text in requires]
     present = set(map(Requirement, requires))
     requires += [text for text in cell.target.add_dependencies if Requirement(text) not in present]
-    for_extras = [text for text in requires if is_torch(text) and "extra" in text.partition(";")[2]]
-    requires = with_torch([t for t in requires if t not in for_extras], torch_requirement)
+    if torch_requirement:
+        for_extras = [text for text in requires if is_torch(text) and not is_own_torch(text)]
+        others = [text for text in requires if text not in for_extras]
+        requires = [*with_torch(others, torch_requirement), *for_extras]
 
-    metadata.write_text(with_identity(original, name, version, [*requires, *for_extras]), "utf-8")
+    metadata.write_text(with_identity(original, name, version, requires), "utf-8")
 
     stem = f"{as_module(name)}-{version}"
     for data in tree.glob("*.data"):

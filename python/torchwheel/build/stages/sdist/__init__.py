@@ -10,6 +10,7 @@ import tarfile
 import tempfile
 from pathlib import Path, PurePosixPath
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -86,6 +87,9 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
             fix="have its pyproject ask for them (with the CMake helper, "
             "cmake.define.TORCHWHEEL_CUDA = true), or set sdist = false",
         )
+    built, shipped = ({*map(Requirement, it.dependencies)} for it in (Identity.of(rebuilt), wanted))
+    if lacking := sorted(map(str, shipped - built)):
+        log.note(f"its backend computes the requirements, and leaves out {', '.join(lacking)}")
     for path in own_name.hooked_files(wheel).keys() - own_name.hooked_files(rebuilt).keys():
         log.note(f"its {path} is generated, so there the package finds itself only as {wheel.name}")
     target = cell.target

@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchwheel.build.stages.sdist import poetry
 from torchwheel.plan import Cell, is_torch, package_named, with_torch
 from torchwheel.plan.project import as_module
 from torchwheel.system import storage
@@ -60,6 +61,15 @@ class Identity:
     def dependencies(self) -> list[str]:
         return [text for text in self.requires if "extra" not in str(Requirement(text).marker)]
 
+    def follows(self, cell: Cell) -> bool:
+        """Whether it requires the cell's torch or floor, and has not kept a requirement instead."""
+        ours = {
+            *Requirement(cell.exact_torch).specifier,
+            *Requirement(cell.torch_requirement).specifier,
+        }
+        own = map(Requirement, filter(is_torch, self.dependencies))
+        return any(not ours.isdisjoint(it.specifier) for it in own)
+
 
 def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
     pkg_info = (tree / "PKG-INFO").read_text(encoding="utf-8")
@@ -67,6 +77,8 @@ def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
     text = storage.read_stamp(tree / "pyproject.toml") or ""
     document = tomllib.loads(text)
     edits = [*_build_system(cell, identity), *_project(cell, document, built, identity)]
+    if cell.project.backend.startswith("poetry."):
+        edits += poetry.edits(document, built, identity.name, identity.dependencies)
     if canonicalize_name(built["name"]) != canonicalize_name(identity.name):
         edits += _package(tree, cell, built["name"])
     storage.write_atomically(tree / "pyproject.toml", edited(text, edits))
@@ -86,7 +98,10 @@ def _build_system(cell: Cell, identity: Identity) -> Iterator[Edit]:
     if identity.is_compiled:
         configured = (*cell.target.build_requires, *cell.target.companions)
         requires += [text for text in configured if text not in requires]
-    if identity.is_compiled or any(map(is_torch, requires)):
+    if not identity.follows(cell):
+        # Any torch will do, but a build script may import it without saying so.
+        requires += ["torch"] if identity.is_compiled and not any(map(is_torch, requires)) else []
+    elif identity.is_compiled or any(map(is_torch, requires)):
         requires = with_torch(requires, cell.exact_torch)
     yield ("build-system", "requires"), requires
     yield ("build-system", "build-backend"), project.backend
@@ -96,7 +111,7 @@ def _project(
     cell: Cell, document: dict[str, Any], built: RawMetadata, identity: Identity
 ) -> Iterator[Edit]:
     is_setuptools = cell.project.backend.startswith("setuptools.")
-    if "project" in document:
+    if "name" in document.get("project", {}):
         dynamic = [*document["project"].get("dynamic", [])]
     elif is_setuptools:
         dynamic = [*_FROM_SETUP_PY, *(key for key, shown in _IF_GIVEN.items() if shown & {*built})]
@@ -126,6 +141,9 @@ def _package(tree: Path, cell: Cell, old_name: str) -> Iterator[Edit]:
         keys = {*build, *build.get("targets", {}).get("wheel", {})}
         if keys.isdisjoint({"packages", "include", "only-include"}):
             yield ("tool", "hatch", "build", "targets", "wheel", "packages"), [str(package)]
+    elif backend == "poetry" and "packages" not in tool.get("poetry", {}):
+        inside = {"from": str(package.parent)} if package.parent.parts else {}
+        yield ("tool", "poetry", "packages"), [{"include": package.name, **inside}]
     elif backend == "flit_core" and "module" not in tool.get("flit", {}):
         yield ("tool", "flit", "module", "name"), package.name
     elif backend == "uv_build" and "module-name" not in tool.get("uv", {}).get("build-backend", {}):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from torchwheel.build.declared import listed_dependencies
 from torchwheel.build.stages.sources.history import lend_history
 from torchwheel.build.stages.sources.mirror import mirror
 from torchwheel.errors import BuildError
@@ -60,11 +61,11 @@ def _staged_pyproject(cell: Cell) -> str:
 
 
 def _edits(cell: Cell, document: dict[str, Any]) -> Iterator[Edit]:
-    project, declared = cell.project, document.get("project", {})
+    project = cell.project
     if "requires" in document.get("build-system", {}):
         yield ("build-system", "requires"), with_torch(project.build_requires, cell.exact_torch)
-    if declared and "dependencies" not in declared.get("dynamic", []):
-        yield ("project", "dependencies"), with_torch(project.dependencies, cell.torch_requirement)
+    if (listed := listed_dependencies(document)) is not None:
+        yield ("project", "dependencies"), with_torch(listed, cell.torch_requirement)
     # Other backends find their files by name in ways of their own. Their wheels are renamed later.
     if not (project.uses_scikit_build_core and project.name):
         return

@@ -1,0 +1,97 @@
+"""Which torch a wheel has to require, going by what its compiled code takes from torch."""
+
+import mmap
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from torchwheel.audit import symbols
+from torchwheel.audit.table import shipped
+from torchwheel.build.declared import is_own_torch
+from torchwheel.build.stages.repair.linkage import Linkage
+from torchwheel.errors import BuildError
+from torchwheel.plan import Cell
+from torchwheel.system import Log
+from torchwheel.variants import Provider
+from torchwheel.wheel.built import Wheel
+from torchwheel.wheel.elf import read_elf
+
+# Inline code knows the layout of torch's objects. `headeronly` and pybind11 are free of that.
+_HEADER = rb"/torch/include/(ATen|c10|torch(?!/headeronly))/"
+# In a symbol, in debug information, or in a string for dlopen or dlsym.
+_TRACE = re.compile(
+    rb"N[KVRO]*(2at|3c10|4c10d|5torch(?!10headeronly)|6caffe2)\d\d?[A-Za-z_]{3}"
+    rb"|aoti_torch_|THPVariable|lib(c10|torch)(_(cpu|cuda|python))?\.so|" + _HEADER
+)
+_IMPORTS_TORCH = re.compile(rb"(?m)^(\xef\xbb\xbf)?(from|import|import .*,) +torch\b")
+
+
+def required_torch(
+    declared: Wheel, binaries: Sequence[Linkage], cell: Cell, build: Path, log: Log
+) -> str | None:
+    """None if the wheel is to keep what it declares. `build` is the folder of the objects."""
+    needed = {name for binary in binaries for name in binary.needed}
+    is_linked = any(map(Provider.TORCH.provides, needed))
+    # The stable ABI does not bridge a GPU runtime's majors, and a later torch may move on.
+    if runtime := ", ".join(sorted(filter(Provider.GPU_RUNTIME.provides, needed))):
+        if cell.target.stable_abi or not is_linked:
+            anyway = (
+                "in spite of the stable ABI" if cell.target.stable_abi else "without linking it"
+            )
+            log.note(
+                f"the wheel requires {cell.exact_torch} {anyway}, because it needs "
+                f"{runtime}, which another torch may not bring; link statically to lift that"
+            )
+        return cell.exact_torch
+    if is_linked or cell.target.stable_abi:
+        return cell.torch_requirement
+    if use := _unlinked_use(binaries, build):
+        log.note(f"the wheel requires {cell.exact_torch} without linking it, because {use}")
+        return cell.exact_torch
+    own = own_torch(declared, cell)
+    if not own and (openmp := sorted(filter(Provider.OPENMP.provides, needed))):
+        log.note(f"the wheel requires torch without linking it, because it brings {openmp[0]}")
+        return "torch"
+    outcome = f"keeps its own requirement, {own}" if own else "does not require it"
+    if not own and any(map(_IMPORTS_TORCH.search, declared.sources.values())):
+        outcome += f"; its Python imports torch, so declare that in {cell.project.declared_in.name}"
+    log.note(f"no library uses torch, so the wheel {outcome}")
+    return None
+
+
+def own_torch(declared: Wheel, cell: Cell) -> str:
+    """What it asks of torch in this cell, or nothing."""
+    own = [Requirement(it) for it in declared.requires if is_own_torch(it) and cell.applies(it)]
+    return "torch" + ",".join(str(it.specifier) for it in own if it.specifier) if own else ""
+
+
+def check_own_torch(declared: Wheel, required: str | None, cell: Cell, log: Log) -> None:
+    """A requirement that only the backend can tell may turn out to exclude the cell's torch."""
+    own = own_torch(declared, cell)
+    if not own or Requirement(own).specifier.contains(str(cell.torch), prereleases=True):
+        return
+    problem = f"{declared.name} requires {own}, which excludes this cell's torch, {cell.torch}"
+    if required:
+        log.note(f"{problem}; its wheel requires {required} in place of that")
+        return
+    raise BuildError(
+        problem,
+        cause="no library uses torch, so the wheel keeps that requirement, and cannot be checked",
+        fix="set `torch` to a release that it admits, or loosen the requirement",
+    )
+
+
+def _unlinked_use(binaries: Sequence[Linkage], build: Path) -> str | None:
+    for binary in binaries:
+        with binary.path.open("rb") as file:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                has_trace = _TRACE.search(data) is not None
+            imports = read_elf(file, with_gpu_code=False).imports
+        shims = filter(symbols.SHIM.match, imports)
+        if has_trace or any(shipped().builds_with(name) for name in shims):
+            return f"{binary.path.name} refers to torch's code"
+    if any(re.search(_HEADER, it.read_bytes()) for it in build.rglob(".ninja_deps")):
+        return "it was compiled with torch's headers"
+    return None
