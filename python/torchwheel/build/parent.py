@@ -23,7 +23,9 @@ def check_agreement(built: Wheel, installer: Installer, venv: Venv, root: Path) 
             _check_pin(pin, cell, root, cell.project.version)
     if cell.project.name is None:
         return  # which requirement is the extension itself, only its setup.py can tell
-    declared = without_torch([*cell.project.dependencies, *built.requires])
+    declared = without_torch(
+        [*cell.project.dependencies, *cell.target.add_dependencies, *built.requires]
+    )
     try:
         venv.sync(installer.at_run_time(declared))
     except ConflictError as error:
@@ -43,7 +45,7 @@ def _disagreement(cell: Cell, root: Path, evidence: str) -> BuildError:
 def _own_torch_limits(cell: Cell, root: Path, built: Sequence[str]) -> SpecifierSet:
     """What the parent asks of torch. An exact pin follows the cell; a range must admit it."""
     assert cell.parent
-    # Staging has rewritten a requirement that the pyproject declares.
+    # Staging may have rewritten a requirement that the pyproject declares.
     declared = filter(is_torch, cell.parent.dependencies or built)
     limits = SpecifierSet(
         ",".join(str(Requirement(t).specifier) for t in filter(cell.applies, declared))
