@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.classic import CLASSIC
 from support.projects import Project
 
 pytestmark = pytest.mark.real_torch
@@ -83,6 +84,30 @@ def build(folder, env, files, target, keys=""):
 def test_cpu(tmp_path, real_env, files, name):
     _, result = build(tmp_path, real_env, files, "cpu")
     assert result["distribution"] == name
+
+
+ASKS = """\
+import torch
+from torch.cuda import device_count, get_device_properties, is_available
+assert is_available() and not torch.cuda.is_initialized()
+gpus = map(get_device_properties, range(device_count()))
+codes = [f"-gencode=arch=compute_{it.major}{it.minor},code=sm_{it.major}{it.minor}" for it in gpus]
+"""
+
+
+@pytest.mark.parametrize(
+    "flags", ["codes", '["-arch=native"]', 'os.environ.pop("TORCH_CUDA_ARCH_LIST") and []']
+)
+def test_a_script_that_asks_the_gpus_compiles_for_every_arch(tmp_path, real_env, flags):
+    setup = ASKS + SETUPTOOLS["setup.py"].replace(
+        'os.getenv("FORCE_CUDA") == "1"', "is_available()"
+    )
+    setup = setup.replace('.cu"])', f'.cu"], extra_compile_args={{"cxx": [], "nvcc": {flags}}})')
+    files = {"setup.py": setup, "kernel.cu": CLASSIC["kernel.cu"]}
+
+    _, result = build(tmp_path, real_env, files, "cu130", 'archs = ["8.0", "9.0"]')
+
+    assert any("answered from `archs`" in note for note in result["notes"])
 
 
 def test_cuda_extension_gets_the_managed_nvcc_and_the_archs(tmp_path, real_env):

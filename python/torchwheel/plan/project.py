@@ -24,6 +24,7 @@ _BACKENDS = {
     "setuptools": "setuptools",
     "mesonpy": "meson",
     "hatchling": "hatchling",
+    "poetry": "poetry",
 }
 _NEVER_SHIPPED = {"benchmark", "benchmarks", "docs", "examples", "scripts", "test", "tests"}
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from torchwheel.build.stages.sources import poetry
 from torchwheel.build.stages.sources.history import lend_history
 from torchwheel.build.stages.sources.mirror import mirror
 from torchwheel.errors import BuildError
@@ -25,7 +26,7 @@ def stage_sources(
     folder = Path(os.path.relpath(project.folder, checkout.top))
     rewritten, copied = {}, {}
     if project.pyproject:
-        rewritten[str(folder / "pyproject.toml")] = _staged_pyproject(cell)
+        rewritten[str(folder / "pyproject.toml")] = _staged_pyproject(cell, log)
         copied[project.pyproject] = storage.state_of(project.pyproject)
     if not any(Path(name).is_relative_to(folder) for name in checkout.files):
         raise BuildError(
@@ -53,10 +54,10 @@ def _say_what_is_lacking(checkout: Checkout, log: Log) -> None:
         )
 
 
-def _staged_pyproject(cell: Cell) -> str:
+def _staged_pyproject(cell: Cell, log: Log) -> str:
     assert cell.project.pyproject
     text = read_text(cell.project.pyproject).replace("\r\n", "\n")
-    return edited(text, list(_edits(cell, tomllib.loads(text))))
+    return edited(text, [*_edits(cell, tomllib.loads(text)), *poetry.edits(cell.project, log)])
 
 
 def _edits(cell: Cell, document: dict[str, Any]) -> Iterator[Edit]:
