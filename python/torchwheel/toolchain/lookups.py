@@ -40,6 +40,7 @@ class Lookups:
     def by_name(self) -> dict[str, Lookup]:
         return {
             "asked-for-an-arch": self._asked_for_an_arch,
+            "told-of-a-gpu": self._told_of_a_gpu,
             "ignored": self._ignored,
             "in-checkout": self._in_checkout,
             "kernel-template": self._kernel_template,
@@ -51,9 +52,11 @@ class Lookups:
         }
 
     def _asked_for_an_arch(self, _: Words) -> Words | None:
-        gpus = StandInGpus(self.cell.target, Workspace(self.root).work(self.cell.id))
-        question = gpus.question_for_an_arch()
-        return {"question": question, "first": gpus.capabilities[0]} if question else None
+        question = self._gpus.question_for_an_arch()
+        return {"question": question, "first": self._gpus.capabilities[0]} if question else None
+
+    def _told_of_a_gpu(self, _: Words) -> Words | None:
+        return {} if self._gpus.note() else None
 
     def _ignored(self, words: Words) -> Words | None:
         """The file that was wanted, if it is here and was not staged."""
@@ -138,6 +141,10 @@ class Lookups:
     def _python_without_headers(self, _: Words) -> Words | None:
         python = Workspace(self.root).work(self.cell.id) / "build-env/bin/python"
         return {} if python.exists() and lacks_headers(python, self.cell.python) else None
+
+    @property
+    def _gpus(self) -> StandInGpus:
+        return StandInGpus(self.cell.target, Workspace(self.root).work(self.cell.id))
 
     @functools.cached_property
     def _checkout(self) -> Checkout:

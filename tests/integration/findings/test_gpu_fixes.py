@@ -1,4 +1,4 @@
-"""A build that asks one GPU for its arch, and the two ways out."""
+"""Builds that the answers about the GPU do not serve, and the ways out."""
 
 import pytest
 
@@ -20,3 +20,10 @@ def test_only_the_first_gpu_is_asked(cuda_project, way):
     project = cuda_project.configure('archs = ["8.0", "9.0"]', "cu130")
     fix = yield project.replace("backend.py", "    torch = ", COMPILES)
     set_keys(project, fix.part(way))
+
+
+@proves("uses-stand-in-gpu")
+def test_the_gpu_is_used_once_it_is_there(cuda_project):
+    uses = "    import torch\n    assert not torch.cuda.is_available(), 'Found no NVIDIA driver'\n"
+    fix = yield cuda_project.replace("backend.py", "    torch = ", f"{uses}    torch = ")
+    set_keys(cuda_project, fix.part(r"env = \{.*\}"))

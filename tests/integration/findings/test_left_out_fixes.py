@@ -5,9 +5,10 @@ import pytest
 from support.advice import append, error_of, proves
 from support.stubs import stub_toolkit, stub_torch
 
+LESS_LIKELY = 'import os\nif os.getenv("DEMO_COLOUR"): print(Extension("a", []))\n'
 GATES = {
     "setuptools": [
-        ("setup.py", "setup(packages", "import os\nsetup(packages"),
+        ("setup.py", "setup(packages", f"{LESS_LIKELY}setup(packages"),
         ("setup.py", "[extension]", '[extension] if os.getenv("DEMO_NATIVE") == "yes" else []'),
     ],
     "cmake": [

@@ -28,6 +28,7 @@ def conditions(folder, text, name="setup.py"):
         (f"if not os.getenv('SKIP_OPS'):\n{BUILDS}", {"SKIP_OPS": "1"}, ['SKIP_OPS = ""']),
         (f"if os.getenv('DEBUG'):\n{BUILDS}", {}, []),
         ("if os.getenv('OPS'):\n    version = 1", {}, []),
+        (f"if os.getenv('OPS'):\n{BUILDS}\nelse:\n{BUILDS}", {}, []),
         ("print 'old'", {}, []),
     ],
 )

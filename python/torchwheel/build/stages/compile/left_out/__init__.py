@@ -49,17 +49,18 @@ class Finished:
             return None
         if line := next(self._lines_of(_LINKER), None):
             return self._swallowed(problem, line)
-        conditions = scripts.conditions(self.staged)
-        if module := next(filter(self._lacks, conditions.imports), None):
-            problem += f", as the build does without it if it cannot import {module}"
-            return explain(problem, f"ModuleNotFoundError: No module named '{module}'", fix="")
-        return self._switched_off(problem, conditions) or self._given_up(problem)
+        return self._by_a_condition(problem) or self._given_up(problem)
 
-    def _switched_off(self, problem: str, conditions: scripts.Conditions) -> BuildError | None:
-        cell = self.cell
+    def _by_a_condition(self, problem: str) -> BuildError | None:
+        cell, conditions = self.cell, scripts.conditions(self.staged)
         switches = [*conditions.switches, *settings.switches(self.staged, cell.project)]
         off = {it.title: it for it in switches if it.is_off(self.env, cell.target.config_settings)}
         usable = [it for it in off.values() if cell.accelerator.has_gpu or not it.is_for_a_gpu]
+        usable.sort(key=lambda it: not it.is_telling)
+        module = next(filter(self._lacks, conditions.imports), None)
+        if module and not any(it.is_telling for it in usable):
+            problem += f", as the build does without it if it cannot import {module}"
+            return explain(problem, f"ModuleNotFoundError: No module named '{module}'", fix="")
         words = {"target": cell.target.name, "evidence": self._own_word()}
         if usable:
             first, *others = usable

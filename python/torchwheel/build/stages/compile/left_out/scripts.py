@@ -16,7 +16,8 @@ _BUILDS = re.compile(
 _READS = re.compile(r"(?i)env|flag|bool")  # os.getenv, os.environ.get, or a helper around them
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _NO_SWITCH = re.compile(
-    r"DEBUG|VERBOSE|DOCS?$|^(CI|CC|CXX)$|(PATH|DIR|HOME|ROOT|FLAGS|LIST|VERSION)$"
+    r"DEBUG|VERBOSE|COVERAGE|DOCS?$|^(CI|CC|CXX|CMAKE_.*)$"
+    r"|(PATH|DIR|HOME|ROOT|PREFIX|FLAGS|ARCHS?|LIST|VERSION)$"
 )
 _TURNS_OFF = re.compile(r"(^|_)(NO|SKIP|DISABLE|WITHOUT|PURE)|(PYTHON|PY)_ONLY")
 
@@ -67,7 +68,7 @@ def _guards(node: ast.AST, *, is_in_builder: bool) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.If | ast.IfExp | ast.Try):
             returns = any(isinstance(it, ast.Return) for it in ast.walk(child))
-            if _builds(child) or (is_in_builder and returns):
+            if (_builds(child) or (is_in_builder and returns)) and not _builds_either_way(child):
                 yield child if isinstance(child, ast.Try) else child.test
         elif isinstance(child, ast.keyword) and child.arg == "ext_modules":
             yield child.value
@@ -77,6 +78,13 @@ def _guards(node: ast.AST, *, is_in_builder: bool) -> Iterator[ast.AST]:
 
 def _builds(node: ast.AST) -> bool:
     return bool(_BUILDS.search(ast.unparse(node)))
+
+
+def _builds_either_way(node: ast.If | ast.IfExp | ast.Try) -> bool:
+    if isinstance(node, ast.Try):
+        return False
+    ways = (it if isinstance(it, list) else [it] for it in (node.body, node.orelse))
+    return all(any("Extension(" in ast.unparse(part) for part in way) for way in ways)
 
 
 def _giving(tree: ast.Module, names: set[str]) -> Iterator[ast.AST]:

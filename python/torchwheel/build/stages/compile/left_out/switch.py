@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 OFF = {"", "0", "false", "off", "no", "n", "none", "disabled"}
 FOR_A_GPU = re.compile(r"(?i)cuda|gpu|nvcc|rocm|(?<![a-z])(hip|xpu|mps|metal)(?![a-z])")
+_TELLING = re.compile(r"(?i)build|native|ext|compil|c(pp|xx)|cython|ops|kernel|speed|accel")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Switch:
     def title(self) -> str:
         """As the project calls it."""
         return self.wanted if self.wanted.startswith("-D") else self.name.rpartition(".")[2]
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether its name, too, says that it is the one."""
+        return bool(_TELLING.search(self.title))
 
     @property
     def is_for_a_gpu(self) -> bool:
