@@ -1,86 +1,119 @@
-"""Word a project's first `torchwheel.toml`.
+"""Put the guesses together, and word them as a project's first `torchwheel.toml`."""
 
-Of the project's own text, only parsed versions and variable names get into it.
-"""
-
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import tomlkit
 
+from torchwheel.init.evidence import Caution, Setting, one_line
+from torchwheel.init.guesses import (
+    archs,
+    import_order,
+    imports,
+    libraries,
+    pitfalls,
+    pythons,
+    sources,
+    stable_abi,
+    switches,
+    tests,
+)
+from torchwheel.init.reading.packages import walk_packages
 from torchwheel.init.targets import Proposal
-from torchwheel.variants import RUNNING_PYTHON, Variant
 
-_READS = {
-    "setup.py": r"""(?:getenv\(|environ\.get\(|environ\[)\s*["']([A-Z][A-Z0-9_]*)["']""",
-    "CMakeLists.txt": r"ENV\{([A-Z][A-Z0-9_]*)\}",
-}
-_OFF = re.compile(r"(\w+_)?((NO|DISABLE|SKIP|WITHOUT)_CUDA|ONLY_CPU|CPU_ONLY|FORCE_CPU)")
-_ON = re.compile(r"(\w+_)?(BUILD|ENABLE|FORCE|USE|WITH)_CUDA")
-_ARCHS = re.compile(r"(?!TORCH_CUDA_ARCH_LIST$)\w*(CUDA|GPU)_ARCH\w*")
+_Guess = Setting | Caution
 
 
-@dataclass(frozen=True)
-class Switches:
-    """The variables that a build reads. Left alone, it would go by what the builder has."""
+def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Caution]]:
+    """The file's text, and what the user has to hear before the first build."""
+    builds = [proposal.build for proposal in proposals]
+    by_pyproject = [list(_of_the_project(proposal, proposals)) for proposal in proposals]
+    shared = by_pyproject[0]
+    guesses = [*shared, *libraries.guess(builds), *tests.guess(proposals[0].declared)]
+    guesses += sources.guess(builds)
+    lines = ["# What torchwheel builds. `torchwheel list` shows the cells."]
+    for setting in _settings(guesses):
+        lines += ["", *_lines(setting)] if setting.comments else _lines(setting)
 
-    names: tuple[str, ...]
-
-    def to_set(self, variant: Variant) -> list[str]:
-        """Those that should be 1 to build this variant."""
-        return list(filter((_ON if variant.accelerator.has_gpu else _OFF).fullmatch, self.names))
-
-    @property
-    def for_archs(self) -> list[str]:
-        """Those that name GPUs. torchwheel does not set them, as it cannot know their spelling."""
-        return list(filter(_ARCHS.fullmatch, self.names))
-
-
-def find_switches(folder: Path) -> Switches:
-    names = {
-        name
-        for script, pattern in _READS.items()
-        if (folder / script).is_file()
-        for name in re.findall(pattern, (folder / script).read_text("utf-8", errors="replace"))
-    }
-    return Switches(tuple(sorted(names)))
-
-
-def first_configuration(proposals: Sequence[Proposal], switches: Switches) -> str:
-    shared = proposals[0].torch
-    lines = [
-        "# What torchwheel builds. `torchwheel list` shows the cells.",
-        "",
-        f"# The exact release to compile against. {shared.reason}.",
-        f'torch = "{shared.release}"',
-        "",
-        "# The Pythons to build for. By default, the one that runs torchwheel.",
-        f'# python = ["{RUNNING_PYTHON}"]',
-        "",
-        "# Every wheel is installed and imported. These run your tests against it as well.",
-        '# test-requires = ["pytest"]',
-        '# test-command = "pytest {project}/tests"',
-    ]
-    for proposal in proposals:
+    for proposal, its_own in zip(proposals, by_pyproject, strict=True):
+        own = [*_differences(its_own, shared), *_of_the_target(proposal, proposals)]
         lines += ["", f"[targets.{proposal.variant}]"]
-        if proposal.torch.release != shared.release:
-            lines.append(f'torch = "{proposal.torch.release}"  # {proposal.torch.reason}')
         # As on PyPI, where the plain `torch` is a CUDA build.
         if proposal is proposals[-1] and not proposal.names_its_variant:
             lines.append(f'suffix = ""  # the plain name, without "-{proposal.variant}"')
-        lines += _build_keys(proposal, switches)
-    return "\n".join(lines) + "\n"
+        lines += [line for setting in _settings(own) for line in _lines(setting)]
+        guesses += own
+    cautions = [
+        *builds[0].tree.unreadable.values(),
+        *(it for it in guesses if isinstance(it, Caution)),
+    ]
+    return "\n".join(lines) + "\n", list(dict.fromkeys(cautions))
 
 
-def _build_keys(proposal: Proposal, switches: Switches) -> Iterator[str]:
-    if names := switches.to_set(proposal.variant):
-        pairs = ", ".join(f'{name} = "1"' for name in names)
-        yield f"env = {{ {pairs} }}  # guessed from what the build reads; check it"
-    if default_archs := proposal.variant.accelerator.default_archs([proposal.torch.release]):
-        archs = tomlkit.item([str(arch) for arch in default_archs]).as_string()
-        yield "# The GPUs to compile for. These are the default; fewer compile faster."
-        yield f"# archs = {archs}"
-        for name in switches.for_archs:
-            yield f"# The build reads {name}. Set it in `env` to the same GPUs."
+def _of_the_project(proposal: Proposal, proposals: Sequence[Proposal]) -> Iterator[_Guess]:
+    """What targets have in common, unless each has its own pyproject."""
+    torch, declared = proposal.torch, proposal.declared
+    builds = [it.build for it in proposals if it.project == proposal.project]
+    comment = f"The exact release to compile against. {torch.reason}."
+    yield Setting((comment,), "torch", str(torch.release))
+    yield from stable_abi.guess(declared.build, torch)
+    yield from pythons.guess(declared, torch.release)
+    yield from imports.for_the_build(builds, declared)
+    packages = walk_packages(declared.build)
+    yield from imports.for_the_package(declared, packages)
+    yield from import_order.guess(declared.build, packages)
+
+
+def _differences(own: list[_Guess], shared: list[_Guess]) -> Iterator[_Guess]:
+    values = {it.key: it.value for it in _settings(shared)}
+    for guess in own:
+        if isinstance(guess, Caution) or (guess.key and guess.value != values.get(guess.key)):
+            yield guess
+
+
+def _of_the_target(proposal: Proposal, proposals: Sequence[Proposal]) -> Iterator[_Guess]:
+    build = proposal.build
+    if proposal.archs and len(proposals) == 1 and (cause := proposal.needs_cuda):
+        yield Setting((f"There is no cpu target, since {cause.place} needs CUDA.",))
+    yield from switches.settings(build, proposal.decisions)
+    if proposal.archs:
+        if (asked := proposal.declared.build.cuda_code) and not build.cuda_code:
+            problem = "is not reached with the switches that were guessed, so CUDA is left out"
+            yield Caution(asked[0].place, problem, "set what leads there, in the target's `env`")
+        yield from switches.undecided(
+            proposal.declared.build, proposal.switches, proposal.decisions
+        )
+        yield from archs.guess(build, proposal.switches, proposal.variant, proposal.archs)
+    yield from pitfalls.find(build, proposal.torch.release)
+
+
+def _settings(guesses: Iterable[_Guess]) -> list[Setting]:
+    return [guess for guess in guesses if isinstance(guess, Setting)]
+
+
+def _lines(setting: Setting) -> list[str]:
+    """A table under a dotted key gets a header, so those have to come after all plain keys."""
+    if not setting.key:
+        code = []
+    elif "." in setting.key and isinstance(setting.value, dict):
+        header = ".".join(map(_key, setting.key.split(".")))
+        code = [f"[{header}]", *(f"{key} = {_toml(it)}" for key, it in setting.value.items())]
+    else:
+        code = [f"{setting.key} = {_toml(setting.value)}"]
+    comments = [f"# {one_line(comment)}" for comment in setting.comments]
+    return comments + [line if setting.is_live else f"# {line}" for line in code]
+
+
+def _key(name: str) -> str:
+    return tomlkit.key(name).as_string()
+
+
+def _toml(value: object) -> str:
+    """On one line, whatever the strings hold."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(key)} = {_toml(it)}" for key, it in value.items()) + " }"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    # A file's name need not be valid Unicode.
+    return tomlkit.string(str(value).encode(errors="replace").decode()).as_string()

@@ -4,53 +4,91 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchwheel.errors import UsageError
-from torchwheel.init.torch_choice import Choice, choose_torch
+from torchwheel.init.evidence import Found
+from torchwheel.init.guesses import cuda, stable_abi
+from torchwheel.init.guesses.switches import Decision, decide, situation_of
+from torchwheel.init.guesses.torch_choice import Choice, choose_torch
+from torchwheel.init.reading.build import Build
+from torchwheel.init.reading.declared import Declared
+from torchwheel.init.reading.script import Scripts
+from torchwheel.init.reading.situation import Situation
+from torchwheel.init.reading.switches import Switch, find_switches
+from torchwheel.init.reading.tree import Tree
 from torchwheel.plan import Project
 from torchwheel.plan.project import default_pyproject, read_project
-from torchwheel.system.git import Checkout
-from torchwheel.variants import CPU, Variant, plain_name
+from torchwheel.variants import CPU, Arch, Variant, plain_name
 from torchwheel.variants.names import ACCELERATORS
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """One target to write."""
+    """One target to write. `build` is how the project builds once the decisions are set."""
 
     variant: Variant
-    project: Project
     torch: Choice
+    declared: Declared
+    switches: list[Switch]
+    decisions: list[Decision]
+    build: Build
+
+    @property
+    def project(self) -> Project:
+        return self.build.project
+
+    @property
+    def archs(self) -> tuple[Arch, ...]:
+        return self.variant.accelerator.default_archs([self.torch.release])
 
     @property
     def names_its_variant(self) -> bool:
         """Whether the distribution already ends in `-cpu` or `-cuNNN`."""
         return _variant_in(self.project.name) is not None
 
+    @property
+    def needs_cuda(self) -> Found[str] | None:
+        return cuda.needed_at(self.build, self.declared.build)
+
 
 def propose_targets(folder: Path) -> list[Proposal]:
     """A cpu target, a GPU one, or both. Raises UsageError if there is no project in `folder`."""
-    proposals = []
     cpu = _read(folder, CPU.accelerator.family)
-    if cpu.declared_in.is_file():
-        proposals.append(Proposal(CPU, cpu, choose_torch(cpu)))
-    for kind in (kind for kind in ACCELERATORS if kind.is_on_pypi):
-        project = _read(folder, kind.family)
+    gpus = {kind: _read(folder, kind.family) for kind in ACCELERATORS if kind.is_on_pypi}
+    if not any(project.declared_in.is_file() for project in (cpu, *gpus.values())):
+        raise _no_project(folder)
+    scripts, proposals = Scripts(Tree(folder)), []
+    for kind, project in gpus.items():
         if not project.declared_in.is_file():
             continue
-        torch = choose_torch(project)
+        declared, torch = _survey(scripts, project)
         variants = filter(None, (torch.variant, _variant_in(project.name)))
         named = [variant for variant in variants if variant.accelerator.family == kind.family]
-        if named or project.pyproject != cpu.pyproject or _has_files(folder, kind.source_suffixes):
-            proposals.append(Proposal(named[0] if named else torch.on_pypi, project, torch))
-    if not proposals:
-        raise _no_project(folder)
+        is_apart = project.pyproject != cpu.pyproject
+        if named or is_apart or cuda.is_compiled(declared.build, kind):
+            proposals.append(_propose(named[0] if named else torch.on_pypi, declared, torch))
+    if cpu.declared_in.is_file():
+        proposal = _propose(CPU, *_survey(scripts, cpu))
+        if not (proposal.needs_cuda and any(it.project == cpu for it in proposals)):
+            proposals.insert(0, proposal)
     return proposals
+
+
+def _survey(scripts: Scripts, project: Project) -> tuple[Declared, Choice]:
+    declared = Declared(Build(scripts, project, Situation()))
+    return declared, choose_torch(declared, stable_abi.declared_floor(declared.build))
+
+
+def _propose(variant: Variant, declared: Declared, torch: Choice) -> Proposal:
+    found = find_switches(declared.build)
+    decisions = decide(declared.build, found, variant)
+    build = declared.build.under(situation_of(decisions, gpu=variant.accelerator.has_gpu))
+    return Proposal(variant, torch, declared, found, decisions, build)
 
 
 def _read(folder: Path, family: str) -> Project:
     pyproject = default_pyproject(folder, family)
     try:
         return read_project(folder, pyproject)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         assert pyproject
         raise UsageError(f"{pyproject.name}: {error}", fix="correct it and run again") from None
 
@@ -58,12 +96,6 @@ def _read(folder: Path, family: str) -> Project:
 def _variant_in(name: str | None) -> Variant | None:
     ending = name.removeprefix(plain_name(name))[1:] if name else ""
     return Variant(ending.lower()) if ending else None
-
-
-def _has_files(folder: Path, suffixes: tuple[str, ...]) -> bool:
-    checkout = Checkout.scan(folder, folder)
-    sources = (checkout.top / name for name in checkout.files if name.endswith(suffixes))
-    return any(source.is_relative_to(folder) for source in sources)
 
 
 def _no_project(folder: Path) -> UsageError:

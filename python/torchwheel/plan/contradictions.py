@@ -13,7 +13,7 @@ from torchwheel.plan import placeholders
 from torchwheel.plan.cells import Cell
 from torchwheel.plan.config.model import Config
 from torchwheel.plan.config.reader import config_problem
-from torchwheel.plan.project import is_torch
+from torchwheel.plan.project import admits_python, is_torch
 
 
 def contradictions(every_cell: list[Cell], config: Config) -> Iterator[Finding]:
@@ -24,6 +24,7 @@ def contradictions(every_cell: list[Cell], config: Config) -> Iterator[Finding]:
     yield from _floors_above_torch(cells, config)
     yield from _name_clashes(cells, config)
     yield from _pins_that_admit_no_cell(cells, config)
+    yield from _excluded_pythons(cells, config)
 
 
 def _problem(config: Config, cell: Cell, key: str, message: str) -> Finding:
@@ -52,6 +53,23 @@ def _floors_above_torch(cells: list[Cell], config: Config) -> Iterator[Finding]:
                 f"torch {release} is older than the floor {floor}; raise one or lower the other"
             )
             yield _problem(config, cell, ".stable-abi", message)
+
+
+def _excluded_pythons(cells: list[Cell], config: Config) -> Iterator[Finding]:
+    """The wheel would be compiled, and then no installer would take it."""
+    excluded: dict[tuple[Path, str], set[str]] = {}
+    for cell in cells:
+        for project in cell.projects:
+            if not admits_python(project.requires_python, cell.python):
+                statement = project.declared_in, project.requires_python
+                excluded.setdefault(statement, set()).add(cell.python)
+    for (pyproject, required), pythons in excluded.items():
+        known = (f"3.{minor}" for minor in range(9, 30))
+        admitted = next((it for it in known if admits_python(required, it)), None)
+        remedy = f'write python = ["{admitted}"] in {config.file.name}' if admitted else "widen it"
+        message = f"{required!r} excludes Python {', '.join(sorted(pythons))}; {remedy}"
+        file = os.path.relpath(pyproject, config.root)
+        yield config_problem(file, "project.requires-python", message)
 
 
 def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Finding]:

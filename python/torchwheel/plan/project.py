@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -41,6 +42,7 @@ class Project:
     tool: dict[str, Any] = field(default_factory=dict)
     version: str | None = None
     dynamic: tuple[str, ...] = ()
+    requires_python: str = ""
 
     @property
     def uses_scikit_build_core(self) -> bool:
@@ -88,6 +90,15 @@ class Project:
         return self.pyproject or self.folder / "setup.py"
 
 
+def admits_python(requires_python: str, python: str) -> bool:
+    """Whether any patch release of "3.12" or "3.14t" meets it. What is not valid admits all."""
+    try:
+        specifiers = SpecifierSet(requires_python)
+    except InvalidSpecifier:
+        return True  # the backend has the better message
+    return any(f"{python.removesuffix('t')}.{patch}" in specifiers for patch in range(50))
+
+
 def is_torch(requirement: str) -> bool:
     return canonicalize_name(Requirement(requirement).name) == "torch"
 
@@ -133,6 +144,7 @@ def read_project(folder: Path, pyproject: Path | None) -> Project:
         tool=tool,
         version=str(Version(values.string(project["version"]))) if "version" in project else None,
         dynamic=values.strings(project.get("dynamic", [])),
+        requires_python=str(project.get("requires-python", "")),
     )
 
 

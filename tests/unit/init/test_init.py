@@ -101,7 +101,11 @@ def test_targets_follow_the_project(init, root, files, expected):
         ("torch>=2.40", "2.40.0"),
         ("torch==2.40.0rc1", "2.40.0rc1"),
         ('torch==2.2.0; sys_platform == "darwin"', "2.13.0"),
-        ("torchvision==0.25.0", "2.13.0"),
+        ("torchmetrics==0.25.0", "2.13.0"),
+        ("torchvision==0.25.0", "2.10.0"),
+        ("torchvision>=0.20,<0.24", "2.8.0"),
+        ("torchvision>=0.20", "2.13.0"),
+        ("torch<2.5", "2.4.1"),
     ],
 )
 def test_the_release_meets_the_pyprojects_requirement(init, root, requirement, release):

@@ -6,7 +6,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from torchwheel.errors import ExitStatus
-from torchwheel.init.configuration import find_switches, first_configuration
+from torchwheel.init.configuration import first_configuration
+from torchwheel.init.evidence import Caution
 from torchwheel.init.files import NewFile, helper_files, noxfile
 from torchwheel.init.targets import propose_targets
 from torchwheel.init.workflow import workflow_file
@@ -25,6 +26,7 @@ def run(arguments: Namespace) -> ExitStatus:
     root = Path.cwd()
     # All is read before anything is written, so a project that is refused stays as it was.
     files, kept, with_gpu = [noxfile(root)], None, False
+    cautions: list[Caution] = []
     if find_config(root):  # valid or not: a new file would shadow a pyproject's
         plan = load_plan(root)
         project, kept = plan.cells[0].project, plan.config.file
@@ -32,7 +34,7 @@ def run(arguments: Namespace) -> ExitStatus:
         with_gpu = any(CheckId.GPU in required_of(cell, ()) for cell in plan.cells)
     else:
         proposals = propose_targets(root)
-        text = first_configuration(proposals, find_switches(root))
+        text, cautions = first_configuration(proposals)
         project, to_pypi = proposals[0].project, True
         files.insert(0, NewFile(root / FILE_NAME, text.encode()))
     if arguments.helpers:
@@ -47,6 +49,8 @@ def run(arguments: Namespace) -> ExitStatus:
             _tell("wrote", file.path, file.if_written)
         else:
             _tell("kept", file.path, "" if file.is_in_place else file.if_different)
+    for caution in cautions:
+        print(f"\n{caution.describe()}")
     plan = load_plan(root)
     sessions = " ".join(dict.fromkeys(f"build-{cell.target.name}" for cell in plan.cells))
     print(f"\nRead {plan.config.file.name}, then run: nox -s {sessions}")

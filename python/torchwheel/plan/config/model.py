@@ -52,6 +52,7 @@ class Target:
     no_vendor: tuple[str, ...] = _key(values.strings, ())
     waive: tuple[str, ...] = _key(values.waivers, ())
     skip_imports: tuple[str, ...] = _key(values.strings, ())
+    import_torch_first: bool = _key(values.boolean, default=False)
     smoke: Path | None = _key(values.file, path=True)
     test_requires: tuple[str, ...] = _key(values.requirements, ())
     test_command: tuple[str, ...] = _key(values.command, ())

@@ -1,0 +1,1 @@
+"""Each module turns what was read into the settings and the cautions on one subject."""

@@ -1,0 +1,50 @@
+"""Whether a project has CUDA code to compile, and whether it can be built without."""
+
+import ast
+import re
+
+from torchwheel.init.evidence import Found
+from torchwheel.init.reading.build import Build
+from torchwheel.init.reading.tree import SOURCES
+from torchwheel.variants import Accelerator
+
+# The names by which a script learns anything about the machine, or about what the user wants.
+_INQUIRY = re.compile(
+    r"CUDA_HOME|cuda_home|has_cuda|\.cuda\b|cuda\.|environ|getenv|argv|which|platform|torch\.__"
+)
+
+
+def is_compiled(build: Build, kind: type[Accelerator]) -> bool:
+    """`build` is read in the open situation."""
+    if build.cuda_code:
+        return True
+    tree, suffixes = build.tree, kind.source_suffixes
+    shipped = (it for given in build.given_as("package_data") for it in build.texts_behind(given))
+    if any(it.value.endswith(suffixes) for it in shipped) and not any(
+        build.given_as("ext_modules", "cmdclass")
+    ):
+        return False  # it is compiled at run time
+    words = (kind.family, "nvcc", *suffixes)
+    if any(word in text.value.lower() for text in build.strings for word in words):
+        headers = (header for name in tree.own(*SOURCES) for header in tree.includes(name))
+        has_header = any(it.is_sure and kind.family in it.value.lower() for it in headers)
+        return has_header or bool(tree.own(*suffixes, vendored=True))
+    return bool(tree.own(*suffixes)) and not build.cpu_code
+
+
+def needed_at(build: Build, open_build: Build) -> Found[str] | None:
+    """What asks for CUDA although the switches are set for `build`, or is all that is compiled."""
+    if sure := [found for found in build.cuda_code if found.is_sure]:
+        return sure[0]
+    extensions = [found for found in open_build.cuda_code if found.value == "CUDAExtension"]
+    if extensions and not (open_build.cpu_code and _can_choose(open_build)):
+        return extensions[0]
+    return None
+
+
+def _can_choose(build: Build) -> bool:
+    """False if the scripts have no way to learn that CUDA is absent."""
+    if any(module.value == "subprocess" for module in build.python.imports):
+        return True
+    names = " ".join(visit.script.dotted(visit.node) for visit in build.visits)
+    return bool(_INQUIRY.search(names)) or any(isinstance(it.node, ast.Try) for it in build.visits)

@@ -1,0 +1,116 @@
+"""What the build, and then the package, import without declaring it."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from torchwheel.init import tables
+from torchwheel.init.evidence import Caution, Found, Setting, surest
+from torchwheel.init.reading.build import Build
+from torchwheel.init.reading.declared import Declared, name_of
+from torchwheel.init.reading.python_walk import Walk
+from torchwheel.variants import facts
+from torchwheel.wording import abridged
+
+
+def for_the_build(builds: Sequence[Build], declared: Declared) -> Iterator[Setting | Caution]:
+    modules = [it for build in builds for it in (*build.python.imports, *_tools(build))]
+    provided = {*tables.table("modules")["with-setuptools"], *_own_names(declared.build)}
+    missing = _missing(modules, declared.to_build + declared.setup_requires, provided)
+    # setuptools would ask for these too, but only after it has run setup.py to the end.
+    asked = {name_of(found) for found in declared.to_build}
+    early = [it for it in declared.setup_requires if name_of(it) not in {"torch", *asked}]
+    imported = {_name(module.value) for build in builds for module in build.python.imports}
+    needs = [
+        (str(it.value), f"{it.place} has {it.value.name} in setup_requires")
+        for it in early
+        if name_of(it) in imported
+    ]
+    companions: list[tuple[str, str]] = []
+    for module in missing:
+        requirement = tables.table("distributions").get(module.value)
+        # What is imported only perhaps is installed only if its absence could go unnoticed.
+        if not module.is_sure and module.value not in tables.table("modules")["if-in-doubt"]:
+            continue
+        if not requirement:
+            fix = 'add the package that has it: build-requires = ["NAME"]'
+            yield Caution(module.place, f"imports {module.value}, which is not declared", fix)
+        else:
+            need = requirement, f"{module.place} needs {module.value}, and does not declare it"
+            (companions if requirement in facts.companions() else needs).append(need)
+    yield from _setting("build-requires", needs)
+    yield from _setting("companions", companions)
+
+
+def for_the_package(declared: Declared, packages: Sequence[Walk]) -> Iterator[Setting]:
+    modules = [found for walk in packages for found in walk.imports if found.is_sure]
+    needs, unknown = [], []
+    for module in _missing(modules, declared.to_run, _own_names(declared.build)):
+        if requirement := tables.table("distributions").get(module.value):
+            needs.append(
+                (requirement, f"{module.place} imports {module.value}, which is not declared")
+            )
+        else:
+            unknown.append(f"{module.value} ({module.place})")
+    yield from _setting("add-dependencies", needs)
+    if unknown:
+        advice = "Unless a requirement brings it, name its package in `add-dependencies`."
+        yield Setting((f"The package imports {abridged(unknown, 4)}.", advice))
+
+
+def _setting(key: str, needs: list[tuple[str, str]]) -> Iterator[Setting]:
+    reasons = dict(reversed(needs))
+    if requirements := list(dict(needs)):
+        yield Setting(tuple(f"{reasons[it]}." for it in requirements), key, requirements)
+
+
+def _name(module: str) -> str:
+    """Of the distribution that is known to have the module, or else likely to."""
+    known = tables.table("distributions").get(module)
+    return canonicalize_name(Requirement(known).name if known else module)
+
+
+def _missing(
+    modules: Iterable[Found[str]], declared: list[Found[Requirement]], provided: set[str]
+) -> list[Found[str]]:
+    provided = {*provided, *sys.stdlib_module_names, *tables.table("modules")["with-torch"]}
+    names = {name_of(found) for found in declared}
+    # By parts too, since oldest-supported-numpy brings numpy, and pytorch-foo has foo.
+    names |= {part for name in names for part in name.split("-")}
+    names |= {it for it, others in tables.table("brought-by").items() if names.intersection(others)}
+    old = [it for it in declared if name_of(it) == "setuptools" and "99" not in it.value.specifier]
+    missing = []
+    for module in surest(modules):
+        is_declared = old if module.value == "pkg_resources" else _name(module.value) in names
+        if module.value not in provided and not is_declared:
+            missing.append(module)
+    return missing
+
+
+def _tools(build: Build) -> Iterator[Found[str]]:
+    """What the build needs as if it imported it."""
+    for text in build.strings:
+        if text.value.endswith(".pyx") and "setuptools" in build.traits:
+            yield Found("Cython", text.place)
+        if text.value == "cmake" and "setuptools" in build.traits and build.cmake:
+            yield Found("cmake", text.place)
+    for visit in build.given_as("use_scm_version"):
+        yield Found("setuptools_scm", visit.place, visit.reach)
+    for command in build.commands("find_package"):
+        if (
+            command.arguments[:1] in {("pybind11",), ("nanobind",)}
+            and "REQUIRED" in command.arguments
+        ):
+            yield Found(command.arguments[0], command.place, command.reach)
+        if "NumPy" in command.arguments:
+            yield Found("numpy", command.place, command.reach)
+
+
+def _own_names(build: Build) -> set[str]:
+    """The project's modules, among them those that the build has yet to make."""
+    paths = (name for name in build.tree.own(".py", ".pyx", vendored=True))
+    names = {part.partition(".")[0] for path in paths for part in path.split("/")}
+    names |= {text.value.partition(".")[0] for text in build.strings}
+    return names - tables.table("distributions").keys()

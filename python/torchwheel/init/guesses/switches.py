@@ -1,0 +1,154 @@
+"""Set a build's own switches for a target: by their names, and then by trying them on the text."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from torchwheel.init.evidence import Found, Setting
+from torchwheel.init.guesses import archs
+from torchwheel.init.reading.build import Build
+from torchwheel.init.reading.situation import Situation
+from torchwheel.init.reading.switches import Kind, Switch
+from torchwheel.variants import Variant
+from torchwheel.wording import abridged
+
+_MOST_TRIALS = 25
+_NATIVE = ("-march=native", "-mcpu=native", "-xHost")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A switch, its value, and what that is for."""
+
+    switch: Switch
+    value: str
+    purpose: str
+
+
+def native_flags(build: Build) -> list[Found[str]]:
+    return [text for text in build.strings if any(flag in text.value for flag in _NATIVE)]
+
+
+def situation_of(decisions: Sequence[Decision], *, gpu: bool) -> Situation:
+    env = {it.switch.name: it.value for it in decisions if it.switch.kind is Kind.ENV}
+    options = {it.switch.name: it.value for it in decisions if it.switch.kind is not Kind.ENV}
+    return Situation(gpu, env, options)
+
+
+def decide(build: Build, switches: Sequence[Switch], variant: Variant) -> list[Decision]:
+    """`build` is read in the open situation, so it has all that any value could lead to."""
+    gpu = variant.accelerator.has_gpu
+    switches = [switch for switch in switches if _can_set(build, switch)]
+    decisions = [it for switch in switches if (it := _by_name(switch, variant))]
+
+    def flip_one(roles: set[str], purpose: str, goal: Callable[[Build], object]) -> None:
+        def is_met(*more: Decision) -> bool:
+            return bool(goal(build.under(situation_of([*decisions, *more], gpu=gpu))))
+
+        if is_met():
+            return
+        taken = [decision.switch for decision in decisions]
+        free = [it for it in switches if it.role in roles and it.is_boolean and it not in taken]
+        for switch in free[:_MOST_TRIALS]:
+            flipped = Decision(switch, switch.spelled(on=not switch.state), purpose)
+            if is_met(flipped):
+                decisions.append(flipped)
+                return
+
+    if gpu and build.cuda_code:
+        flip_one({"", "undecided", "tuning"}, "or CUDA is left out", lambda it: it.cuda_code)
+    if build.cpu_code and not (gpu and build.cuda_code):
+        flip_one({"", "tuning"}, "or nothing is compiled", lambda it: it.cpu_code)
+    if native_flags(build):
+        flip_one({"tuning"}, "or it uses -march=native", lambda it: not native_flags(it))
+    return decisions
+
+
+def _can_set(build: Build, switch: Switch) -> bool:
+    """A setup.py that runs CMake takes options only if it passes CMAKE_ARGS on."""
+    if switch.kind is not Kind.CMAKE or build.project.uses_scikit_build_core:
+        return True
+    takes_more = any(text.value == "CMAKE_ARGS" for text in build.strings)
+    takes_more |= any(module.value == "skbuild" for module in build.python.imports)
+    return takes_more and switch.name not in build.defines
+
+
+def _by_name(switch: Switch, variant: Variant) -> Decision | None:
+    gpu, role = variant.accelerator.has_gpu, switch.role
+    purpose = "to choose CUDA" if gpu else "to leave CUDA out"
+    words = {word.lower(): word for word in switch.compared}
+    if role in {"", "undecided", "gpu"} and {"cpu", "cuda"} <= words.keys():
+        return Decision(switch, words["cuda" if gpu else "cpu"], purpose)
+    if role == "archs":
+        kept = archs.without_dropped(switch.default or "", variant)
+        is_changed = gpu and kept and kept != switch.default
+        return (
+            Decision(switch, kept, "or it compiles for a GPU that CUDA has dropped")
+            if is_changed
+            else None
+        )
+    if role == "from-source":
+        wanted, purpose = True, "or it downloads a finished wheel"
+    elif role == "cpu-only":
+        wanted = not gpu
+    elif role == "gpu" or _is_cuda_option(switch):
+        wanted = gpu
+    else:
+        return None
+    # A variable that is off already is best left unset: some builds only ask whether it is set.
+    is_so = switch.state is wanted or (switch.kind is Kind.ENV and not wanted and not switch.state)
+    if is_so or not switch.is_boolean:
+        return None
+    return Decision(switch, switch.spelled(on=wanted), purpose)
+
+
+def _is_cuda_option(switch: Switch) -> bool:
+    """`CUDA`, or `NAME_CUDA`. As a variable of the environment, that could mean anything."""
+    *prefix, last = switch.name.upper().split("_")
+    is_free = switch.role == "undecided" and switch.kind is not Kind.ENV
+    return is_free and last == "CUDA" and len(prefix) <= 1
+
+
+def settings(build: Build, decisions: Sequence[Decision]) -> Iterator[Setting]:
+    env: dict[str, str] = {}
+    backend: dict[str, object] = {}
+    comments: dict[str, list[str]] = {"env": [], "config-settings": []}
+    for decision in decisions:
+        switch, value, key = decision.switch, decision.value, "config-settings"
+        if switch.kind is Kind.ENV:
+            env[switch.name], key = value, "env"
+        elif switch.kind is Kind.MESON:
+            earlier = backend.get("setup-args")
+            backend["setup-args"] = [
+                *(earlier if isinstance(earlier, list) else ()),
+                f"-D{switch.name}={value}",
+            ]
+        elif build.project.uses_scikit_build_core:
+            backend[f"cmake.define.{switch.name}"] = value
+        else:
+            env["CMAKE_ARGS"] = f"{env.get('CMAKE_ARGS', '')} -D{switch.name}={value}".strip()
+            key = "env"
+        verb = "needs" if decision.purpose.startswith("or ") else "reads"
+        comma = "," if verb == "needs" else ""
+        comments[key].append(f"{switch.place} {verb} {switch.name}{comma} {decision.purpose}.")
+    for key, table in (("env", env), ("config-settings", backend)):
+        if table:
+            yield Setting(tuple(comments[key]), key, table)
+
+
+def undecided(
+    build: Build, switches: Sequence[Switch], decisions: Sequence[Decision]
+) -> Iterator[Setting]:
+    """Remarks for a CUDA target, on what speaks of GPUs and was not set."""
+    taken = [decision.switch for decision in decisions]
+    names = []
+    for switch in (it for it in switches if it not in taken):
+        is_out_of_reach = not _can_set(build, switch) and switch.name not in build.defines
+        is_needed = (switch.role == "gpu" or _is_cuda_option(switch)) and switch.state is False
+        is_unclear = switch.role == "undecided" and not _is_cuda_option(switch)
+        if switch.role == "archs" and switch.kind is Kind.ENV:
+            advice = "Set it in `env` to the same GPUs."
+            yield Setting((f"The build reads {switch.name} ({switch.place}). {advice}",))
+        elif is_unclear or (is_needed and is_out_of_reach):
+            names.append(f"{switch.name} ({switch.place})")
+    if names:
+        yield Setting((f"Not set, since its use is not clear: {abridged(names, 5)}.",))

@@ -1,0 +1,119 @@
+"""What `init` says before the first compile, and how it takes files that are odd or broken."""
+
+import pytest
+
+SKBUILD = {"pyproject.toml": '[build-system]\nbuild-backend = "scikit_build_core.build"\n'}
+SCRIPT = (
+    'import numpy\n\nif os.getenv("FORCE_CUDA") == "1":  # caf\xe9\n'
+    "    CUDAExtension()\nelse:\n    CppExtension()\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("files", "warning", "mended"),
+    [
+        (
+            {"setup.py": 'CppExtension("a", [os.path.join("csrc", "op.cpp")])'},
+            "setup.py:1 needs csrc/op.cpp, which is missing",
+            {"csrc/op.cpp": ""},
+        ),
+        (
+            {"setup.py": 'open("README.md"), open("made.py", "w")'},
+            "needs README.md",
+            {"README.md": ""},
+        ),
+        (
+            {"setup.py": "", "op.cpp": '#include "math.h"\n#include "op.h"'},
+            "op.cpp:2 includes op.h",
+            {"op.h": ""},
+        ),
+        (
+            {"setup.py": 'dirs = ["ext/cub"]', ".gitmodules": '[submodule "a"]\n\tpath = ext/cub'},
+            "ext/cub, which is empty",
+            {"ext/cub/cub.h": ""},
+        ),
+        (
+            {**SKBUILD, "CMakeLists.txt": "add_subdirectory(lib)"},
+            "adds lib",
+            {"lib/CMakeLists.txt": ""},
+        ),
+        (
+            {"setup.py": 'flags = ["-march=native"]'},
+            "this machine's processor",
+            {"setup.py": 'print("no -march=native")'},
+        ),
+        (
+            {"setup.py": "", "op.cpp": "#include <THC/THC.h>"},
+            "THC header",
+            {"op.cpp": "#include <THC/THCAtomics.cuh>"},
+        ),
+        (
+            {"setup.py": "", "op.cpp": 'AT_DISPATCH_FLOATING_TYPES(\n  x.type(), "op", f);'},
+            "scalar_type()",
+            {"requirements.txt": "", "setup.py": 'setup(install_requires=["torch<2.6"])'},
+        ),
+        (
+            {"setup.py": "", "op.cpp": "AT_CHECK(a);"},
+            "AT_CHECK",
+            {"a.h": "#define AT_CHECK TORCH_CHECK"},
+        ),
+        (
+            {"setup.py": 'flags = ["-std=c++14"]', "op.cpp": "#include <torch/all.h>"},
+            "needs C++17",
+            {"setup.py": 'flags = ["-std=c++17"]'},
+        ),
+        ({"setup.py": "setup(use_scm_version=True)"}, "PRETEND_VERSION", {"PKG-INFO": ""}),
+        (
+            {"setup.py": 'if os.getenv("MODE") == "fast":\n  CUDAExtension()'},
+            "CUDA is left out",
+            {"setup.py": "CUDAExtension()"},
+        ),
+    ],
+)
+def test_what_will_fail_is_said_until_it_is_mended(guess, files, warning, mended):
+    assert warning in guess(files).output
+    assert "warning" not in guess({"torchwheel.toml": None, **mended}).output
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SCRIPT.replace("\n", "\r\n").encode(),
+        SCRIPT.encode("utf-8-sig"),
+        SCRIPT.replace("\n\n", "\n# coding: latin-1\n", 1).encode("latin-1"),
+    ],
+)
+def test_how_a_script_was_saved_makes_no_difference(guess, saved):
+    clean = guess({"setup.py": SCRIPT}).text
+    assert guess({"torchwheel.toml": None, "setup.py": saved}).text == clean
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("\nprint 'old'", "setup.py:2 was not read"),
+        ("a = 1\0", "was not read"),
+        ("a = " + "[" * 5000, "was not read"),
+        ("a = " + "b+" * 500 + "b", "nested too deeply"),
+        ("#" * 2**21, "larger than 1 MiB"),
+    ],
+    ids=["syntax", "nul", "brackets", "sum", "huge"],
+)
+def test_a_script_that_cannot_be_read_is_named(guess, script, reason):
+    assert reason in guess({"setup.py": script}).output
+
+
+def test_what_doubles_on_every_line_or_never_ends_is_given_up(guess):
+    doubling = "".join(f"a{n + 1} = a{n} + a{n}\n" for n in range(60))
+    script = f'a0 = "x"\n{doubling}def f(): return f()\nif f(): run("cmake")'
+    cmake = "set(A x)\n" + "set(A ${A}${A})\n" * 60 + 'include(CMakeLists.txt)\nendif()\nelse("a'
+    assert "warning" not in guess({"setup.py": script, "CMakeLists.txt": cmake}).output
+
+
+def test_a_projects_text_stays_text(guess):
+    odd = 'a"\n[targets.cu999]\x1b\u2028\udcff'
+    files = {f"{odd}/tests/test_a.py": "", f"{odd}/op.cpp": "#include <THC/THC.h>", "setup.py": ""}
+    guessed = guess(files)
+    assert list(guessed.targets) == ["cpu"]
+    assert "THC" in guessed.output
+    assert all(line.isprintable() for line in (guessed.text + guessed.output).split("\n"))
