@@ -20,7 +20,7 @@ COMMANDS = {
     "test": "check the wheels in dist/ on this machine, and add to their records",
     "doctor": "say what this machine can build, from which sources, and what is missing",
     "clean": "show and free the disk space that torchwheel uses",
-    "init": "write the configuration and noxfile for an existing project",
+    "init": "set up an existing project, or start one in an empty folder",
     "audit": "say which torch releases a wheel links against, and what else is wrong with it",
     "list": "show the cells of the matrix",
     "lock": "save each cell's resolved environment in locks/",

@@ -72,5 +72,5 @@ def _no_project(folder: Path) -> UsageError:
     hint = f", perhaps {' or '.join(below)}" if below else ""
     return UsageError(
         f"{folder} has no pyproject.toml, pyproject_cpu.toml, pyproject_cuda.toml or setup.py",
-        fix=f"run this in the extension's folder{hint}",
+        fix=f"run this in the extension's folder{hint}; or in an empty one, to start a project",
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from torchwheel.errors import ExitStatus
 from torchwheel.init.configuration import find_switches, first_configuration
 from torchwheel.init.files import NewFile, helper_files, noxfile
+from torchwheel.init.starter import starter_files
 from torchwheel.init.targets import propose_targets
 from torchwheel.init.workflow import workflow_file
 from torchwheel.plan import CheckId, load_plan, required_of
@@ -19,13 +20,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--helpers", action="store_true", help="also copy in the CMake helper and the loader"
     )
     parser.add_argument("--github", action="store_true", help="also write a GitHub workflow")
+    parser.add_argument("--name", help="in an empty folder: the new project's, if not the folder's")
 
 
 def run(arguments: Namespace) -> ExitStatus:
     root = Path.cwd()
     # All is read before anything is written, so a project that is refused stays as it was.
     files, kept, with_gpu = [noxfile(root)], None, False
-    if find_config(root):  # valid or not: a new file would shadow a pyproject's
+    if starter := starter_files(root, arguments.name):
+        files, to_pypi = starter, True
+    elif find_config(root):  # valid or not: a new file would shadow a pyproject's
         plan = load_plan(root)
         project, kept = plan.cells[0].project, plan.config.file
         to_pypi = any(target.destination == "pypi" for target in plan.config.targets)
@@ -35,7 +39,7 @@ def run(arguments: Namespace) -> ExitStatus:
         text = first_configuration(proposals, find_switches(root))
         project, to_pypi = proposals[0].project, True
         files.insert(0, NewFile(root / FILE_NAME, text.encode()))
-    if arguments.helpers:
+    if arguments.helpers and not starter:  # a new project has them
         files += helper_files(project)
     if arguments.github:
         files.append(workflow_file(root, to_pypi=to_pypi, with_gpu=with_gpu))
