@@ -107,9 +107,9 @@ def test_a_commit_builds_for_cuda_and_the_kernel_runs_on_the_host(tmp_path, real
 
     venv = project.work("smoke-env")
     for name in execute(venv / "bin/python", "-c", TAKEN).split():
-        if not name.startswith("_") and name != "demo":
+        if re.fullmatch(r"[a-z]\w*", name) and name != "demo":
             with pytest.raises(UsageError):
-                name_from(name)
+                pytest.fail(f"taken.toml lacks {name_from(name)}")
 
     put_the_cuda_kernel_behind_cpu_tensors(project, tmp_path)
     execute(venv / "bin/pytest", "-k", "cpu", cwd=project.root, env=project.env)

@@ -42,7 +42,7 @@ def plainly(text: str) -> str:
 
 def _objections(name: str) -> Iterator[str]:
     module = as_module(name)
-    if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
         yield "a package's name begins with a letter, and has only ASCII letters and digits"
     if len(name) > LONGEST:
         yield f"it has more than {LONGEST} characters"
