@@ -11,8 +11,8 @@ from pathlib import Path
 from torchwheel import helpers
 from torchwheel.errors import UsageError
 from torchwheel.init.files import NewFile
+from torchwheel.init.guesses.torch_choice import DEFAULT_RELEASE
 from torchwheel.init.starter.naming import name_from, plainly
-from torchwheel.init.torch_choice import DEFAULT_RELEASE
 from torchwheel.plan.config.reader import FILE_NAME
 from torchwheel.plan.project import as_module, read_project
 
