@@ -26,6 +26,8 @@ _Guess = Setting | Caution
 def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Caution]]:
     """The file's text, and what the user has to hear before the first build."""
     builds = [proposal.build for proposal in proposals]
+    # By now only the build's own files have been read. Any other matters too little to mention.
+    cautions = list(builds[0].tree.unreadable.values())
     by_pyproject = [list(_of_the_project(proposal, proposals)) for proposal in proposals]
     shared = by_pyproject[0]
     guesses = [*shared, *libraries.guess(builds), *tests.guess(proposals[0].declared)]
@@ -42,10 +44,7 @@ def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Cautio
             lines.append(f'suffix = ""  # the plain name, without "-{proposal.variant}"')
         lines += [line for setting in _settings(own) for line in _lines(setting)]
         guesses += own
-    cautions = [
-        *builds[0].tree.unreadable.values(),
-        *(it for it in guesses if isinstance(it, Caution)),
-    ]
+    cautions += [guess for guess in guesses if isinstance(guess, Caution)]
     return "\n".join(lines) + "\n", list(dict.fromkeys(cautions))
 
 

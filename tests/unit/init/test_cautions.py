@@ -95,7 +95,7 @@ def test_how_a_script_was_saved_makes_no_difference(guess, saved):
         ("a = 1\0", "was not read"),
         ("a = " + "[" * 5000, "was not read"),
         ("a = " + "b+" * 500 + "b", "nested too deeply"),
-        ("#" * 2**21, "larger than 1 MiB"),
+        ("#" * 2**18, "larger than 200 KiB"),
     ],
     ids=["syntax", "nul", "brackets", "sum", "huge"],
 )
@@ -104,8 +104,8 @@ def test_a_script_that_cannot_be_read_is_named(guess, script, reason):
 
 
 def test_what_doubles_on_every_line_or_never_ends_is_given_up(guess):
-    doubling = "".join(f"a{n + 1} = a{n} + a{n}\n" for n in range(60))
-    script = f'a0 = "x"\n{doubling}def f(): return f()\nif f(): run("cmake")'
+    doubling = "".join(f"a{n + 1} = a{n} + a{n}\n" for n in range(20))
+    script = f'a0 = "xxxxxxxx"\n{doubling}def f(): return f()\nif f(): run("cmake")'
     cmake = "set(A x)\n" + "set(A ${A}${A})\n" * 60 + 'include(CMakeLists.txt)\nendif()\nelse("a'
     assert "warning" not in guess({"setup.py": script, "CMakeLists.txt": cmake}).output
 

@@ -35,8 +35,15 @@ def test_what_the_build_imports_without_declaring(guess, files, expected):
     assert guess(files).keys.get("build-requires") == expected
 
 
+def test_a_plain_module_is_read_like_a_package(guess):
+    keys = guess({"setup.py": 'setup(py_modules=["ops"])', "ops.py": "import numpy"}).keys
+    assert keys["add-dependencies"] == ["numpy"]
+
+
 def test_a_name_outside_the_table_is_never_installed(guess):
-    guessed = guess({"setup.py": "import torchvision, odd", "demo/__init__.py": "import rare"})
+    guessed = guess(
+        {"setup.py": "import torchvision, odd\nneeds = ['odd']", "demo/__init__.py": "import rare"}
+    )
     assert {"build-requires", "add-dependencies"}.isdisjoint(guessed.keys)
     assert guessed.keys["companions"] == ["torchvision"]
     assert "setup.py:1 imports odd" in guessed.output
@@ -141,8 +148,10 @@ def test_a_library_outside_the_table_is_said(guess):
             False,
         ),
         (
-            f"FetchContent_Declare(a URL https://example.org/a URL_HASH SHA256={'0' * 64})\n"
-            "FetchContent_MakeAvailable(a)",
+            (
+                f"FetchContent_Declare(a URL https://example.org/a URL_HASH SHA256={'0' * 64})\n"
+                "FetchContent_MakeAvailable(a)"
+            ),
             {"a": {"url": "https://example.org/a", "sha256": "0" * 64}},
             False,
         ),

@@ -24,6 +24,7 @@ HELPER = (
         ('a = os.getenv("CPU_ONLY", "true")\ngpu = a != "true"', None, {"CPU_ONLY": "false"}),
         (HELPER + 'gpu = flag("A_WITH_CUDA")', None, {"A_WITH_CUDA": "yes"}),
         (HELPER + 'gpu = flag("A_WITH_CUDA", default="yes")', {"A_WITH_CUDA": "no"}, None),
+        ('gpu = os.getenv("USE_CUDA") != "0"', {"USE_CUDA": "0"}, None),
         ('gpu = os.getenv("FAST", "0") == "1"', None, {"FAST": "1"}),
         (
             'b = os.getenv("BACKEND", "auto")\nassert b in ("cpu", "cuda")\ngpu = b == "cuda"',
@@ -70,6 +71,11 @@ def test_a_switch_without_which_nothing_is_compiled(guess):
         "    return []\n  return [CppExtension()]\nsetup(ext_modules=extensions())"
     )
     assert guess({"setup.py": script}).of_each_target("env") == [{"WITH_OPS": "1"}]
+
+
+def test_a_switch_of_any_name_that_leaves_cuda_out(guess):
+    script = 'CppExtension()\nif not os.getenv("SLIM"):\n  CUDAExtension()'
+    assert guess({"setup.py": script}).of_each_target("env") == [{"SLIM": "1"}, None]
 
 
 def test_march_native_is_turned_off_through_the_script_and_cmake(guess):
@@ -135,6 +141,7 @@ def test_what_cannot_be_decided_is_named(guess):
         ({"setup.py": "setup(ext_modules=[CUDAExtension()])"}, ["cu130"]),
         ({"setup.py": "if CUDA_HOME:\n  CUDAExtension()"}, ["cu130"]),
         ({"setup.py": "gpu = True" + EITHER}, ["cu130"]),
+        ({"setup.py": "os.getenv('A')\nExtension = CUDAExtension\nExtension()"}, ["cu130"]),
         ({"setup.py": "CppExtension()\nfor a in glob():\n  CUDAExtension()"}, ["cu130"]),
         (
             {"setup.py": "CppExtension()\ntry:\n  CUDAExtension()\nexcept OSError:\n  pass"},

@@ -109,7 +109,11 @@ def test_a_bound_that_this_build_never_meets_is_passed_over(guess, files):
         ({"pyproject.toml": PROJECT + 'requires-python = ">=3.9"'}, None, "2.13.0"),
         ({"pyproject.toml": PROJECT + 'requires-python = ">=3.12.3"'}, ["3.12"], "2.13.0"),
         ({"pyproject.toml": POETRY + 'python = "~3.10"'}, ["3.10"], "2.13.0"),
-        ({"setup.py": "", "setup.cfg": "[options]\npython_requires = >=3.13"}, ["3.13"], "2.13.0"),
+        (
+            {"setup.py": "", "setup.cfg": "[options]\npython_requires = >=3.13 # a"},
+            ["3.13"],
+            "2.13.0",
+        ),
         ({"setup.py": 'OLD = "<3.10"\nsetup(python_requires=OLD)'}, ["3.9"], "2.8.0"),
         ({"setup.py": 'setup(install_requires=["torch==1.12.1"])'}, ["3.10"], "1.12.1"),
         ({"setup.py": 'setup(install_requires=["numpy~=1.22.0"])'}, ["3.10"], "2.13.0"),

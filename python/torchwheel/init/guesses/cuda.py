@@ -20,9 +20,8 @@ def is_compiled(build: Build, kind: type[Accelerator]) -> bool:
         return True
     tree, suffixes = build.tree, kind.source_suffixes
     shipped = (it for given in build.given_as("package_data") for it in build.texts_behind(given))
-    if any(it.value.endswith(suffixes) for it in shipped) and not any(
-        build.given_as("ext_modules", "cmdclass")
-    ):
+    has_extension = any(build.given_as("ext_modules", "cmdclass"))
+    if not has_extension and any(text.value.endswith(suffixes) for text in shipped):
         return False  # it is compiled at run time
     words = (kind.family, "nvcc", *suffixes)
     if any(word in text.value.lower() for text in build.strings for word in words):

@@ -9,6 +9,7 @@ from torchwheel.init import tables
 from torchwheel.init.evidence import Found, Place, Setting
 from torchwheel.init.reading.build import Build
 from torchwheel.init.reading.python_walk import Import, Walk
+from torchwheel.init.reading.script import Script
 from torchwheel.init.reading.tree import beside
 
 _LOADERS = {"CDLL", "LoadLibrary", "import_module"}
@@ -40,21 +41,18 @@ def _loads(build: Build, walk: Walk, file: str, seen: set[str]) -> Iterator[Foun
         if name := _compiled_module(build, step.value, step.place):
             yield Found(name, step.place)
     # Such a call is often in a function, so it is taken to come after the file's imports.
-    script = walk.files[file].script
-    called = [
-        it
-        for name, it in script.definitions.items()
-        if walk.visits.keys() & script.uses.get(name, ())
-    ]
-    in_functions = {
-        node
-        for function in called
-        if isinstance(function, ast.FunctionDef)
-        for node in ast.walk(function)
-    }
-    for node in script.parents:
-        is_loader = isinstance(node, ast.Call) and script.last_name(node.func) in _LOADERS
-        if is_loader and (node in walk.visits or node in in_functions):
+    yield from _calls_of_loaders(walk, walk.files[file].script)
+
+
+def _calls_of_loaders(walk: Walk, script: Script) -> Iterator[Found[str]]:
+    """Those in the file's own statements, and in the functions that these call."""
+    nodes = [node for node in script.parents if node in walk.visits]
+    for name, function in script.definitions.items():
+        is_called = any(use in walk.visits for use in script.uses.get(name, ()))
+        if is_called and isinstance(function, ast.FunctionDef):
+            nodes += ast.walk(function)
+    for node in nodes:
+        if isinstance(node, ast.Call) and script.last_name(node.func) in _LOADERS:
             yield Found("a library", script.place(node))
 
 
@@ -62,11 +60,9 @@ def _compiled_module(build: Build, statement: Import, place: Place) -> str | Non
     """A name of the project's that no Python file stands behind."""
     first, *_ = parts = statement.module.split(".")
     if not statement.files and not statement.is_relative:
-        is_built = (
-            any(text.value == first for text in build.strings)
-            and first not in sys.stdlib_module_names
-        )
-        return first if is_built and first not in tables.table("distributions") else None
+        is_foreign = first in sys.stdlib_module_names or first in tables.table("distributions")
+        is_named = any(text.value == first for text in build.strings)
+        return first if is_named and not is_foreign else None
     rest = parts[len(statement.files) :]
     if not rest or rest[0] == "*" or "version" in rest[0]:  # the build writes a version's module
         return None

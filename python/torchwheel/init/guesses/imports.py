@@ -17,17 +17,9 @@ from torchwheel.wording import abridged
 
 def for_the_build(builds: Sequence[Build], declared: Declared) -> Iterator[Setting | Caution]:
     modules = [it for build in builds for it in (*build.python.imports, *_tools(build))]
-    provided = {*tables.table("modules")["with-setuptools"], *_own_names(declared.build)}
+    provided = {*tables.table("modules")["with-setuptools"], *_own_modules(declared.build)}
     missing = _missing(modules, declared.to_build + declared.setup_requires, provided)
-    # setuptools would ask for these too, but only after it has run setup.py to the end.
-    asked = {name_of(found) for found in declared.to_build}
-    early = [it for it in declared.setup_requires if name_of(it) not in {"torch", *asked}]
-    imported = {_name(module.value) for build in builds for module in build.python.imports}
-    needs = [
-        (str(it.value), f"{it.place} has {it.value.name} in setup_requires")
-        for it in early
-        if name_of(it) in imported
-    ]
+    needs = list(_needed_early(builds, declared))
     companions: list[tuple[str, str]] = []
     for module in missing:
         requirement = tables.table("distributions").get(module.value)
@@ -44,14 +36,23 @@ def for_the_build(builds: Sequence[Build], declared: Declared) -> Iterator[Setti
     yield from _setting("companions", companions)
 
 
+def _needed_early(builds: Sequence[Build], declared: Declared) -> Iterator[tuple[str, str]]:
+    """Setuptools asks for `setup_requires` only after setup.py has run, imports and all."""
+    imported = {_name(module.value) for build in builds for module in build.python.imports}
+    imported -= {"torch", *map(name_of, declared.to_build)}
+    for found in declared.setup_requires:
+        if name_of(found) in imported:
+            yield str(found.value), f"{found.place} asks for {found.value.name} after importing it"
+
+
 def for_the_package(declared: Declared, packages: Sequence[Walk]) -> Iterator[Setting]:
     modules = [found for walk in packages for found in walk.imports if found.is_sure]
     needs, unknown = [], []
-    for module in _missing(modules, declared.to_run, _own_names(declared.build)):
+    own = _own_modules(declared.build) | _built_modules(declared.build)
+    for module in _missing(modules, declared.to_run, own):
         if requirement := tables.table("distributions").get(module.value):
-            needs.append(
-                (requirement, f"{module.place} imports {module.value}, which is not declared")
-            )
+            reason = f"{module.place} imports {module.value}, which is not declared"
+            needs.append((requirement, reason))
         else:
             unknown.append(f"{module.value} ({module.place})")
     yield from _setting("add-dependencies", needs)
@@ -61,9 +62,9 @@ def for_the_package(declared: Declared, packages: Sequence[Walk]) -> Iterator[Se
 
 
 def _setting(key: str, needs: list[tuple[str, str]]) -> Iterator[Setting]:
-    reasons = dict(reversed(needs))
-    if requirements := list(dict(needs)):
-        yield Setting(tuple(f"{reasons[it]}." for it in requirements), key, requirements)
+    """Each need is a requirement, and the reason for it."""
+    if reasons := dict(needs):
+        yield Setting(tuple(f"{reason}." for reason in reasons.values()), key, list(reasons))
 
 
 def _name(module: str) -> str:
@@ -80,6 +81,7 @@ def _missing(
     # By parts too, since oldest-supported-numpy brings numpy, and pytorch-foo has foo.
     names |= {part for name in names for part in name.split("-")}
     names |= {it for it, others in tables.table("brought-by").items() if names.intersection(others)}
+    # Only a setuptools with an upper bound can be old enough to have pkg_resources.
     old = [it for it in declared if name_of(it) == "setuptools" and "99" not in it.value.specifier]
     missing = []
     for module in surest(modules):
@@ -99,18 +101,21 @@ def _tools(build: Build) -> Iterator[Found[str]]:
     for visit in build.given_as("use_scm_version"):
         yield Found("setuptools_scm", visit.place, visit.reach)
     for command in build.commands("find_package"):
-        if (
-            command.arguments[:1] in {("pybind11",), ("nanobind",)}
-            and "REQUIRED" in command.arguments
-        ):
-            yield Found(command.arguments[0], command.place, command.reach)
+        package = next(iter(command.arguments), "")
+        if package in {"pybind11", "nanobind"} and "REQUIRED" in command.arguments:
+            yield Found(package, command.place, command.reach)
         if "NumPy" in command.arguments:
             yield Found("numpy", command.place, command.reach)
 
 
-def _own_names(build: Build) -> set[str]:
-    """The project's modules, among them those that the build has yet to make."""
-    paths = (name for name in build.tree.own(".py", ".pyx", vendored=True))
+def _own_modules(build: Build) -> set[str]:
+    """A script may put any of the project's folders on its path."""
+    paths = build.tree.own(".py", ".pyx", vendored=True)
     names = {part.partition(".")[0] for path in paths for part in path.split("/")}
-    names |= {text.value.partition(".")[0] for text in build.strings}
+    return names - tables.table("distributions").keys()
+
+
+def _built_modules(build: Build) -> set[str]:
+    """Whatever the build names may be an extension that it has yet to make."""
+    names = {text.value.partition(".")[0] for text in build.strings}
     return names - tables.table("distributions").keys()

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from torchwheel.init import tables
 from torchwheel.init.evidence import Caution, Found, Reach, Setting, surest
 from torchwheel.init.reading import meson
@@ -44,14 +47,15 @@ def guess(builds: Sequence[Build]) -> Iterator[Setting | Caution]:
 
 
 def _is_own(build: Build, name: str) -> bool:
-    """Whether the project carries it, as sources or built."""
+    """Whether the project carries it, as sources or built, or gets it from a Python package."""
+    if any(canonicalize_name(Requirement(it).name) == name for it in build.project.build_requires):
+        return True
     stem = name.removeprefix("lib")
     folders = {stem, f"lib{stem}", stem.rstrip("0123456789")}
     for path in build.tree.own("", vendored=True):
         *parts, file = path.lower().split("/")
-        if (folders & set(parts) and file.endswith(SOURCES + HEADERS)) or file.startswith(
-            f"lib{stem}."
-        ):
+        is_its_source = folders.intersection(parts) and file.endswith(SOURCES + HEADERS)
+        if is_its_source or file.startswith(f"lib{stem}."):
             return True
     return False
 

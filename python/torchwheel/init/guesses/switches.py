@@ -11,13 +11,13 @@ from torchwheel.init.reading.switches import Kind, Switch
 from torchwheel.variants import Variant
 from torchwheel.wording import abridged
 
-_MOST_TRIALS = 25
+_TRIAL_BUDGET = 100_000  # nodes and commands to read again, for one goal
 _NATIVE = ("-march=native", "-mcpu=native", "-xHost")
 
 
 @dataclass(frozen=True)
 class Decision:
-    """A switch, its value, and what that is for."""
+    """A switch and its value. `purpose` goes on from "setup.py:7 reads NAME"."""
 
     switch: Switch
     value: str
@@ -48,19 +48,26 @@ def decide(build: Build, switches: Sequence[Switch], variant: Variant) -> list[D
             return
         taken = [decision.switch for decision in decisions]
         free = [it for it in switches if it.role in roles and it.is_boolean and it not in taken]
-        for switch in free[:_MOST_TRIALS]:
+        size = len(build.visits) + 10 * len(build.commands()) + 1
+        for switch in free[: _TRIAL_BUDGET // size]:
             flipped = Decision(switch, switch.spelled(on=not switch.state), purpose)
             if is_met(flipped):
                 decisions.append(flipped)
                 return
 
     if gpu and build.cuda_code:
-        flip_one({"", "undecided", "tuning"}, "or CUDA is left out", lambda it: it.cuda_code)
+        flip_one({"", "undecided", "tuning"}, "to choose CUDA", lambda it: it.cuda_code)
+    if not gpu and build.cuda_code and build.cpu_code:
+        flip_one({"", "undecided"}, "to leave CUDA out", _compiles_without_cuda)
     if build.cpu_code and not (gpu and build.cuda_code):
-        flip_one({"", "tuning"}, "or nothing is compiled", lambda it: it.cpu_code)
+        flip_one({"", "tuning"}, "to compile its extension at all", lambda it: it.cpu_code)
     if native_flags(build):
-        flip_one({"tuning"}, "or it uses -march=native", lambda it: not native_flags(it))
+        flip_one({"tuning"}, "to drop -march=native", lambda it: not native_flags(it))
     return decisions
+
+
+def _compiles_without_cuda(build: Build) -> bool:
+    return bool(build.cpu_code) and not any(found.is_sure for found in build.cuda_code)
 
 
 def _can_set(build: Build, switch: Switch) -> bool:
@@ -80,14 +87,10 @@ def _by_name(switch: Switch, variant: Variant) -> Decision | None:
         return Decision(switch, words["cuda" if gpu else "cpu"], purpose)
     if role == "archs":
         kept = archs.without_dropped(switch.default or "", variant)
-        is_changed = gpu and kept and kept != switch.default
-        return (
-            Decision(switch, kept, "or it compiles for a GPU that CUDA has dropped")
-            if is_changed
-            else None
-        )
+        purpose = "for its GPUs, some of which this CUDA has dropped"
+        return Decision(switch, kept, purpose) if gpu and kept and kept != switch.default else None
     if role == "from-source":
-        wanted, purpose = True, "or it downloads a finished wheel"
+        wanted, purpose = True, "to compile, and not download a finished wheel"
     elif role == "cpu-only":
         wanted = not gpu
     elif role == "gpu" or _is_cuda_option(switch):
@@ -109,28 +112,24 @@ def _is_cuda_option(switch: Switch) -> bool:
 
 
 def settings(build: Build, decisions: Sequence[Decision]) -> Iterator[Setting]:
-    env: dict[str, str] = {}
-    backend: dict[str, object] = {}
-    comments: dict[str, list[str]] = {"env": [], "config-settings": []}
+    tables: dict[str, dict[str, str | list[str]]] = {"env": {}, "config-settings": {}}
+    comments: dict[str, list[str]] = {key: [] for key in tables}
+    flags: dict[Kind, list[str]] = {kind: [] for kind in Kind}
     for decision in decisions:
-        switch, value, key = decision.switch, decision.value, "config-settings"
+        switch, value = decision.switch, decision.value
+        flags[switch.kind].append(f"-D{switch.name}={value}")
+        entry: dict[str, str | list[str]]
         if switch.kind is Kind.ENV:
-            env[switch.name], key = value, "env"
+            key, entry = "env", {switch.name: value}
         elif switch.kind is Kind.MESON:
-            earlier = backend.get("setup-args")
-            backend["setup-args"] = [
-                *(earlier if isinstance(earlier, list) else ()),
-                f"-D{switch.name}={value}",
-            ]
+            key, entry = "config-settings", {"setup-args": flags[Kind.MESON]}
         elif build.project.uses_scikit_build_core:
-            backend[f"cmake.define.{switch.name}"] = value
+            key, entry = "config-settings", {f"cmake.define.{switch.name}": value}
         else:
-            env["CMAKE_ARGS"] = f"{env.get('CMAKE_ARGS', '')} -D{switch.name}={value}".strip()
-            key = "env"
-        verb = "needs" if decision.purpose.startswith("or ") else "reads"
-        comma = "," if verb == "needs" else ""
-        comments[key].append(f"{switch.place} {verb} {switch.name}{comma} {decision.purpose}.")
-    for key, table in (("env", env), ("config-settings", backend)):
+            key, entry = "env", {"CMAKE_ARGS": " ".join(flags[Kind.CMAKE])}
+        tables[key] |= entry
+        comments[key].append(f"{switch.place} reads {switch.name} {decision.purpose}.")
+    for key, table in tables.items():
         if table:
             yield Setting(tuple(comments[key]), key, table)
 

@@ -170,8 +170,9 @@ class Build:
         """Where one of these classes is called, or is put aside to be called perhaps."""
         found = []
         for visit in self.visits:
-            if (name := visit.script.last_name(visit.node)) not in names:
-                continue
+            name = visit.script.last_name(visit.node)
+            if name not in names or visit.script.dotted(visit.node) in visit.script.feeds:
+                continue  # `Extension` can be the script's own variable
             parent = visit.script.parents[visit.node]
             if isinstance(parent, ast.Call) and parent.func is visit.node:
                 found.append(Found(name, visit.place, visit.reach))

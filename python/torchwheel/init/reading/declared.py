@@ -93,7 +93,9 @@ class Declared:
         given = self.build.given_as("python_requires")
         stated += [Found(it.values.text(it.node) or "", it.place) for it in given]
         text = self.tree.ini("setup.cfg").get("options", "python_requires", fallback="")
-        stated.append(Found(text, place("setup.cfg", "python_requires")))
+        stated.append(
+            Found(text.partition(";")[0].strip("\"' "), place("setup.cfg", "python_requires"))
+        )
         for found in stated:
             with contextlib.suppress(InvalidSpecifier):
                 if specifiers := SpecifierSet(found.value):

@@ -5,17 +5,25 @@ import re
 
 from torchwheel.init.reading.build import Build, texts_in
 from torchwheel.init.reading.python_walk import Walk
-from torchwheel.plan.project import as_module
+from torchwheel.plan.project import PARENTS, as_module
 from torchwheel.variants import plain_name
 
 
 def walk_packages(build: Build) -> list[Walk]:
     walks = []
-    for package in _packages(build):
-        roots = [posixpath.dirname(package) or "."]
-        walks.append(walk := Walk(build.scripts, roots, build.situation, calls=False))
-        walk.start(f"{package}/__init__.py")
+    packages = {f"{it}/__init__.py": posixpath.dirname(it) or "." for it in _packages(build)}
+    for file, root in (packages | _plain_modules(build)).items():
+        walks.append(walk := Walk(build.scripts, [root], build.situation, calls=False))
+        walk.start(file)
     return walks
+
+
+def _plain_modules(build: Build) -> dict[str, str]:
+    """Each file of `py_modules`, and the folder that it is imported from."""
+    names = [it.value for given in build.given_as("py_modules") for it in build.texts_behind(given)]
+    names += texts_in(build.tool("setuptools", "py-modules"))
+    places = {f"{parent}{name}.py": parent or "." for parent in PARENTS for name in names}
+    return {file: root for file, root in places.items() if build.tree.has(file)}
 
 
 def _packages(build: Build) -> list[str]:

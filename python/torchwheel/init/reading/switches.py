@@ -43,7 +43,10 @@ class Switch:
     @property
     def state(self) -> bool | None:
         """Whether it is on when left alone, if that is known."""
-        return False if self.default == "" else _meaning(self.default or "")
+        if self.default != "":
+            return _meaning(self.default or "")
+        # `getenv("USE_CUDA") != "0"` is on unless it is set.
+        return self.compared == ("0",) and self.role == "gpu"
 
     @property
     def is_boolean(self) -> bool:

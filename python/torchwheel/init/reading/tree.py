@@ -15,7 +15,7 @@ from torchwheel.system.git import Checkout
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-_LARGEST = 1 << 20  # nobody writes a longer script or source by hand
+_LARGEST_SCRIPT, _LARGEST_SOURCE = 200 << 10, 1 << 20  # nobody writes more by hand
 _C_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.){0,500}"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _DIRECTIVE = re.compile(r'[ \t]*#[ \t]*(if|endif|include[ \t]*([<"][^>"]+))')
 
@@ -49,9 +49,10 @@ class Tree:
         path = self.folder / name
         if not self.has(name):
             return ""
-        if path.stat().st_size > _LARGEST:
-            if not name.endswith(SOURCES + HEADERS):
-                self.give_up(Place(name), "it is larger than 1 MiB")
+        is_source = name.endswith(SOURCES + HEADERS)
+        if path.stat().st_size > (_LARGEST_SOURCE if is_source else _LARGEST_SCRIPT):
+            if not is_source:
+                self.give_up(Place(name), f"it is larger than {_LARGEST_SCRIPT >> 10} KiB")
             return ""
         with contextlib.suppress(ValueError):
             return read_text(path)
@@ -73,7 +74,7 @@ class Tree:
         return Place(name)
 
     def ini(self, name: str) -> configparser.RawConfigParser:
-        parser = configparser.RawConfigParser(strict=False)
+        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#",))
         with contextlib.suppress(configparser.Error):
             parser.read_string(self.text(name))
         return parser
