@@ -59,22 +59,22 @@ def propose_targets(folder: Path) -> list[Proposal]:
     for kind, project in gpus.items():
         if not project.declared_in.is_file():
             continue
-        declared, torch = _survey(scripts, project)
+        declared, torch = _survey(scripts, project, gpu=True)
         variants = filter(None, (torch.variant, _variant_in(project.name)))
         named = [variant for variant in variants if variant.accelerator.family == kind.family]
         is_apart = project.pyproject != cpu.pyproject
         if named or is_apart or cuda.is_compiled(declared.build, kind):
             proposals.append(_propose(named[0] if named else torch.on_pypi, declared, torch))
     if cpu.declared_in.is_file():
-        proposal = _propose(CPU, *_survey(scripts, cpu))
+        proposal = _propose(CPU, *_survey(scripts, cpu, gpu=False))
         if not (proposal.needs_cuda and any(it.project == cpu for it in proposals)):
             proposals.insert(0, proposal)
     return proposals
 
 
-def _survey(scripts: Scripts, project: Project) -> tuple[Declared, Choice]:
+def _survey(scripts: Scripts, project: Project, *, gpu: bool) -> tuple[Declared, Choice]:
     declared = Declared(Build(scripts, project, Situation()))
-    return declared, choose_torch(declared, stable_abi.declared_floor(declared.build))
+    return declared, choose_torch(declared, stable_abi.declared_floor(declared.build), gpu=gpu)
 
 
 def _propose(variant: Variant, declared: Declared, torch: Choice) -> Proposal:

@@ -3,6 +3,7 @@
 import pytest
 
 SKBUILD = {"pyproject.toml": '[build-system]\nbuild-backend = "scikit_build_core.build"\n'}
+OLD_DISPATCH = 'AT_DISPATCH_FLOATING_TYPES(\n  x.type(), "op", f);'
 SCRIPT = (
     'import numpy\n\nif os.getenv("FORCE_CUDA") == "1":  # caf\xe9\n'
     "    CUDAExtension()\nelse:\n    CppExtension()\n"
@@ -48,9 +49,9 @@ SCRIPT = (
             {"op.cpp": "#include <THC/THCAtomics.cuh>"},
         ),
         (
-            {"setup.py": "", "op.cpp": 'AT_DISPATCH_FLOATING_TYPES(\n  x.type(), "op", f);'},
+            {"setup.py": 'setup(install_requires=["torch>=2.6"])', "op.cpp": OLD_DISPATCH},
             "scalar_type()",
-            {"requirements.txt": "", "setup.py": 'setup(install_requires=["torch<2.6"])'},
+            {"op.cpp": OLD_DISPATCH.replace(".type", ".scalar_type")},
         ),
         (
             {"setup.py": "", "op.cpp": "AT_CHECK(a);"},
@@ -101,6 +102,14 @@ def test_how_a_script_was_saved_makes_no_difference(guess, saved):
 )
 def test_a_script_that_cannot_be_read_is_named(guess, script, reason):
     assert reason in guess({"setup.py": script}).output
+
+
+def test_only_the_target_whose_sources_need_an_old_torch_gets_one(guess):
+    script = 'CppExtension("a", ["a.cpp"])\nif CUDA_HOME:\n  CUDAExtension("b", ["b.cu"])'
+    guessed = guess({"setup.py": script, "a.cpp": "", "b.cu": OLD_DISPATCH, "x.cpp": OLD_DISPATCH})
+    assert (guessed.keys["torch"], guessed.targets["cu124"]["torch"]) == ("2.13.0", "2.5.1")
+    assert "b.cu:1 dispatches on tensor.type()" in guessed.text
+    assert "warning" not in guessed.output
 
 
 def test_what_doubles_on_every_line_or_never_ends_is_given_up(guess):

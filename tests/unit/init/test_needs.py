@@ -177,3 +177,5 @@ def test_the_tests_are_named_and_left_commented_out(guess):
     assert '# test-requires = ["pytest", "hypothesis"]\n' in guessed.text
     assert """# test-command = "pytest '{project}/my py/test'"\n""" in guessed.text
     assert "test-command" not in guessed.keys
+    assert "No tests" not in guessed.text
+    assert "No tests" in guess({"torchwheel.toml": None, "my py/test/test_a.py": None}).text

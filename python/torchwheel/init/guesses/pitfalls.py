@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from torchwheel.init import tables
-from torchwheel.init.evidence import Caution, Found, Place, Reach
+from torchwheel.init.evidence import Caution, Found, Reach
+from torchwheel.init.guesses import removed
 from torchwheel.init.guesses.switches import native_flags
 from torchwheel.init.reading.build import Build
 from torchwheel.init.reading.python_walk import Visit
-from torchwheel.init.reading.tree import HEADERS, SOURCES, place_in
+from torchwheel.init.reading.tree import HEADERS, SOURCES
 
 _FROM_THE_REPOSITORY = "if this is an unpacked sdist, it is incomplete: build from the repository"
 _PATH = re.compile(r"[\w./+-]*\w\.\w+")
@@ -30,7 +31,7 @@ def find(build: Build, release: Version) -> Iterator[Caution]:
     )
     for cautions in kinds:
         yield from filter(None, [next(cautions, None)])
-    yield from _removed_from_torch(build, release)
+    yield from removed.cautions(build, release)
 
 
 def _empty_submodules(build: Build) -> Iterator[Caution]:
@@ -92,7 +93,7 @@ def _missing_headers(build: Build) -> Iterator[Caution]:
     tree = build.tree
     if build.cmake or any(name.endswith(HEADERS) for name in tree.files):
         return
-    for name in _compiled(build):
+    for name in tree.native_code(gpu=bool(build.situation.gpu)):
         for header in tree.includes(name):
             path = header.value[1:]
             is_local = header.value.startswith('"') and "/" not in path and path.endswith(HEADERS)
@@ -133,25 +134,3 @@ def _old_standard(build: Build, release: Version) -> Iterator[Caution]:
         if text.is_sure and all(other < needed for other, _ in standards):
             problem = f"asks for C++{standard}, and torch {release} needs C++{needed}"
             yield Caution(text.place, problem, f"remove {text.value}, so that torch chooses")
-
-
-def _compiled(build: Build) -> list[str]:
-    names = build.tree.own(*SOURCES, *HEADERS)
-    return [name for name in names if build.situation.gpu or not name.endswith((".cu", ".cuh"))]
-
-
-def _removed_from_torch(build: Build, release: Version) -> Iterator[Caution]:
-    code = {name: build.tree.code(name) for name in _compiled(build)}
-    for row in tables.table("removed").values():
-        is_replaced = "unless" in row and any(re.search(row["unless"], it) for it in code.values())
-        if is_replaced or release < Version(row.get("since", "0")):
-            continue
-        if place := _first_match(row["pattern"], code):
-            yield Caution(place, row["problem"], row["fix"])
-
-
-def _first_match(pattern: str, code: dict[str, str]) -> Place | None:
-    for name, text in code.items():
-        if found := re.search(pattern, text):
-            return place_in(name, text, found.start())
-    return None

@@ -17,7 +17,7 @@ _GROUPS = ("test", "tests", "testing")
 def guess(declared: Declared) -> Iterator[Setting]:
     comments = ["Every wheel is installed and imported. These run your tests against it as well."]
     folder, evidence = _folder(declared)
-    comments += [evidence] if evidence else []
+    comments.append(evidence)
     group = next((name for name in _GROUPS if declared.optional.get(name)), None)
     listed = declared.optional[group] if group else []
     # The target's torch is installed already, and so is the project.
@@ -44,16 +44,21 @@ def _folder(declared: Declared) -> tuple[str, str]:
         if any(name.startswith(f"{path.rstrip('/')}/") for name in files):
             return (
                 path,
-                f"{tree.place_of(declared.build.pyproject_name, 'testpaths')} says where they are.",
+                f"{tree.place_of(declared.build.pyproject_name, 'testpaths')} says where the tests are.",
             )
     folders = Counter(
         found[0] for name in files if (found := re.match(r"(.*?/)??(tests?|testing)/", name))
     )
     if folders:
         best = min(folders, key=lambda folder: (folder.count("/"), -folders[folder]))
-        return best, f"{next(name for name in files if name.startswith(best))} is one."
+        return (
+            best,
+            f"The tests are in {best}, such as {next(it for it in files if it.startswith(best))}.",
+        )
     at_the_top = [name for name in files if "/" not in name]
-    return (at_the_top[0], f"{at_the_top[0]} looks like one.") if at_the_top else ("tests", "")
+    if at_the_top:
+        return at_the_top[0], f"{at_the_top[0]} is named like a test."
+    return "tests", "No tests were found, so the folder below is only an example."
 
 
 def _is_test(name: str) -> bool:

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from torchwheel.errors import UsageError
 from torchwheel.init import tables
 from torchwheel.init.evidence import Found, Place
-from torchwheel.init.guesses import pythons
+from torchwheel.init.guesses import pythons, removed
 from torchwheel.init.reading.declared import Declared, name_of
 from torchwheel.plan.config.values import torch_release
 from torchwheel.variants import Variant, facts, host
@@ -45,13 +45,13 @@ class Choice:
 class _Bound:
     specifiers: str
     place: Place
-    words: str = ""
+    words: str = ""  # in place of "asks for torch..."
 
     def __str__(self) -> str:
-        return f"{self.place} asks for {self.words or f'torch{_public([self.specifiers])}'}"
+        return f"{self.place} {self.words or f'asks for torch{_public([self.specifiers])}'}"
 
 
-def choose_torch(declared: Declared, floor: Found[Version] | None) -> Choice:
+def choose_torch(declared: Declared, floor: Found[Version] | None, *, gpu: bool) -> Choice:
     """Meets each bound that agrees with those before it. Raises UsageError if the first fails."""
     python = pythons.preferred(declared)
     binding = _on_torch([*declared.to_build, *declared.to_run, *declared.setup_requires], python)
@@ -65,6 +65,8 @@ def choose_torch(declared: Declared, floor: Found[Version] | None) -> Choice:
         )
     further = [*binding, *_of_companions(declared, python), *_in_cmake(declared)]
     further += [_Bound(f">={floor.value}", floor.place)] if floor else []
+    for ceiling in removed.ceilings(declared.build, gpu=gpu):
+        further.append(_Bound(f"<{ceiling.value[0]}", ceiling.place, ceiling.value[1]))
     for bound in further:
         chosen += [bound] if bound not in chosen and _releases([*chosen, bound]) else []
     chosen = chosen or _hint(declared, python)
@@ -131,7 +133,7 @@ def _of_companions(declared: Declared, python: str) -> Iterator[_Bound]:
         admitted = list(found.value.specifier.filter(pins))
         if admitted and admitted[-1] != list(pins)[-1]:
             newest = pins[admitted[-1]].replace("==", "<=" if admitted[1:] else "==")
-            yield _Bound(newest, found.place, str(found.value))
+            yield _Bound(newest, found.place, f"asks for {found.value}")
 
 
 def _in_cmake(declared: Declared) -> Iterator[_Bound]:

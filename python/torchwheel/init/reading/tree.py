@@ -85,6 +85,10 @@ class Tree:
         names = (name for name in self.files if name.endswith(suffixes))
         return [name for name in names if not any(lies_in(kind, name) for kind in kinds)]
 
+    def native_code(self, *, gpu: bool) -> list[str]:
+        names = self.own(*SOURCES, *HEADERS)
+        return [name for name in names if gpu or not name.endswith((".cu", ".cuh"))]
+
     def code(self, name: str) -> str:
         """A C++ or CUDA file without its comments. Lines keep their numbers."""
 
