@@ -51,10 +51,8 @@ def _folder(declared: Declared) -> tuple[str, str]:
     )
     if folders:
         best = min(folders, key=lambda folder: (folder.count("/"), -folders[folder]))
-        return (
-            best,
-            f"The tests are in {best}, such as {next(it for it in files if it.startswith(best))}.",
-        )
+        example = next(name for name in files if name.startswith(best))
+        return best, f"The tests are in {best}, such as {example}."
     at_the_top = [name for name in files if "/" not in name]
     if at_the_top:
         return at_the_top[0], f"{at_the_top[0]} is named like a test."
