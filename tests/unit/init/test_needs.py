@@ -170,6 +170,12 @@ def test_a_password_is_not_copied_out_of_cmake(guess):
     assert "declare it as [sources.dep]" in text
 
 
+def test_pytests_own_setting_says_where_the_tests_are(guess):
+    files = {"checks/test_a.py": "", "tests/test_b.py": ""}
+    guessed = guess({"pyproject.toml": '[tool.pytest]\ntestpaths = ["checks"]', **files})
+    assert "pytest {project}/checks" in guessed.text
+
+
 def test_the_tests_are_named_and_left_commented_out(guess):
     extra = '[project]\nname = "a"\noptional-dependencies.test = ["hypothesis", "torch", "a[b]"]'
     files = {"my py/test/test_a.py": "", "lib/LICENSE": "", "lib/tests/test_b.py": ""}

@@ -42,10 +42,8 @@ def _folder(declared: Declared) -> tuple[str, str]:
     settings = pytest.get("ini_options", pytest) if isinstance(pytest, dict) else {}
     for path in texts_in(settings.get("testpaths") if isinstance(settings, dict) else None):
         if any(name.startswith(f"{path.rstrip('/')}/") for name in files):
-            return (
-                path,
-                f"{tree.place_of(declared.build.pyproject_name, 'testpaths')} says where the tests are.",
-            )
+            place = tree.place_of(declared.build.pyproject_name, "testpaths")
+            return path, f"{place} says where the tests are."
     folders = Counter(
         found[0] for name in files if (found := re.match(r"(.*?/)??(tests?|testing)/", name))
     )
