@@ -35,8 +35,15 @@ def test_what_the_build_imports_without_declaring(guess, files, expected):
     assert guess(files).keys.get("build-requires") == expected
 
 
+def test_a_plain_module_is_read_like_a_package(guess):
+    keys = guess({"setup.py": 'setup(py_modules=["ops"])', "ops.py": "import numpy"}).keys
+    assert keys["add-dependencies"] == ["numpy"]
+
+
 def test_a_name_outside_the_table_is_never_installed(guess):
-    guessed = guess({"setup.py": "import torchvision, odd", "demo/__init__.py": "import rare"})
+    guessed = guess(
+        {"setup.py": "import torchvision, odd\nneeds = ['odd']", "demo/__init__.py": "import rare"}
+    )
     assert {"build-requires", "add-dependencies"}.isdisjoint(guessed.keys)
     assert guessed.keys["companions"] == ["torchvision"]
     assert "setup.py:1 imports odd" in guessed.output
@@ -141,8 +148,10 @@ def test_a_library_outside_the_table_is_said(guess):
             False,
         ),
         (
-            f"FetchContent_Declare(a URL https://example.org/a URL_HASH SHA256={'0' * 64})\n"
-            "FetchContent_MakeAvailable(a)",
+            (
+                f"FetchContent_Declare(a URL https://example.org/a URL_HASH SHA256={'0' * 64})\n"
+                "FetchContent_MakeAvailable(a)"
+            ),
             {"a": {"url": "https://example.org/a", "sha256": "0" * 64}},
             False,
         ),
@@ -161,6 +170,12 @@ def test_a_password_is_not_copied_out_of_cmake(guess):
     assert "declare it as [sources.dep]" in text
 
 
+def test_pytests_own_setting_says_where_the_tests_are(guess):
+    files = {"checks/test_a.py": "", "tests/test_b.py": ""}
+    guessed = guess({"pyproject.toml": '[tool.pytest]\ntestpaths = ["checks"]', **files})
+    assert "pytest {project}/checks" in guessed.text
+
+
 def test_the_tests_are_named_and_left_commented_out(guess):
     extra = '[project]\nname = "a"\noptional-dependencies.test = ["hypothesis", "torch", "a[b]"]'
     files = {"my py/test/test_a.py": "", "lib/LICENSE": "", "lib/tests/test_b.py": ""}
@@ -168,3 +183,5 @@ def test_the_tests_are_named_and_left_commented_out(guess):
     assert '# test-requires = ["pytest", "hypothesis"]\n' in guessed.text
     assert """# test-command = "pytest '{project}/my py/test'"\n""" in guessed.text
     assert "test-command" not in guessed.keys
+    assert "No tests" not in guessed.text
+    assert "No tests" in guess({"torchwheel.toml": None, "my py/test/test_a.py": None}).text
