@@ -120,7 +120,7 @@ def put_the_cuda_kernel_behind_cpu_tensors(project, scratch):
     source = (project.root / "csrc/swiglu_cuda.cu").read_text().replace(", CUDA, ", ", CPU, ")
     launch = r"simulator::launch<std::function<void()>>([](auto f) { f(); }, \2, [&] { \1(\3); })"
     (scratch / "cuda.cpp").write_text(re.sub(r"(\w+)<<<(.*)>>>\((.*)\)", launch, source) + NO_GPU)
-    toolchain, site = project.work("toolchain"), project.work("smoke-env/lib/*/site-packages")
+    toolchain, site = project.work("toolchain"), project.work("smoke-env/lib/python*/site-packages")
     (library := site / "demo/_C.so").unlink()
     execute(
         toolchain / "bin/g++",
