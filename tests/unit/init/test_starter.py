@@ -13,6 +13,7 @@ from support.stubs import write_files
 from torchwheel import cli, helpers
 from torchwheel.init import starter
 from torchwheel.init.starter import FILES, TEMPLATE
+from torchwheel.pins.files import candidates
 from torchwheel.plan import load_plan
 from torchwheel.system import storage
 from torchwheel.system.git import Checkout
@@ -61,6 +62,10 @@ def test_every_file_of_the_template_is_listed():
     folder = f"{TEMPLATE.relative_to(REPOSITORY)}/"
     names = Checkout.scan(REPOSITORY, REPOSITORY).files
     assert {name.removeprefix(folder) for name in names if name.startswith(folder)} < set(FILES)
+
+
+def test_this_repositorys_check_and_bump_pass_over_the_template():
+    assert not [path for path, _ in candidates(REPOSITORY, []) if TEMPLATE in path.parents]
 
 
 @pytest.mark.parametrize(
