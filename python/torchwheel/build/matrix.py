@@ -81,6 +81,7 @@ class Matrix:
         artifact, model = Artifact((cell,)), Wheel.read(self.workspace.dist / wheel.file)
         compilation = artifact.compilations[0] if wheel.role == "extension" else artifact.parent
         assert compilation
+        _ = model.sources  # read now, since the file in dist/ may change during the build
         try:
             pipeline = self.pipeline(cell, dist.snapshot, name, [])
             file, check = pipeline.make_sdist(compilation, model, self._slots(cell))

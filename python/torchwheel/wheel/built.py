@@ -79,9 +79,9 @@ class Wheel:
 
     @functools.cached_property
     def sources(self) -> dict[PurePosixPath, bytes]:
-        """Its Python files."""
+        """Its Python files, but for any that the reader's limits would cut short."""
         members = self._members({file for file in self.files if file.suffix == ".py"})
-        return {installed_path(member.name): member.head for member in members}
+        return {installed_path(it.name): it.head for it in members if len(it.head) == it.size}
 
     @functools.cached_property
     def top_level_extensions(self) -> dict[PurePosixPath, str]:

@@ -95,8 +95,9 @@ def test_a_poetry_project_is_released_under_its_new_name(project, index, core, t
     serve(index, core)
     make_wheel(index.default, "helper", "1")
     make_wheel(index.default, "own", "1")
+    python = 'requires-python = ">=3.10"' if table == "project" else ""
     files = {
-        "pyproject.toml": f'{POETRY_SYSTEM}own = "*"\n[{table}]\n{IDENTITY}',
+        "pyproject.toml": f'{POETRY_SYSTEM}own = "*"\n[{table}]\n{IDENTITY}{python}',
         "build.py": POETRY_BUILD,
         "README.md": "Ops",
         "src/demo/__init__.py": f"import torch, own\n{ASKS}version('demo')",

@@ -53,7 +53,7 @@ def test_what_a_library_takes_from_torch(tmp_path, log, calls, options, expected
     cell, declared = cell_of(tmp_path), wheel_of(tmp_path)
 
     assert required_torch(declared, binaries_in(tree), cell, tmp_path, log) == expected
-    assert bool(log.notes) == (options.get("needs") != ("libc10.so",))
+    assert bool(log.notes) == bool(expected and options.get("needs") != ("libc10.so",))
 
 
 @pytest.mark.parametrize(

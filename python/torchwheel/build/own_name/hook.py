@@ -13,7 +13,10 @@ def _answer_to_former_names(renames: "dict[str, str]", *, in_pkg_resources: bool
         def find_spec(self, *_: object, **__: object) -> None:
             return None
 
-        def find_distributions(self, context: "metadata.DistributionFinder.Context") -> object:
+        def find_distributions(
+            self, context: "metadata.DistributionFinder.Context | None" = None
+        ) -> object:
+            context = context or metadata.DistributionFinder.Context()
             name = renames.get(re.sub(r"[-_.]+", "-", context.name or "").lower())
             return metadata.distributions(name=name, path=context.path) if name else iter(())
 

@@ -54,10 +54,11 @@ def required_torch(
     if not own and (openmp := sorted(filter(Provider.OPENMP.provides, needed))):
         log.note(f"the wheel requires torch without linking it, because it brings {openmp[0]}")
         return "torch"
-    outcome = f"keeps its own requirement, {own}" if own else "does not require it"
     if not own and any(map(_IMPORTS_TORCH.search, declared.sources.values())):
-        outcome += f"; its Python imports torch, so declare that in {cell.project.declared_in.name}"
-    log.note(f"no library uses torch, so the wheel {outcome}")
+        log.note(
+            "no library uses torch, so the wheel does not require it; its Python imports torch, "
+            f"so declare that in {cell.project.declared_in.name}"
+        )
     return None
 
 
