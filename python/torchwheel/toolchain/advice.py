@@ -22,7 +22,8 @@ def advise(error: BuildError, cell: Cell, root: Path) -> None:
             error.cause, error.fix = reading.cause, reading.fix
     elif (first := _unwrapped(error)) and (reading := _read_again(first, traits, lookups)):
         error.fix = error.fix.replace(first.own_fix, reading.fix, 1)
-        if not first.reading or first.reading.diagnosis != reading.diagnosis:
+        # A caller may have put a better cause in place of the one that is found again.
+        if not first.reading or first.reading.diagnosis.cause != reading.diagnosis.cause:
             error.evidence, error.cause = reading.words["evidence"], reading.cause
         if reading.diagnosis.kind == "missing" and cell.target.is_managed:
             error.cause += (

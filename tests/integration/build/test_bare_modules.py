@@ -40,6 +40,7 @@ def test_each_module_is_imported_and_torch_comes_first_only_where_it_must(bare):
     assert build["notes"] == ["torch has to be imported first: `import torch, demo`"]
 
 
+@pytest.mark.lengthy
 def test_python_that_imports_the_module_has_to_import_torch(bare):
     assert "`import torch` before loading it" in bare.write({"src/api.py": "import demo"}).refusal()
 

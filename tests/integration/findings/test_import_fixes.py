@@ -73,7 +73,7 @@ def test_a_version_that_is_looked_up_by_name(project, way):
         project.replace(PACKAGE, '"demo"', fix.part(r"with (\S+),") + '["demo"][0]')
 
 
-@proves("undeclared-package", quick=True)
+@proves("undeclared-package")
 def test_a_package_that_the_configuration_adds(project, index):
     make_wheel(index.default, "first", "1")
     make_wheel(index.default, "pyyaml", "1", {"yaml.py": ""})

@@ -56,7 +56,7 @@ def test_the_wheel_and_the_sdist_answer_to_the_old_name(project, index):
 
     text = release(project.write({"src/demo/__init__.py": source}), index).text
 
-    assert "demo/__init__.py has a few lines added" in text
+    assert "demo/__init__.py has lines added" in text
     assert in_sdist(project, "demo_cpu-1.0/src/demo/__init__.py") == project.member("__init__.py")
     assert (project.root / "src/demo/__init__.py").read_text() == source
 
@@ -113,9 +113,14 @@ def test_a_poetry_project_is_released_under_its_new_name(project, index, core, t
 
 
 @pytest.mark.lengthy
-def test_the_sdist_of_a_wheel_that_uses_no_torch_pins_none(project, index):
+@pytest.mark.parametrize(
+    ("own", "to_build"), [(', "torch>=2.7.1"]', "torch>=2.7.1"), ("]", "torch")]
+)
+def test_the_sdist_of_a_wheel_that_uses_no_torch_pins_none(project, index, own, to_build):
+    project.replace("pyproject.toml", ', "torch>=2.7.1"]', own)
+
     release(project.write({"src/demo/_C.c": ""}), index)
 
     document = tomllib.loads(in_sdist(project, "demo_cpu-1.0/pyproject.toml"))
     assert document["project"]["dependencies"] == ["torch>=2.7.1"]
-    assert document["build-system"]["requires"] == ["wheel", "torch>=2.7.1"]
+    assert document["build-system"]["requires"] == ["wheel", to_build]

@@ -155,7 +155,7 @@ class Repair:
                 file.write_bytes(source)
         pairs = " and ".join(f"{former} with {name}" for former, name in renames.items())
         self._log.note(
-            f"in the wheel, {', '.join(map(str, hooked))} has a few lines added, which answer "
+            f"in the wheel, {', '.join(map(str, hooked))} has lines added at its top, which answer "
             f"the package's lookups of {pairs}"
         )
 

@@ -21,6 +21,7 @@ from torchwheel.system.tomledit import Edit, edited
 from torchwheel.variants import plain_name
 from torchwheel.wheel.built import Wheel, with_identity
 
+_USES_TORCH = re.compile(rb"(?i)(import|from|find_package|find_spec).*\btorch\b")
 # Once there is a [project], setuptools takes from setup.py only what is declared dynamic there.
 _FROM_SETUP_PY = ("entry-points", "gui-scripts", "optional-dependencies", "scripts", "urls")
 # These it refuses as dynamic unless setup.py gives them, which these fields of PKG-INFO show.
@@ -76,7 +77,7 @@ def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
     built, _ = parse_email(pkg_info)
     text = storage.read_stamp(tree / "pyproject.toml") or ""
     document = tomllib.loads(text)
-    edits = [*_build_system(cell, identity), *_project(cell, document, built, identity)]
+    edits = [*_build_system(tree, cell, identity), *_project(cell, document, built, identity)]
     if cell.project.backend.startswith("poetry."):
         edits += poetry.edits(document, built, identity.name, identity.dependencies)
     if canonicalize_name(built["name"]) != canonicalize_name(identity.name):
@@ -91,7 +92,7 @@ def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
         egg_info.rename(egg_info.with_name(f"{_escaped(identity.name)}.egg-info"))
 
 
-def _build_system(cell: Cell, identity: Identity) -> Iterator[Edit]:
+def _build_system(tree: Path, cell: Cell, identity: Identity) -> Iterator[Edit]:
     """Pip builds in a venv that holds only this, where a cell's also has torch and companions."""
     project = cell.project
     requires = [*project.build_requires]
@@ -100,11 +101,18 @@ def _build_system(cell: Cell, identity: Identity) -> Iterator[Edit]:
         requires += [text for text in configured if text not in requires]
     if not identity.follows(cell):
         # Any torch will do, but a build script may import it without saying so.
-        requires += ["torch"] if identity.is_compiled and not any(map(is_torch, requires)) else []
+        if identity.is_compiled and not any(map(is_torch, requires)) and _may_use_torch(tree):
+            requires.append("torch")
     elif identity.is_compiled or any(map(is_torch, requires)):
         requires = with_torch(requires, cell.exact_torch)
     yield ("build-system", "requires"), requires
     yield ("build-system", "build-backend"), project.backend
+
+
+def _may_use_torch(tree: Path) -> bool:
+    patterns = ("*.py", "CMakeLists.txt", "*.cmake", "meson.build")
+    scripts = (path for pattern in patterns for path in tree.rglob(pattern) if path.is_file())
+    return any(_USES_TORCH.search(path.read_bytes()) for path in scripts)
 
 
 def _project(
