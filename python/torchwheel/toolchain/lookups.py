@@ -20,6 +20,7 @@ from torchwheel.plan import Cell
 from torchwheel.plan.project import PARENTS, shipped_packages, words_for
 from torchwheel.system.git import Checkout
 from torchwheel.system.storage import Workspace
+from torchwheel.toolchain.cuda.gpus import StandInGpus
 from torchwheel.variants import Cuda, facts, same_project
 from torchwheel.wheel.built import is_library_name
 
@@ -40,6 +41,8 @@ class Lookups:
 
     def by_name(self) -> dict[str, Lookup]:
         return {
+            "asked-for-an-arch": self._asked_for_an_arch,
+            "told-of-a-gpu": self._told_of_a_gpu,
             "ignored": self._ignored,
             "in-checkout": self._in_checkout,
             "kernel-template": self._kernel_template,
@@ -50,6 +53,13 @@ class Lookups:
             "renamed": self._renamed,
             "requirement": self._requirement,
         }
+
+    def _asked_for_an_arch(self, _: Words) -> Words | None:
+        question = self._gpus.question_for_an_arch()
+        return {"question": question, "first": self._gpus.capabilities[0]} if question else None
+
+    def _told_of_a_gpu(self, _: Words) -> Words | None:
+        return {} if self._gpus.note() else None
 
     def _ignored(self, words: Words) -> Words | None:
         """The file that was wanted, if it is here and was not staged."""
@@ -147,6 +157,10 @@ class Lookups:
     def _python_without_headers(self, _: Words) -> Words | None:
         python = Workspace(self.root).work(self.cell.id) / "build-env/bin/python"
         return {} if python.exists() and lacks_headers(python, self.cell.python) else None
+
+    @property
+    def _gpus(self) -> StandInGpus:
+        return StandInGpus(self.cell.target, Workspace(self.root).work(self.cell.id))
 
     @functools.cached_property
     def _checkout(self) -> Checkout:

@@ -15,6 +15,8 @@ from torchwheel.plan import Cell
 from torchwheel.system import Runner, environ, storage
 from torchwheel.toolchain.conda import toolchains_folder
 from torchwheel.toolchain.cuda import assemble
+from torchwheel.toolchain.cuda.gpus import StandInGpus
+from torchwheel.toolchain.hiding import Traces
 from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit, ask, host_program, host_setting
 from torchwheel.toolchain.wrappers import Wrappers
 from torchwheel.variants import Cuda
@@ -29,6 +31,11 @@ class CudaToolkit(Toolkit):
     """`chosen_by` is the variable that named it, if the user did."""
 
     name = "nvcc"
+    traces = Traces(
+        programs=("nvcc", "nvidia-smi"),
+        variables=f"{Cuda.toolkit_variables}|NVCC|CUDATOOLKIT_(ROOT|HOME)",
+        homes=("usr/local/cuda*", "opt/cuda*", "usr/cuda", "usr/lib/cuda"),
+    )
     home: Path
     nvcc: Path
     version: Version
@@ -95,8 +102,10 @@ class CudaToolkit(Toolkit):
         """CMake finds the toolkit by where nvcc is, so it gets the real one and a launcher."""
         (wrappers.folder / "cuda").symlink_to(self.home)
         seed = ["--frandom-seed"] if self.version >= _FIRST_WITH_SEED else []
-        wrappers.variables["PYTORCH_NVCC"] = wrappers.wrap("cached-nvcc", [self.nvcc], seed).name
-        launcher = wrappers.wrap("launch-nvcc", [], seed)
+        native = StandInGpus(cell.target, wrappers.work).in_place_of_native()
+        cached = wrappers.wrap("cached-nvcc", [self.nvcc], seed, native)
+        wrappers.variables["PYTORCH_NVCC"] = cached.name
+        launcher = wrappers.wrap("launch-nvcc", [], seed, native)
         wrappers.variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(launcher)
         # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
         wrappers.last_flags.append(f"-L{wrappers.folder}/cuda/lib64")
@@ -118,6 +127,12 @@ class CudaToolkit(Toolkit):
                 env.get("LIBRARY_PATH"), self.home / "lib/stubs"
             )
         return env | own
+
+    def answering(self, env: dict[str, str], cell: Cell, work: Path, venv: Venv) -> dict[str, str]:
+        return StandInGpus(cell.target, work).applied_to(env, venv, _cuda_of(cell))
+
+    def answered(self, cell: Cell, work: Path) -> str | None:
+        return StandInGpus(cell.target, work).note()
 
     def preflight(self, cell: Cell, toolchain: Toolchain, folder: Path, runner: Runner) -> None:
         self._match_torch(cell, runner)
