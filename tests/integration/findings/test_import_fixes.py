@@ -24,6 +24,12 @@ def test_a_library_that_is_loaded_before_torch(project):
     project.replace(PACKAGE, "library =", f"{fix.snippets[0]}\nlibrary =")
 
 
+@proves("torch-not-loaded", quick=True)
+def test_a_package_that_is_left_to_load_its_library_before_torch(project):
+    fix = yield project.replace(PACKAGE, "import torch\n", "")
+    set_keys(project, fix.snippets[1])
+
+
 @proves("shared-library-absent")
 def test_a_library_that_is_opened_by_its_bare_name(project):
     opens = '#include <dlfcn.h>\nchar *open_it(void) { dlopen("libown.so", 2); return dlerror(); }'

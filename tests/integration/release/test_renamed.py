@@ -56,7 +56,7 @@ def test_the_wheel_and_the_sdist_answer_to_the_old_name(project, index):
 
     text = release(project.write({"src/demo/__init__.py": source}), index).text
 
-    assert "demo/__init__.py has lines added" in text
+    assert "lines added at the top of demo/__init__.py answer" in text
     assert in_sdist(project, "demo_cpu-1.0/src/demo/__init__.py") == project.member("__init__.py")
     assert (project.root / "src/demo/__init__.py").read_text() == source
 

@@ -5,12 +5,12 @@ import posixpath
 import sys
 from collections.abc import Iterator, Sequence
 
-from torchwheel.init import tables
 from torchwheel.init.evidence import Found, Place, Setting
 from torchwheel.init.reading.build import Build
 from torchwheel.init.reading.python_walk import Import, Walk
 from torchwheel.init.reading.script import Script
 from torchwheel.init.reading.tree import beside
+from torchwheel.variants import facts
 
 _LOADERS = {"CDLL", "LoadLibrary", "import_module"}
 _TORCH = "torch"
@@ -60,7 +60,7 @@ def _compiled_module(build: Build, statement: Import, place: Place) -> str | Non
     """A name of the project's that no Python file stands behind."""
     first, *_ = parts = statement.module.split(".")
     if not statement.files and not statement.is_relative:
-        is_foreign = first in sys.stdlib_module_names or first in tables.table("distributions")
+        is_foreign = first in sys.stdlib_module_names or first in facts.table("packages-of-modules")
         is_named = any(text.value == first for text in build.strings)
         return first if is_named and not is_foreign else None
     rest = parts[len(statement.files) :]

@@ -22,7 +22,7 @@ def for_the_build(builds: Sequence[Build], declared: Declared) -> Iterator[Setti
     needs = list(_needed_early(builds, declared))
     companions: list[tuple[str, str]] = []
     for module in missing:
-        requirement = tables.table("distributions").get(module.value)
+        requirement = facts.table("packages-of-modules").get(module.value)
         # What is imported only perhaps is installed only if its absence could go unnoticed.
         if not module.is_sure and module.value not in tables.table("modules")["if-in-doubt"]:
             continue
@@ -50,7 +50,7 @@ def for_the_package(declared: Declared, packages: Sequence[Walk]) -> Iterator[Se
     needs, unknown = [], []
     own = _own_modules(declared.build) | _built_modules(declared.build)
     for module in _missing(modules, declared.to_run, own):
-        if requirement := tables.table("distributions").get(module.value):
+        if requirement := facts.table("packages-of-modules").get(module.value):
             reason = f"{module.place} imports {module.value}, which is not declared"
             needs.append((requirement, reason))
         else:
@@ -69,7 +69,7 @@ def _setting(key: str, needs: list[tuple[str, str]]) -> Iterator[Setting]:
 
 def _name(module: str) -> str:
     """Of the distribution that is known to have the module, or else likely to."""
-    known = tables.table("distributions").get(module)
+    known = facts.table("packages-of-modules").get(module)
     return canonicalize_name(Requirement(known).name if known else module)
 
 
@@ -112,10 +112,10 @@ def _own_modules(build: Build) -> set[str]:
     """A script may put any of the project's folders on its path."""
     paths = build.tree.own(".py", ".pyx", vendored=True)
     names = {part.partition(".")[0] for path in paths for part in path.split("/")}
-    return names - tables.table("distributions").keys()
+    return names - facts.table("packages-of-modules").keys()
 
 
 def _built_modules(build: Build) -> set[str]:
     """Whatever the build names may be an extension that it has yet to make."""
     names = {text.value.partition(".")[0] for text in build.strings}
-    return names - tables.table("distributions").keys()
+    return names - facts.table("packages-of-modules").keys()

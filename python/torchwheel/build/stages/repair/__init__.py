@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchwheel import __version__
-from torchwheel.build import own_name, parent, shallow
+from torchwheel.build import parent, preamble, shallow
 from torchwheel.build.changes import Change
 from torchwheel.build.declared import as_declared
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.preamble.own_name import answering_former_names, renames_of
+from torchwheel.build.preamble.torch_first import importing_torch
 from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.linkage import (
     Linkage,
@@ -35,6 +37,7 @@ from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
 from torchwheel.wheel.archive import BUILD_INFO, BUILD_INFO_IN_PACKAGE
 from torchwheel.wheel.built import Wheel, installed_path
+from torchwheel.wording import abridged
 
 _BUILD_INFO_FORMAT = 1
 
@@ -73,7 +76,9 @@ class Repair:
     def extension(self, compiled: Path) -> Finished:
         cell, built = self.cell, as_declared(Wheel.read(compiled), self.cell.project)
         tree = self._unpack_for_platform(built)
-        self._keep_lookups_working(tree, built, own_name.renames_of(cell, built.name))
+        additions = importing_torch(built) if cell.target.import_torch_first else []
+        additions += answering_former_names(built, renames_of(cell, built.name))
+        self._add_preambles(tree, built, additions)
         binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
         folders = self._library_folders(binaries)
         links = Links(self.folder)
@@ -142,22 +147,21 @@ class Repair:
             on_torch = parent.torch_requirement(built, cell, root, extension.wheel)
         requires = parent.with_extension(built.requires, cell, root, extension.wheel)
         tree = self._unpack(built.path, self.folder / "parent" / "repair")
-        renames = own_name.renames_of(cell, extension.declared_name)
-        self._keep_lookups_working(tree, built, renames | own_name.renames_of(own_cell, built.name))
+        renames = renames_of(cell, extension.declared_name) | renames_of(own_cell, built.name)
+        self._add_preambles(tree, built, answering_former_names(built, renames))
         final = self._pack(tree, own_cell, replace(built, requires=(*requires,)), on_torch)
         return _finished(final, built, own_cell, on_torch)
 
-    def _keep_lookups_working(self, tree: Path, built: Wheel, renames: own_name.Renames) -> None:
-        if not (hooked := own_name.with_hooks(built, renames)):
-            return
+    def _add_preambles(
+        self, tree: Path, built: Wheel, additions: Sequence[preamble.Addition]
+    ) -> None:
+        changed = preamble.with_additions(built, additions)
         for file in tree.rglob("*.py"):
-            if source := hooked.get(installed_path(str(file.relative_to(tree)))):
+            if source := changed.get(installed_path(str(file.relative_to(tree)))):
                 file.write_bytes(source)
-        pairs = " and ".join(f"{former} with {name}" for former, name in renames.items())
-        self._log.note(
-            f"in the wheel, {', '.join(map(str, hooked))} has lines added at its top, which answer "
-            f"the package's lookups of {pairs}"
-        )
+        for addition in additions:
+            files = abridged([str(path) for path in addition.files], 3)
+            self._log.note(f"in the wheel, lines added at the top of {files} {addition.purpose}")
 
     def _unpack(self, wheel: Path, folder: Path) -> Path:
         self._run_module("wheel", "unpack", wheel, "--dest", storage.emptied(folder) / "unpacked")

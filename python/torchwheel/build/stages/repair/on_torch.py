@@ -12,7 +12,7 @@ from torchwheel.audit.table import shipped
 from torchwheel.build.declared import is_own_torch
 from torchwheel.build.stages.repair.linkage import Linkage
 from torchwheel.errors import BuildError
-from torchwheel.plan import Cell
+from torchwheel.plan import Cell, is_torch
 from torchwheel.system import Log
 from torchwheel.variants import Provider
 from torchwheel.wheel.built import Wheel
@@ -54,11 +54,11 @@ def required_torch(
     if not own and (openmp := sorted(filter(Provider.OPENMP.provides, needed))):
         log.note(f"the wheel requires torch without linking it, because it brings {openmp[0]}")
         return "torch"
-    if not own and any(map(_IMPORTS_TORCH.search, declared.sources.values())):
-        log.note(
-            "no library uses torch, so the wheel does not require it; its Python imports torch, "
-            f"so declare that in {cell.project.declared_in.name}"
-        )
+    # A project that has torch in an extra has left the choice to its users.
+    is_mentioned = any(map(is_torch, declared.requires))
+    if not is_mentioned and any(map(_IMPORTS_TORCH.search, declared.sources.values())):
+        log.note("the wheel requires torch without linking it, because its Python imports it")
+        return "torch"
     return None
 
 

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.build import own_name
+from torchwheel.build.preamble import copy_preambles, preambles_in
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
@@ -41,7 +41,7 @@ def finish(made: Path, staged: Path, cell: Cell, wheel: Wheel, time: int) -> Pat
     if (staged / "pyproject.toml").is_file() and not (tree / "pyproject.toml").exists():
         shutil.copyfile(staged / "pyproject.toml", tree / "pyproject.toml")
     rewrite(tree, cell, identity)
-    own_name.copy_hooks(wheel, tree)
+    copy_preambles(wheel, tree)
     return _pack(tree, folder / f"{identity.stem}.tar.gz", time)
 
 
@@ -90,8 +90,8 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
     built, shipped = ({*map(Requirement, it.dependencies)} for it in (Identity.of(rebuilt), wanted))
     if lacking := sorted(map(str, shipped - built)):
         log.note(f"its backend computes the requirements, and leaves out {', '.join(lacking)}")
-    for path in own_name.hooked_files(wheel).keys() - own_name.hooked_files(rebuilt).keys():
-        log.note(f"its {path} is generated, so there the package finds itself only as {wheel.name}")
+    for path in preambles_in(wheel).keys() - preambles_in(rebuilt).keys():
+        log.note(f"its {path} is generated, so it lacks the lines that the wheel has at its top")
     target = cell.target
     sources = [cmake_variable(source.name) for source in target.sources]
     if settings := [*target.env, *target.config_settings, *target.libraries, *sources]:

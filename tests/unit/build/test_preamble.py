@@ -1,4 +1,4 @@
-"""A renamed package that looks its distribution up."""
+"""The lines that a wheel gets: to look its distribution up, and to import torch first."""
 
 import ast
 import codecs
@@ -10,7 +10,9 @@ from pathlib import PurePosixPath
 import pytest
 
 from support.stubs import make_wheel, write_files
-from torchwheel.build.own_name import copy_hooks, renames_of, with_hooks
+from torchwheel.build.preamble import copy_preambles, with_additions
+from torchwheel.build.preamble.own_name import answering_former_names, renames_of
+from torchwheel.build.preamble.torch_first import importing_torch
 from torchwheel.plan import load_plan
 from torchwheel.wheel.built import Wheel
 
@@ -21,7 +23,8 @@ LOOKUP = "from importlib.metadata import version\nfound = version('my-ops')\n"
 
 def hooked(folder, files):
     files = {str(INIT): ""} | files
-    return files, with_hooks(Wheel.read(make_wheel(folder, "my-ops", "1.2", files)), RENAMES)
+    wheel = Wheel.read(make_wheel(folder, "my-ops", "1.2", files))
+    return files, with_additions(wheel, answering_former_names(wheel, RENAMES))
 
 
 def renamed(folder, files):
@@ -115,7 +118,7 @@ def test_the_sdists_own_file_gets_the_hook(tmp_path, init, folders, changed):
     wheel = Wheel.read(renamed(tmp_path, {str(INIT): init, "my_ops/a.py": LOOKUP}))
     tree = write_files(tmp_path / "tree", {f"{it}/__init__.py": init for it in folders})
 
-    copy_hooks(wheel, tree)
+    copy_preambles(wheel, tree)
 
     contents = {it: (tree / it / "__init__.py").read_bytes() for it in folders}
     assert [it for it in folders if contents[it] == wheel.sources[INIT]] == changed
@@ -137,3 +140,31 @@ def test_the_former_names(tmp_path, target, built, expected):
     (cell,) = load_plan(write_files(tmp_path, files)).cells
 
     assert renames_of(cell, built) == expected
+
+
+@pytest.mark.parametrize(
+    ("library", "expected"),
+    [
+        ("my_ops/lib/_C.so", ["my_ops/__init__.py"]),
+        ("backend.so", ["alone.py", "cli/__init__.py", "my_ops/__init__.py"]),
+    ],
+)
+def test_torch_is_imported_by_what_may_load_a_library(tmp_path, library, expected):
+    files = dict.fromkeys(["alone.py", "cli/__init__.py", "my_ops/__init__.py", "my_ops/a.py"], "")
+    wheel = Wheel.read(make_wheel(tmp_path, "my-ops", "1.2", files | {library: b"\x7fELF"}))
+
+    assert [str(path) for path in with_additions(wheel, importing_torch(wheel))] == expected
+
+
+def test_both_go_into_one_file_and_hide_no_submodule(tmp_path):
+    source = f"{LOOKUP}import sys\nfirst = sys.modules['torch']\nfrom . import torch"
+    files = {str(INIT): source, "my_ops/torch.py": "", "my_ops/_C.so": b"\x7fELF"}
+    wheel = Wheel.read(make_wheel(tmp_path, "my-ops", "1.2", files))
+    additions = [*importing_torch(wheel), *answering_former_names(wheel, RENAMES)]
+    files |= {str(INIT): with_additions(wheel, additions)[INIT], "torch.py": ""}
+    with zipfile.ZipFile(make_wheel(tmp_path, "my-ops-cpu", "1.2", files)) as archive:
+        archive.extractall(tmp_path / "site")
+
+    code = "import my_ops; print(my_ops.found, my_ops.first.__name__, my_ops.torch.__name__)"
+    output = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=tmp_path / "site")
+    assert output.split() == [b"1.2", b"torch", b"my_ops.torch"]

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from torchwheel.build.own_name.statements import statements
+from torchwheel.build.preamble.statements import statements
 
 _NAMES_THE_API = re.compile(
     rb"importlib(\s*\.\s*|_|\s+import\s[\w\s,(\\]*?\b)metadata|pkg_resources|version_option"
