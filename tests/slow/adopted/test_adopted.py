@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from support.projects import REPOSITORY, Project, execute
 from support.published import digests, unpack, venv_with_torch
@@ -23,9 +24,10 @@ def test_an_operator_runs_in_a_new_venv(tmp_path, real_env, release, target):
     published = digests(project.root)
 
     project.run("init")
-    written = (project.root / "torchwheel.toml").read_text()
-    one_arch = re.sub(r"(?m)^(# )?archs = .*", 'archs = ["8.0"]', written)
-    project.write({"torchwheel.toml": known.get("add", "") + one_arch})
+    config = tomllib.loads((project.root / "torchwheel.toml").read_text()) | known.get("add", {})
+    if target != "cpu":
+        config["targets"][target]["archs"] = ["8.0"]  # only to save time
+    project.write({"torchwheel.toml": tomlkit.dumps(config)})
     (build,) = project.run("build", target, "--json").json["builds"]
     assert digests(project.root).items() >= published.items()
     shutil.rmtree(project.root / ".torchwheel")  # the wheel must need nothing in it

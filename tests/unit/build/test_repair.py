@@ -66,11 +66,12 @@ def test_inline_code_is_known_by_its_header(tmp_path, log, header, expected):
     assert required_torch(wheel_of(tmp_path), [], cell_of(tmp_path), tmp_path, log) == expected
 
 
-def test_python_that_imports_an_undeclared_torch_is_named(tmp_path, log):
-    declared = wheel_of(tmp_path, files={"demo.py": "import os, torch"})
+@pytest.mark.parametrize(("requires", "expected"), [([], "torch"), (['torch; extra == "a"'], None)])
+def test_python_that_imports_an_undeclared_torch_gets_it(tmp_path, log, requires, expected):
+    declared = wheel_of(tmp_path, requires=requires, files={"demo.py": "import os, torch"})
 
-    assert required_torch(declared, [], cell_of(tmp_path), tmp_path, log) is None
-    assert "its Python imports torch, so declare that in setup.py" in log.notes[0]
+    assert required_torch(declared, [], cell_of(tmp_path), tmp_path, log) == expected
+    assert any("its Python imports it" in note for note in log.notes) == bool(expected)
 
 
 def test_a_requirement_that_excludes_the_cells_torch(tmp_path, log):
