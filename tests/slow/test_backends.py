@@ -96,7 +96,8 @@ codes = [f"-gencode=arch=compute_{it.major}{it.minor},code=sm_{it.major}{it.mino
 
 
 @pytest.mark.parametrize(
-    "flags", ["codes", '["-arch=native"]', 'os.environ.pop("TORCH_CUDA_ARCH_LIST") and []']
+    "flags",
+    ["codes", "codes[:1]", '["-arch=native"]', 'os.environ.pop("TORCH_CUDA_ARCH_LIST") and []'],
 )
 def test_a_script_that_asks_the_gpus_compiles_for_every_arch(tmp_path, real_env, flags):
     setup = ASKS + SETUPTOOLS["setup.py"].replace(

@@ -178,7 +178,7 @@ def test_only_targets_that_can_be_built_are_proposed(guess, files, targets):
         ('flags = ["-arch=sm_60"]', None, None, "sm_60, which CUDA 13.0 (cu130) has dropped"),
         ('os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0 9.0+PTX"', ["8.0", "9.0+PTX"], None, ""),
         ('os.getenv("MY_CUDA_ARCHS", "70;80;90")', ["8.0", "9.0"], {"MY_CUDA_ARCHS": "80;90"}, ""),
-        ('flags = ["-arch=native"]', None, None, "the GPU of the machine"),
+        ('flags = ["-arch=native"]', None, None, ""),
     ],
 )
 def test_gpus_that_the_build_names_itself(guess, script, archs, env, warning):

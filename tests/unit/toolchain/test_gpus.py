@@ -89,7 +89,7 @@ def gpus(tmp_path):
 
 
 def given_to_nvcc(gpus, *words):
-    shows = gpus.in_place_of_native() + 'printf "%s\\n" "$@"'
+    shows = gpus.for_every_arch() + 'printf "%s\\n" "$@"'
     return execute("sh", "-c", shows, "nvcc", *words).splitlines()
 
 
@@ -109,6 +109,28 @@ def test_another_native_is_left_alone(gpus):
     words = ["-arch=sm_80", "-Xcompiler", "-march=native", "native.cu"]
     assert given_to_nvcc(gpus, *words) == words
     assert gpus.note() is None
+
+
+@pytest.mark.parametrize(
+    ("question", "flags", "is_widened"),
+    [
+        ("get_device_capability", "-arch=sm_80", True),
+        ("get_device_properties", "-gencode arch=compute_80,code=sm_80", True),
+        ("compute_cap", "--generate-code=arch=compute_80,code=[sm_80]", True),
+        ("get_device_capability", "-arch sm_80 -gencode=arch=compute_90,code=sm_90", False),
+        ("get_device_capability", "-arch=sm_90a", False),
+        ("get_device_capability", "--version", False),
+        ("torch.cuda.is_available", "-arch=sm_80", False),
+    ],
+)  # fmt: skip
+def test_a_compile_for_the_first_gpu_is_for_all(gpus, question, flags, is_widened):
+    gpus.for_every_arch()
+    Path(gpus.work, "toolchain/gpus/asked").write_text(f"{question}\n")
+
+    given = given_to_nvcc(gpus, *flags.split(), "a b_sm_70.cu")
+
+    assert given[: len(flags.split()) + 1] == [*flags.split(), "a b_sm_70.cu"]
+    assert ("-gencode=arch=compute_90a,code=sm_90a" in given) == is_widened
 
 
 def test_native_is_noted_for_kept_objects_too(gpus):

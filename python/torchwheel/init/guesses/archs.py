@@ -31,8 +31,7 @@ def guess(
     native = [it for it in lists if it.value == "native"]
     native += [it for it in build.strings if it.value == "-arch=native" and it.is_sure]
     if native:
-        problem = "compiles for the GPU of the machine that builds it"
-        yield Caution(native[0].place, problem, "remove that, so that `archs` decides")
+        yield Setting((f"{native[0].place} compiles for `native`, which here means `archs`.",))
     fixed = surest(_hard_coded(build, lists))
     dropped = [found for found in fixed if found.value < _oldest(variant)]
     if sure := [found for found in dropped if found.is_sure]:

@@ -102,10 +102,10 @@ class CudaToolkit(Toolkit):
         """CMake finds the toolkit by where nvcc is, so it gets the real one and a launcher."""
         (wrappers.folder / "cuda").symlink_to(self.home)
         seed = ["--frandom-seed"] if self.version >= _FIRST_WITH_SEED else []
-        native = StandInGpus(cell.target, wrappers.work).in_place_of_native()
-        cached = wrappers.wrap("cached-nvcc", [self.nvcc], seed, native)
+        archs = StandInGpus(cell.target, wrappers.work).for_every_arch()
+        cached = wrappers.wrap("cached-nvcc", [self.nvcc], seed, archs)
         wrappers.variables["PYTORCH_NVCC"] = cached.name
-        launcher = wrappers.wrap("launch-nvcc", [], seed, native)
+        launcher = wrappers.wrap("launch-nvcc", [], seed, archs)
         wrappers.variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(launcher)
         # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
         wrappers.last_flags.append(f"-L{wrappers.folder}/cuda/lib64")

@@ -35,6 +35,13 @@ case "$*" in *native*)
   done
 esac
 """
+# Once the script has asked for a GPU's arch, a compile for the first alone is taken to follow that.
+_WIDENS_THE_FIRST = """\
+if grep -qsE '{question}' {asked}; then
+  _named=$(printf '%s\\n' "$@" | grep -oE '(^|[=,[])(sm|compute)_[0-9]+[af]?' | cut -d_ -f2 | sort -u)
+  [ "$_named" = {first} ] && set -- "$@" {codes}
+fi
+"""  # noqa: E501
 
 
 @dataclass(frozen=True)
@@ -65,24 +72,32 @@ class StandInGpus:
             "TORCHWHEEL_GPUS_ASKED": str(self._folder / "asked"),
         }
 
-    def in_place_of_native(self) -> str:
-        """Shell code for a wrapper of nvcc, to which CMake passes its `native` on."""
-        codes = [
+    def for_every_arch(self) -> str:
+        """Shell code for a wrapper of nvcc, which makes "this machine's GPU" mean `archs`."""
+        codes = " ".join(
             f"-gencode=arch=compute_{arch.sm},code={kind}_{arch.sm}"
             for arch in self.target.archs
             for kind in (("sm", "compute") if arch.ptx else ("sm",))
-        ]
+        )
         self._folder.mkdir(exist_ok=True)
-        note = f"echo {_NATIVE} >>{shlex.quote(str(self._folder / 'asked'))}"
-        return _REPLACES_NATIVE.format(codes=" ".join(codes), note=note)
+        asked = shlex.quote(str(self._folder / "asked"))
+        code = _REPLACES_NATIVE.format(codes=codes, note=f"echo {_NATIVE} >>{asked}")
+        if len(self.capabilities) > 1:
+            first, question = self.capabilities[0].replace(".", ""), _GIVES_AN_ARCH.pattern
+            code += _WIDENS_THE_FIRST.format(
+                question=question, asked=asked, first=first, codes=codes
+            )
+        return code
 
     def note(self) -> str | None:
         """For the summary, if the build has asked anything."""
         if not (asked := self._asked()):
             return None
+        is_widened = self.target.is_managed and self.question_for_an_arch()
+        widened = "; what it compiles for the first alone is compiled for all" if is_widened else ""
         return (
             f"the build's questions about the GPU were answered from `archs` "
-            f"({', '.join(self.capabilities)}), not by this machine: {', '.join(asked)}"
+            f"({', '.join(self.capabilities)}), not by this machine: {', '.join(asked)}{widened}"
         )
 
     def question_for_an_arch(self) -> str | None:
