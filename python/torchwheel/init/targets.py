@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torchwheel.errors import UsageError
 from torchwheel.init.evidence import Found
-from torchwheel.init.guesses import cuda, stable_abi
+from torchwheel.init.guesses import archs, cuda, stable_abi
 from torchwheel.init.guesses.switches import Decision, decide, situation_of
 from torchwheel.init.guesses.torch_choice import Choice, choose_torch
 from torchwheel.init.reading.build import Build
@@ -64,7 +64,8 @@ def propose_targets(folder: Path) -> list[Proposal]:
         named = [variant for variant in variants if variant.accelerator.family == kind.family]
         is_apart = project.pyproject != cpu.pyproject
         if named or is_apart or cuda.is_compiled(declared.build, kind):
-            proposals.append(_propose(named[0] if named else torch.on_pypi, declared, torch))
+            proposal = _propose(named[0] if named else torch.usual_variant, declared, torch)
+            proposals.append(proposal if named else _with_its_gpus(proposal))
     if cpu.declared_in.is_file():
         proposal = _propose(CPU, *_survey(scripts, cpu, gpu=False))
         if not (proposal.needs_cuda and any(it.project == cpu for it in proposals)):
@@ -82,6 +83,17 @@ def _propose(variant: Variant, declared: Declared, torch: Choice) -> Proposal:
     decisions = decide(declared.build, found, variant)
     build = declared.build.under(situation_of(decisions, gpu=variant.accelerator.has_gpu))
     return Proposal(variant, torch, declared, found, decisions, build)
+
+
+def _with_its_gpus(proposal: Proposal) -> Proposal:
+    """With an older torch, if the build insists on a GPU that this one's CUDA has dropped."""
+    declared = proposal.declared
+    sure = (it for it in archs.hard_coded(proposal.build, proposal.switches) if it.is_sure)
+    arch = min(sure, key=lambda found: found.value, default=None)
+    if not arch or arch.value >= archs.oldest(proposal.variant):
+        return proposal
+    torch = choose_torch(declared, stable_abi.declared_floor(declared.build), gpu=True, arch=arch)
+    return _propose(torch.usual_variant, declared, torch)
 
 
 def _read(folder: Path, family: str) -> Project:

@@ -126,3 +126,22 @@ def test_a_projects_text_stays_text(guess):
     assert list(guessed.targets) == ["cpu"]
     assert "THC" in guessed.output
     assert all(line.isprintable() for line in (guessed.text + guessed.output).split("\n"))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'import nanobind\nExtension("a", [join(nanobind.source_dir(), "nb_combined.cpp")])',
+        'Path("made.cpp").write_text("")\nExtension("a", ["made.cpp"])',
+        'open("version.txt", "w")\nopen("version.txt")',
+        'os.environ["A_ROOT"] = "x"\nos.environ["A_ROOT"]',
+        'if "A_ROOT" in os.environ:\n  os.environ["A_ROOT"]',
+        'os.environ["HOME"]',
+    ],
+)
+def test_what_the_script_provides_is_not_missing(guess, script):
+    assert "warning" not in guess({"setup.py": script}).output
+
+
+def test_a_variable_without_a_default(guess):
+    assert "stops unless A_ROOT is set" in guess({"setup.py": 'os.environ["A_ROOT"]'}).output

@@ -185,3 +185,39 @@ def test_the_tests_are_named_and_left_commented_out(guess):
     assert "test-command" not in guessed.keys
     assert "No tests" not in guessed.text
     assert "No tests" in guess({"torchwheel.toml": None, "my py/test/test_a.py": None}).text
+
+
+def by_cmake(text):
+    backend = '[build-system]\nbuild-backend = "scikit_build_core.build"\n'
+    return {"pyproject.toml": backend, "CMakeLists.txt": text}
+
+
+def test_libraries_that_cmake_links_by_name(guess):
+    text = """add_library(fmt f.cpp)
+        find_library(J NAMES jpeg REQUIRED)
+        target_link_libraries(a PRIVATE z fmt mine m)"""
+    guessed = guess(by_cmake(text))
+    assert guessed.keys["libraries"] == ["libjpeg-turbo", "zlib"]
+    assert "warning" not in guessed.output
+
+
+@pytest.mark.parametrize(
+    ("text", "copy", "advice"),
+    [
+        ('option(USE_VENDORED_ZSTD "" ON)', {}, '"cmake.define.USE_VENDORED_ZSTD" = "OFF"'),
+        ('option(A_SYSTEM_ZSTD "" OFF)', {}, '"cmake.define.A_SYSTEM_ZSTD" = "ON"'),
+        ('option(A_SYSTEM_ZSTD "" OFF)', {"extern/zstd/a.c": ""}, ""),
+        ('option(A_SYSTEM_ZSTD "" OFF)\nFetchContent_Declare(zstd)', {}, ""),
+    ],
+)
+def test_an_own_copy_of_a_library_that_is_absent(guess, text, copy, advice):
+    output = guess(by_cmake(text) | copy).output
+    assert advice in output if advice else "warning" not in output
+
+
+def test_a_package_that_setup_py_imports_brings_its_requirements(guess):
+    script = 'import a\nsetup(name="a", install_requires=["rare"])'
+    files = {"a/__init__.py": "import rare", "a.cpp": "#include <torch/extension.h>"}
+    keys = guess({"setup.py": script} | files).keys
+    assert keys["build-requires"] == ["rare"]
+    assert "import-torch-first" not in keys

@@ -25,6 +25,14 @@ HELPER = (
         (HELPER + 'gpu = flag("A_WITH_CUDA")', None, {"A_WITH_CUDA": "yes"}),
         (HELPER + 'gpu = flag("A_WITH_CUDA", default="yes")', {"A_WITH_CUDA": "no"}, None),
         ('gpu = os.getenv("USE_CUDA") != "0"', {"USE_CUDA": "0"}, None),
+        ('gpu = os.getenv("USE_CUDA") not in ("0", "OFF")', {"USE_CUDA": "0"}, None),
+        ('gpu = os.getenv("USE_CUDA", "1")', {"USE_CUDA": ""}, None),
+        ('gpu = (os.getenv("USE_CUDA") or "1") == "1"', {"USE_CUDA": "0"}, {"USE_CUDA": "1"}),
+        ('gpu = os.getenv("DEVICE", "cuda") == "cuda"', {"DEVICE": "cpu"}, None),
+        ('gpu = os.getenv("DEVICE", "cpu") == "gpu"', None, {"DEVICE": "gpu"}),
+        ('e = os.environ.copy()\ngpu = e.get("FORCE_CUDA")', None, {"FORCE_CUDA": "1"}),
+        ('def f(n): return getenv(f"A_{n}")\ngpu = f("USE_CUDA")', None, {"A_USE_CUDA": "1"}),
+        ('gpu = "--x" in sys.argv or os.getenv("A_CUDA_EXT") == "1"', None, {"A_CUDA_EXT": "1"}),
         ('gpu = os.getenv("FAST", "0") == "1"', None, {"FAST": "1"}),
         (
             'b = os.getenv("BACKEND", "auto")\nassert b in ("cpu", "cuda")\ngpu = b == "cuda"',
@@ -175,7 +183,12 @@ def test_only_targets_that_can_be_built_are_proposed(guess, files, targets):
     [
         ('flags = ["-gencode=arch=compute_80,code=sm_80"]', ["8.0"], None, ""),
         ('if new():\n  flags = ["-arch=sm_90"]', None, None, ""),
-        ('flags = ["-arch=sm_60"]', None, None, "sm_60, which CUDA 13.0 (cu130) has dropped"),
+        ('setup(install_requires=["torch>=2.12"], x=["-arch=sm_60"])', None, None, "sm_60, which"),
+        ('flags = ["-arch", "sm_80"]', ["8.0"], None, ""),
+        ('a = ["-arch=sm_80"]\nif new():\n  a += ["-arch=sm_90"]', ["8.0"], None, ""),
+        ('for a in (80, 86):\n  f += [f"arch=compute_{a},code=sm_{a}"]', ["8.0", "8.6"], None, ""),
+        ('f = [f"-arch=sm_{a}" for a in "80;86".split(";")]', ["8.0", "8.6"], None, ""),
+        ('f = [f"-arch=sm_{a}" for a in (80, 86) if new(a)]', None, None, ""),
         ('os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0 9.0+PTX"', ["8.0", "9.0+PTX"], None, ""),
         ('os.getenv("MY_CUDA_ARCHS", "70;80;90")', ["8.0", "9.0"], {"MY_CUDA_ARCHS": "80;90"}, ""),
         ('flags = ["-arch=native"]', None, None, ""),
@@ -185,3 +198,65 @@ def test_gpus_that_the_build_names_itself(guess, script, archs, env, warning):
     guessed = guess({"setup.py": f"{script}\nCUDAExtension()"})
     assert (guessed.of_each_target("archs"), guessed.of_each_target("env")) == ([archs], [env])
     assert warning in guessed.output if warning else "warning" not in guessed.output
+
+
+def test_an_option_of_setup_py_is_passed(guess):
+    script = 'gpu = "--cuda" in sys.argv\nif gpu:\n  sys.argv.remove("--cuda")'
+    guessed = guess({"setup.py": script + EITHER})
+    assert guessed.of_each_target("config-settings") == [None, {"--build-option": "--cuda"}]
+
+
+@pytest.mark.parametrize(
+    ("cmake", "defines"),
+    [
+        ("if(WITH_CUDA)", {"cmake.define.WITH_CUDA": "ON"}),
+        ("probe(WITH_CUDA)\nif(WITH_CUDA)", None),
+        (
+            'set(ON_A "cpu" CACHE STRING "")\nif(ON_A STREQUAL "cuda")',
+            {"cmake.define.ON_A": "cuda"},
+        ),
+    ],
+)
+def test_a_cmake_variable_that_is_no_option(guess, cmake, defines):
+    guessed = guess(SKBUILD | {"CMakeLists.txt": f"{cmake}\nenable_language(CUDA)\nendif()"})
+    assert guessed.of_each_target("config-settings") == [None, defines]
+
+
+@pytest.mark.parametrize(
+    ("line", "has_cpu"),
+    [
+        ("assert CUDA_HOME", False),
+        ("if not torch.cuda.is_available():\n  raise OSError", False),
+        ("if not CUDA_HOME:\n  sys.exit('no CUDA')", False),
+        ("torch.version.cuda.split('.')", False),
+        ("os.path.join(CUDA_HOME, 'include')", False),
+        ("if not CUDA_HOME:\n  setup()\n  sys.exit(0)", True),
+        ("try:\n  assert CUDA_HOME\nexcept Exception:\n  pass", True),
+        ("if CUDA_HOME:\n  os.path.join(CUDA_HOME, 'include')", True),
+        ("raise SystemExit(main())", True),
+    ],
+)
+def test_no_cpu_target_for_a_script_that_stops_without_cuda(guess, line, has_cpu):
+    guessed = guess({"setup.py": f"gpu = CUDA_HOME{EITHER}{line}"})
+    assert ("cpu" in guessed.targets) == has_cpu == ("no cpu target" not in guessed.text)
+
+
+def test_a_dropped_gpu_leads_to_the_last_torch_whose_cuda_has_it(guess):
+    guessed = guess({"setup.py": f'gpu = CUDA_HOME{EITHER}flags = ["-arch=sm_70"]'})
+    assert (guessed.keys["torch"], guessed.targets["cu128"]["torch"]) == ("2.13.0", "2.10.0")
+    assert "warning" not in guessed.output
+
+
+def test_gpus_that_cmake_names_once_it_has_found_cuda(guess):
+    cmake = """check_language(CUDA)
+        if(CMAKE_CUDA_COMPILER)
+          enable_language(CUDA)
+          set_target_properties(a PROPERTIES CUDA_ARCHITECTURES "75;89")
+        endif()"""
+    guessed = guess(SKBUILD | {"CMakeLists.txt": cmake})
+    assert guessed.of_each_target("archs") == [None, ["7.5", "8.9"]]
+
+
+def test_a_script_that_runs_nvcc_itself_has_to_be_told_the_gpus(guess):
+    guessed = guess({"setup.py": 'run(["nvcc", os.getenv("A_CUDA_ARCH")])', "k.cu": ""})
+    assert "setup.py:1 takes its GPUs from A_CUDA_ARCH" in guessed.output

@@ -186,3 +186,35 @@ def test_a_cell_whose_python_the_pyproject_excludes_is_refused(
 )
 def test_the_stable_abi_is_claimed_only_without_a_classic_header(guess, files, floor):
     assert guess({"setup.py": "", **STABLE, **files}).keys.get("stable-abi") == floor
+
+
+@pytest.mark.parametrize(
+    ("release", "target"), [("2.4.1", "cu124"), ("2.3.1", "cu121"), ("1.13.1", "cu117")]
+)
+def test_an_old_torch_gets_a_variant_that_it_has(guess, release, target):
+    guessed = guess({"setup.py": f'setup(install_requires=["torch<={release}"])\nCUDAExtension()'})
+    assert (guessed.keys["torch"], list(guessed.targets)) == (release, [target])
+    assert ("too old for torchwheel's compilers" in guessed.output) == (target != "cu124")
+
+
+WHEEL = "https://example.invalid/torch-2.8.0%2Bcpu-cp311-cp311-linux_x86_64.whl"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("setup.py", f'setup(install_requires=["torch @ {WHEEL}"])'),
+        ("pyproject.toml", f'[tool.poetry.dependencies]\ntorch = {{ url = "{WHEEL}" }}'),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ntorch = "2.8.0 || 2.7.0"'),
+        (
+            "setup.py",
+            'setup(install_requires=["torch<1" if sys.version_info < (3, 8) else "torch<2.9"])',
+        ),
+        (
+            "setup.py",
+            'r = ["torch<1"] if odd() else []\nsetup(install_requires=r + ["torch<2.9"])',
+        ),
+    ],
+)
+def test_a_bound_in_a_link_or_among_alternatives(guess, name, text):
+    assert guess({name: text}).keys["torch"] == "2.8.0"

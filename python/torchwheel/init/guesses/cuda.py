@@ -2,9 +2,11 @@
 
 import ast
 import re
+from dataclasses import replace
 
-from torchwheel.init.evidence import Found
+from torchwheel.init.evidence import Found, Reach
 from torchwheel.init.reading.build import Build
+from torchwheel.init.reading.python_walk import Visit
 from torchwheel.init.reading.tree import SOURCES
 from torchwheel.variants import Accelerator
 
@@ -12,6 +14,8 @@ from torchwheel.variants import Accelerator
 _INQUIRY = re.compile(
     r"CUDA_HOME|cuda_home|has_cuda|\.cuda\b|cuda\.|environ|getenv|argv|which|platform|torch\.__"
 )
+# These fail on None, which the toolkit's folder and version are without CUDA.
+_NEED_TEXT = {"join", "Path", "parse", "Version", "LooseVersion", "float", "int"}
 
 
 def is_compiled(build: Build, kind: type[Accelerator]) -> bool:
@@ -38,7 +42,32 @@ def needed_at(build: Build, open_build: Build) -> Found[str] | None:
     extensions = [found for found in open_build.cuda_code if found.value == "CUDAExtension"]
     if extensions and not (open_build.cpu_code and _can_choose(open_build)):
         return extensions[0]
+    # What stops the script with CUDA as well is no reason, and is likely to be misread.
+    without, with_it = (build.under(replace(build.situation, gpu=it)) for it in (False, True))
+    for visit in (it for it in without.visits if it.reach is Reach.ALWAYS and _stops(it)):
+        twin = with_it.python.visits.get(visit.node)
+        if not twin or not _stops(twin):
+            return Found("an error", visit.place)
     return None
+
+
+def _stops(visit: Visit) -> bool:
+    script = visit.script
+    match node := visit.node:
+        case ast.Raise():
+            return True
+        case ast.Assert():
+            return visit.values.holds(node.test) is Reach.NEVER
+        case ast.Call(args=[status]) if script.last_name(node.func) == "exit":
+            return visit.values.holds(status) is Reach.ALWAYS
+        case ast.Call(args=[used, *_]) if script.last_name(node.func) in _NEED_TEXT:
+            pass
+        case ast.Attribute(value=used) | ast.BinOp(left=used):
+            pass
+        case _:
+            return False
+    is_toolkit = script.dotted(used).endswith(("CUDA_HOME", "version.cuda"))
+    return is_toolkit and visit.values.of(used) is None
 
 
 def _can_choose(build: Build) -> bool:

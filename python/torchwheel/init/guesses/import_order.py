@@ -61,6 +61,10 @@ def _compiled_module(build: Build, statement: Import, place: Place) -> str | Non
     first, *_ = parts = statement.module.split(".")
     if not statement.files and not statement.is_relative:
         is_foreign = first in sys.stdlib_module_names or first in facts.table("packages-of-modules")
+        required = (
+            it for given in build.given_as("install_requires") for it in build.texts_behind(given)
+        )
+        is_foreign |= any(text.value == first for text in required)
         is_named = any(text.value == first for text in build.strings)
         return first if is_named and not is_foreign else None
     rest = parts[len(statement.files) :]

@@ -22,7 +22,9 @@ def for_the_build(builds: Sequence[Build], declared: Declared) -> Iterator[Setti
     needs = list(_needed_early(builds, declared))
     companions: list[tuple[str, str]] = []
     for module in missing:
-        requirement = facts.table("packages-of-modules").get(module.value)
+        # A package that setup.py imports for its version needs its own requirements.
+        to_run = (str(it.value) for it in declared.to_run if name_of(it) == _name(module.value))
+        requirement = facts.table("packages-of-modules").get(module.value) or next(to_run, None)
         # What is imported only perhaps is installed only if its absence could go unnoticed.
         if not module.is_sure and module.value not in tables.table("modules")["if-in-doubt"]:
             continue

@@ -14,20 +14,23 @@ from torchwheel.init.evidence import Caution, Found, Reach, Setting, surest
 from torchwheel.init.reading import meson
 from torchwheel.init.reading.build import Build
 from torchwheel.init.reading.script import Script
+from torchwheel.init.reading.switches import Kind, find_switches
 from torchwheel.init.reading.tree import HEADERS, SOURCES
 from torchwheel.wording import abridged
 
 _NAME = r"[\w.+-]+"
+_WHOSE_COPY = re.compile(r"\w*?(?:(?P<system>SYSTEM|EXTERNAL)|VENDORED|BUNDLED)_(?P<name>\w+)")
+_FETCHES = re.compile(r"fetchcontent_declare|cpm\w+|externalproject_add")
 _KEYWORDS = {"REQUIRED", "QUIET", "IMPORTED_TARGET", "GLOBAL"}
 
 
 def guess(builds: Sequence[Build]) -> Iterator[Setting | Caution]:
     """For all targets at once, since a library that one does not use does it no harm."""
-    packages = {name: key for key, names in tables.table("libraries").items() for name in names}
+    yield from _absent_copies(builds[0])
     known: list[Found[str]] = []
     for found in surest(it for build in builds for it in _wanted(build)):
         name = found.value.lower()
-        package = packages.get(name) or packages.get(name.removeprefix("lib"))
+        package = _package_of(name)
         if tables.matches("provided", "libraries", name) or _is_own(builds[0], name):
             continue
         if package:
@@ -44,6 +47,27 @@ def guess(builds: Sequence[Build]) -> Iterator[Setting | Caution]:
     if known:
         names = [found.value for found in sure or doubtful]
         yield Setting(tuple(comments), "libraries", names, is_live=bool(sure))
+
+
+def _package_of(name: str) -> str | None:
+    names = {name.lower(), name.lower().removeprefix("lib")}
+    return next((key for key, row in tables.table("libraries").items() if names & {*row}), None)
+
+
+def _absent_copies(build: Build) -> Iterator[Caution]:
+    """An option that prefers the project's copy of a library, where there is no such copy."""
+    fetched = [it.arguments for it in build.commands() if _FETCHES.match(it.name)]
+    for switch in find_switches(build):
+        choice = _WHOSE_COPY.fullmatch(switch.name)
+        if not choice or switch.kind is not Kind.CMAKE or not build.project.uses_scikit_build_core:
+            continue
+        name, system = choice["name"].lower(), bool(choice["system"])
+        is_there = _is_own(build, name) or any(name in " ".join(it).lower() for it in fetched)
+        if (package := _package_of(name)) and switch.state is not system and not is_there:
+            problem = f"uses its own copy of {name}, which is absent, so the build has to fetch it"
+            define = f'"cmake.define.{switch.name}" = "{switch.spelled(on=system)}"'
+            fix = f'add "{package}" to `libraries`, and set config-settings = {{ {define} }}'
+            yield Caution(switch.place, problem, f"if it cannot, {fix}")
 
 
 def _is_own(build: Build, name: str) -> bool:
@@ -109,6 +133,20 @@ def _in_cmake(build: Build) -> Iterator[Found[str]]:
         names = command.arguments[:1] if command.name == "find_package" else command.arguments[1:]
         for name in (it for it in names if it not in _KEYWORDS):
             yield Found(re.split(r"[<>= ]", name)[0], command.place, reach)
+    yield from _linked_by_name(build)
+
+
+def _linked_by_name(build: Build) -> Iterator[Found[str]]:
+    """Only the well-known, and only if the build makes no target that could have the name."""
+    makers = [
+        it for it in build.commands() if it.name.startswith("add_") or _FETCHES.match(it.name)
+    ]
+    made = {part for it in makers for part in re.split(r"\W", " ".join(it.arguments).lower())}
+    for command in build.commands("target_link_libraries", "find_library"):
+        is_optional = command.name == "find_library" and "REQUIRED" not in command.arguments
+        for name in command.arguments[1:]:
+            if name.islower() and name not in made and _package_of(name):
+                yield Found(name, command.place, Reach.MAYBE if is_optional else command.reach)
 
 
 def _in_meson(build: Build) -> Iterator[Found[str]]:

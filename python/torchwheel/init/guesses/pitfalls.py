@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+import sys
 from collections.abc import Iterator
 
 from packaging.version import Version
@@ -12,10 +13,12 @@ from torchwheel.init.evidence import Caution, Found, Reach
 from torchwheel.init.guesses import removed
 from torchwheel.init.guesses.switches import native_flags
 from torchwheel.init.reading.build import Build
+from torchwheel.init.reading.python_values import environment_read
 from torchwheel.init.reading.python_walk import Visit
 from torchwheel.init.reading.tree import HEADERS, SOURCES
 
 _FROM_THE_REPOSITORY = "if this is an unpacked sdist, it is incomplete: build from the repository"
+_WRITERS = re.compile(r"write_(text|bytes)|copy\w*|urlretrieve|run|system|(check_)?call")
 _PATH = re.compile(r"[\w./+-]*\w\.\w+")
 
 
@@ -26,6 +29,7 @@ def find(build: Build, release: Version) -> Iterator[Caution]:
         _missing_files(build),
         _missing_headers(build),
         _no_version(build),
+        _unset_variables(build),
         _tuned_to_the_builder(build),
         _old_standard(build, release),
     )
@@ -54,7 +58,7 @@ def _missing_files(build: Build) -> Iterator[Caution]:
     tree = build.tree
     names = {posixpath.basename(name) for name in tree.files}
     templates = {name.partition(".")[0] for name in names if name.endswith((".pyx", ".in"))}
-    for found in _needed_files(build):
+    for found in (it for it in _needed_files(build) if not _may_be_written(build, it.value)):
         name = posixpath.basename(found.value)
         if not _PATH.fullmatch(found.value) or name in names or name.partition(".")[0] in templates:
             continue
@@ -66,6 +70,33 @@ def _missing_files(build: Build) -> Iterator[Caution]:
             yield Caution(found.place, f"needs {found.value}, which is missing", fix)
 
 
+def _may_be_written(build: Build, path: str) -> bool:
+    name = posixpath.basename(path)
+    writes = (visit for visit in build.visits if _writes(visit))
+    return not build.tree.has(path) and any(
+        name in text.value for visit in writes for text in build.texts_behind(visit)
+    )
+
+
+def _writes(visit: Visit) -> bool:
+    if not isinstance(call := visit.node, ast.Call):
+        return False
+    name = visit.script.last_name(call.func)
+    return not _only_reads(visit, call) if name == "open" else bool(_WRITERS.fullmatch(name))
+
+
+def _only_reads(visit: Visit, call: ast.Call) -> bool:
+    modes = call.args[1:2] + [it.value for it in call.keywords if it.arg == "mode"]
+    return all(visit.values.text(mode) in {"r", "rt", "rb"} for mode in modes)
+
+
+def _is_from_a_package(build: Build, argument: Visit) -> bool:
+    """Such as nanobind's sources, which lie in site-packages."""
+    modules = {it.value for it in build.python.imports} - {"torch", "setuptools"}
+    names = {argument.script.dotted(it) for it in argument.script.sources_of(argument.node)}
+    return bool(names & (modules - sys.stdlib_module_names))
+
+
 def _needed_files(build: Build) -> Iterator[Found[str]]:
     """The sources of extensions, and what a script is sure to read."""
     for visit in build.visits:
@@ -74,17 +105,16 @@ def _needed_files(build: Build) -> Iterator[Found[str]]:
         name = visit.script.last_name(call.func)
         if name.endswith("Extension"):
             arguments = call.args[1:2] + [it.value for it in call.keywords if it.arg == "sources"]
-            for argument in arguments:
-                texts = build.texts_behind(Visit(argument, visit.values, visit.reach))
+            for given in (Visit(it, visit.values, visit.reach) for it in arguments):
+                texts = () if _is_from_a_package(build, given) else build.texts_behind(given)
                 yield from (
                     it
                     for it in texts
                     if it.value.endswith(SOURCES) and it.is_sure and not it.value.startswith("_")
                 )
         elif name == "open" and call.args and visit.reach is Reach.ALWAYS:
-            modes = call.args[1:2] + [it.value for it in call.keywords if it.arg == "mode"]
             path = visit.values.text(call.args[0])
-            if path and all(visit.values.text(mode) in {"r", "rt", "rb"} for mode in modes):
+            if path and _only_reads(visit, call):
                 yield Found(path, visit.place)
 
 
@@ -115,6 +145,18 @@ def _no_version(build: Build) -> Iterator[Caution]:
     ):
         fix = 'build from a clone, or set env = { SETUPTOOLS_SCM_PRETEND_VERSION = "1.0" }'
         yield Caution(places[0], "takes the version from git, and this is no repository", fix)
+
+
+def _unset_variables(build: Build) -> Iterator[Caution]:
+    """`os.environ[NAME]` is an error unless the variable is set."""
+    texts = [text.value for text in build.strings]
+    for visit in (it for it in build.visits if isinstance(it.node, ast.Subscript)):
+        read = environment_read(visit.script, visit.node)
+        name = visit.values.text(read[0]) if read and visit.reach is Reach.ALWAYS else None
+        is_unset = name and build.situation.knows(name) and name not in build.situation.env
+        if is_unset and texts.count(name or "") == 1:  # else the script may set it, or test for it
+            fix = f'set env = {{ {name} = "..." }}'
+            yield Caution(visit.place, f"stops unless {name} is set", fix)
 
 
 def _tuned_to_the_builder(build: Build) -> Iterator[Caution]:

@@ -12,6 +12,7 @@ from torchwheel.variants import Variant
 from torchwheel.wording import abridged
 
 _TRIAL_BUDGET = 100_000  # nodes and commands to read again, for one goal
+_GPU = {"cuda", "gpu"}
 _NATIVE = ("-march=native", "-mcpu=native", "-xHost")
 
 
@@ -41,24 +42,26 @@ def decide(build: Build, switches: Sequence[Switch], variant: Variant) -> list[D
     decisions = [it for switch in switches if (it := _by_name(switch, variant))]
 
     def flip_one(roles: set[str], purpose: str, goal: Callable[[Build], object]) -> None:
-        def is_met(*more: Decision) -> bool:
-            return bool(goal(build.under(situation_of([*decisions, *more], gpu=gpu))))
+        def is_met(trial: list[Decision]) -> bool:
+            return bool(goal(build.under(situation_of(trial, gpu=gpu))))
 
-        if is_met():
+        if is_met(decisions):
             return
-        taken = [decision.switch for decision in decisions]
-        free = [it for it in switches if it.role in roles and it.is_boolean and it not in taken]
         size = len(build.visits) + 10 * len(build.commands()) + 1
-        for switch in free[: _TRIAL_BUDGET // size]:
-            flipped = Decision(switch, switch.spelled(on=not switch.state), purpose)
-            if is_met(flipped):
-                decisions.append(flipped)
+        trials = [
+            (it, value) for it in switches if it.role in roles for value in _values(it, gpu=gpu)
+        ]
+        for switch, value in trials[: _TRIAL_BUDGET // size]:
+            others = [decision for decision in decisions if decision.switch != switch]
+            if is_met(trial := [*others, Decision(switch, value, purpose)]):
+                decisions[:] = trial
                 return
 
     if gpu and build.cuda_code:
-        flip_one({"", "undecided", "tuning"}, "to choose CUDA", lambda it: it.cuda_code)
+        flip_one({"", "undecided", "tuning", "gpu"}, "to choose CUDA", lambda it: it.cuda_code)
+        flip_one({"undecided"}, "to choose CUDA", _surely_compiles_cuda)
     if not gpu and build.cuda_code and build.cpu_code:
-        flip_one({"", "undecided"}, "to leave CUDA out", _compiles_without_cuda)
+        flip_one({"", "undecided", "gpu"}, "to leave CUDA out", _compiles_without_cuda)
     if build.cpu_code and not (gpu and build.cuda_code):
         flip_one({"", "tuning"}, "to compile its extension at all", lambda it: it.cpu_code)
     if native_flags(build):
@@ -66,8 +69,24 @@ def decide(build: Build, switches: Sequence[Switch], variant: Variant) -> list[D
     return decisions
 
 
+def _values(switch: Switch, *, gpu: bool) -> list[str]:
+    """Those worth a trial. To a script that only asks whether it is set, "0" is on."""
+    if switch.kind is Kind.ARGUMENT:
+        return ["1"]
+    if switch.role == "gpu" and switch.is_boolean:
+        return [switch.spelled(on=gpu), *([] if gpu else [""])]
+    if switch.is_boolean:
+        return [switch.spelled(on=not switch.state)]
+    devices = [word for word in (*switch.compared, switch.default or "") if word.lower() in _GPU]
+    return devices if gpu or not devices else ["CPU" if devices[0].isupper() else "cpu"]
+
+
+def _surely_compiles_cuda(build: Build) -> bool:
+    return any(found.is_sure for found in build.cuda_code)
+
+
 def _compiles_without_cuda(build: Build) -> bool:
-    return bool(build.cpu_code) and not any(found.is_sure for found in build.cuda_code)
+    return bool(build.cpu_code) and not _surely_compiles_cuda(build)
 
 
 def _can_set(build: Build, switch: Switch) -> bool:
@@ -98,7 +117,8 @@ def _by_name(switch: Switch, variant: Variant) -> Decision | None:
     else:
         return None
     # A variable that is off already is best left unset: some builds only ask whether it is set.
-    is_so = switch.state is wanted or (switch.kind is Kind.ENV and not wanted and not switch.state)
+    can_be_unset = switch.kind in {Kind.ENV, Kind.ARGUMENT}
+    is_so = switch.state is wanted or (can_be_unset and not wanted and not switch.state)
     if is_so or not switch.is_boolean:
         return None
     return Decision(switch, switch.spelled(on=wanted), purpose)
@@ -117,10 +137,13 @@ def settings(build: Build, decisions: Sequence[Decision]) -> Iterator[Setting]:
     flags: dict[Kind, list[str]] = {kind: [] for kind in Kind}
     for decision in decisions:
         switch, value = decision.switch, decision.value
-        flags[switch.kind].append(f"-D{switch.name}={value}")
+        is_bare = switch.kind is Kind.ARGUMENT
+        flags[switch.kind].append(switch.name if is_bare else f"-D{switch.name}={value}")
         entry: dict[str, str | list[str]]
         if switch.kind is Kind.ENV:
             key, entry = "env", {switch.name: value}
+        elif switch.kind is Kind.ARGUMENT:
+            key, entry = "config-settings", {"--build-option": " ".join(flags[Kind.ARGUMENT])}
         elif switch.kind is Kind.MESON:
             key, entry = "config-settings", {"setup-args": flags[Kind.MESON]}
         elif build.project.uses_scikit_build_core:
@@ -144,10 +167,7 @@ def undecided(
         is_out_of_reach = not _can_set(build, switch) and switch.name not in build.defines
         is_needed = (switch.role == "gpu" or _is_cuda_option(switch)) and switch.state is False
         is_unclear = switch.role == "undecided" and not _is_cuda_option(switch)
-        if switch.role == "archs" and switch.kind is Kind.ENV:
-            advice = "Set it in `env` to the same GPUs."
-            yield Setting((f"The build reads {switch.name} ({switch.place}). {advice}",))
-        elif is_unclear or (is_needed and is_out_of_reach):
+        if is_unclear or (is_needed and is_out_of_reach):
             names.append(f"{switch.name} ({switch.place})")
     if names:
         yield Setting((f"Not set, since its use is not clear: {abridged(names, 5)}.",))

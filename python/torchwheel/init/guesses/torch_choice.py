@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -12,10 +13,10 @@ from packaging.version import InvalidVersion, Version
 from torchwheel.errors import UsageError
 from torchwheel.init import tables
 from torchwheel.init.evidence import Found, Place
-from torchwheel.init.guesses import pythons, removed
+from torchwheel.init.guesses import archs, pythons, removed
 from torchwheel.init.reading.declared import Declared, name_of
 from torchwheel.plan.config.values import torch_release
-from torchwheel.variants import Variant, facts, host
+from torchwheel.variants import Arch, Variant, facts, host
 from torchwheel.variants.names import PATTERN
 
 # For a project that admits it: the release that torchwheel's own tests build against.
@@ -32,10 +33,8 @@ class Choice:
     bounds: tuple[str, ...] = ()
 
     @property
-    def on_pypi(self) -> Variant:
-        """The CUDA variant that `pip install torch` gives for this release."""
-        last_patch = Version(f"{self.release.major}.{self.release.minor}.99")
-        return Variant(facts.for_version("pypi-variant", last_patch))
+    def usual_variant(self) -> Variant:
+        return _usual_variant(self.release)
 
     def admits(self, release: Version) -> bool:
         return _public(self.bounds).contains(release, prereleases=True)
@@ -51,10 +50,16 @@ class _Bound:
         return f"{self.place} {self.words or f'asks for torch{_public([self.specifiers])}'}"
 
 
-def choose_torch(declared: Declared, floor: Found[Version] | None, *, gpu: bool) -> Choice:
-    """Meets each bound that agrees with those before it. Raises UsageError if the first fails."""
+def choose_torch(
+    declared: Declared, floor: Found[Version] | None, *, gpu: bool, arch: Found[Arch] | None = None
+) -> Choice:
+    """Meets each bound that agrees with those before it. Raises UsageError if the first fails.
+
+    `arch` is a GPU that the build insists on.
+    """
     python = pythons.preferred(declared)
-    binding = _on_torch([*declared.to_build, *declared.to_run, *declared.setup_requires], python)
+    stated = [*declared.to_build, *declared.to_run, *declared.setup_requires]
+    binding = _on_torch(sorted(stated, key=lambda found: not found.is_sure), python)
     # The plan holds the pyproject to all of its bounds, so none of those can be passed over.
     first = [it for it in binding if it.place.file == declared.build.pyproject_name]
     chosen = first if declared.project.pyproject and first else binding[:1]
@@ -67,6 +72,7 @@ def choose_torch(declared: Declared, floor: Found[Version] | None, *, gpu: bool)
     further += [_Bound(f">={floor.value}", floor.place)] if floor else []
     for ceiling in removed.ceilings(declared.build, gpu=gpu):
         further.append(_Bound(f"<{ceiling.value[0]}", ceiling.place, ceiling.value[1]))
+    further += _with_arch(arch) if arch else []
     for bound in further:
         chosen += [bound] if bound not in chosen and _releases([*chosen, bound]) else []
     chosen = chosen or _hint(declared, python)
@@ -79,6 +85,20 @@ def choose_torch(declared: Declared, floor: Found[Version] | None, *, gpu: bool)
     if release != releases[0]:
         reason += f", and torch {releases[0]} has no wheel for a Python that the project admits"
     return Choice(release, reason, Variant(label[1]) if label else None, bounds)
+
+
+def _usual_variant(release: Version) -> Variant:
+    """The CUDA variant that `pip install torch` gives."""
+    last_patch = Version(f"{release.major}.{release.minor}.99")
+    if last_patch < min(_known()):
+        return Variant(tables.for_version("older-variants", release))
+    return Variant(facts.for_version("pypi-variant", last_patch))
+
+
+def _with_arch(arch: Found[Arch]) -> list[_Bound]:
+    able = [it for it in _known() if archs.oldest(_usual_variant(it)) <= arch.value]
+    words = f"compiles for sm_{arch.value.sm}, which the CUDA of any later torch has dropped"
+    return [_Bound(f"<={max(able)}", arch.place, words)] if able else []
 
 
 def _reason(bounds: list[_Bound]) -> str:
@@ -118,10 +138,17 @@ def _named_in(specifiers: SpecifierSet) -> Iterator[Version]:
 
 def _on_torch(requirements: Iterable[Found[Requirement]], python: str) -> list[_Bound]:
     return [
-        _Bound(str(found.value.specifier), found.place)
+        _Bound(specifiers, found.place)
         for found in requirements
-        if name_of(found) == "torch" and found.value.specifier and host().needs(found.value, python)
+        if name_of(found) == "torch" and host().needs(found.value, python)
+        if (specifiers := str(found.value.specifier) or _pin_in(found.value.url or ""))
     ]
+
+
+def _pin_in(address: str) -> str:
+    """A link to a wheel names its release, and often its variant."""
+    wheel = re.search(r"/torch-(\d+\.\d+\.\d+(?:\+\w+)?)-[^/]*\.whl", unquote(address))
+    return f"=={wheel[1]}" if wheel else ""
 
 
 def _of_companions(declared: Declared, python: str) -> Iterator[_Bound]:

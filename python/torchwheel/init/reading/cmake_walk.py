@@ -18,6 +18,12 @@ _ON_LINUX = dict.fromkeys(("WIN32", "APPLE", "MSVC", "MINGW", "ANDROID", "EMSCRI
     "LINUX": "1",
     "CMAKE_SYSTEM_NAME": "Linux",
 }
+# A command's name and first argument, and the variable that then tells whether there is CUDA.
+_FINDS_CUDA = {
+    ("check_language", "CUDA"): "CMAKE_CUDA_COMPILER",
+    ("find_package", "CUDA"): "CUDA_FOUND",
+    ("find_package", "CUDAToolkit"): "CUDAToolkit_FOUND",
+}
 # Those that set no variable that they name. After any other, such a variable is unknown.
 _HARMLESS = re.compile(r"message|mark_as_advanced|(add|target)_\w+|set_\w*propert\w+")
 
@@ -60,6 +66,7 @@ class CMakeWalk:
         self, tree: Tree, folder: str, situation: Situation, defines: Mapping[str, str | None]
     ) -> None:
         self.commands: list[Command] = []
+        self.conditions: list[Command] = []  # each `if` and `elseif`, as it is written
         self.files: list[str] = []
         self.absent: list[Command] = []  # subdirectories that have no CMakeLists.txt
         self._tree, self._situation = tree, situation
@@ -88,6 +95,8 @@ class CMakeWalk:
                 return
             self._variables |= here
             arguments = tuple(syntax.expand(it, self._lookup)[:_LONGEST] for it in written)
+            if verb in {"if", "elseif"} and reach:
+                self.conditions.append(Command(verb, tuple(written), Place(name, line), reach))
             if self._steer(verb, arguments, blocks):
                 continue
             if now := min(reach, blocks[-1].reach):
@@ -126,6 +135,9 @@ class CMakeWalk:
             name, *items = command.arguments
             value = ";".join(items[: items.index("CACHE")] if "CACHE" in items else items)
             self._variables[name] = value if syntax.is_known(value) else None
+        elif found := _FINDS_CUDA.get((command.name, next(iter(command.arguments), ""))):
+            is_known = command.reach is Reach.ALWAYS and not self._situation.is_open
+            self._variables[found] = ("ON" if self._situation.gpu else "") if is_known else None
         elif command.name == "project":
             self._variables["PROJECT_SOURCE_DIR"] = self._variables["CMAKE_CURRENT_SOURCE_DIR"]
         elif not _HARMLESS.fullmatch(command.name):

@@ -19,12 +19,13 @@ def requirements(table: object) -> Iterator[tuple[str, str]]:
             pythons = re.findall(r"([<>=!~]+)([^,]+)", specifiers(str(details.get("python", ""))))
             markers += [f"python_full_version {sign} '{version}'" for sign, version in pythons]
             marker = f"; {' and '.join(markers)}" if markers else ""
-            yield name, name + specifiers(str(details.get("version", ""))) + marker
+            wanted = specifiers(str(details.get("version", "")))
+            yield name, name + (f" @ {details['url']} " if "url" in details else wanted) + marker
 
 
 def specifiers(constraint: str) -> str:
-    """Specifiers have no "or", so of several ranges the last is taken, which is the newest."""
-    newest = constraint.rpartition("|")[2]
+    """Specifiers have no "or", so of several ranges the newest is taken."""
+    newest = max(constraint.split("|"), key=lambda it: [*map(int, re.findall(r"\d{1,9}", it))])
     return ",".join(_clause(*clause) for clause in _CLAUSE.findall(newest))
 
 

@@ -24,6 +24,9 @@ _COMPARISONS: dict[type, Callable[[Any, Any], object]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
     ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
@@ -35,7 +38,8 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "platform.system": lambda: "Linux",
     "platform.machine": lambda: host().machine,
 }
-_STRING_METHODS = {"lower", "upper", "strip", "startswith", "endswith"}
+_STRING_METHODS = {"lower", "upper", "strip", "startswith", "endswith", "split", "replace"}
+_PYTHONS = ((3, 9, 0), (3, 99, 0))  # the Python is yet to be chosen, but lies between these
 
 
 def environment_read(script: Script, node: ast.AST) -> tuple[ast.expr, ast.expr | None] | None:
@@ -49,6 +53,15 @@ def environment_read(script: Script, node: ast.AST) -> tuple[ast.expr, ast.expr 
         case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[items]):
             if script.last_name(items) == "environ":
                 return node.left, None
+    return None
+
+
+def argument_read(script: Script, node: ast.AST) -> str | None:
+    """The option, if the node is `"--cuda" in sys.argv`."""
+    match node:
+        case ast.Compare(ast.Constant(value=str(option)), [ast.In() | ast.NotIn()], [items]):
+            if script.last_name(items) == "argv" and option.startswith("--"):
+                return option
     return None
 
 
@@ -74,12 +87,12 @@ class Values:
             self._known |= {"CUDA_HOME": toolkit, "version.cuda": toolkit}
             self._known |= dict.fromkeys(("cuda.is_available()", "torch.has_cuda"), situation.gpu)
 
-    def of(self, node: ast.AST) -> Any:  # noqa: ANN401
+    def of(self, node: ast.AST, local: _Locals | None = None) -> Any:  # noqa: ANN401
         self._steps = 0
-        return self._value(node, {})
+        return self._value(node, local or {})
 
-    def text(self, node: ast.AST | None) -> str | None:
-        value = node and self.of(node)
+    def text(self, node: ast.AST | None, local: _Locals | None = None) -> str | None:
+        value = node and self.of(node, local)
         return value if isinstance(value, str) else None
 
     def holds(self, test: ast.AST) -> Reach:
@@ -127,12 +140,22 @@ class Values:
             case ast.IfExp() if (test := self._value(node.test, local)) is not UNKNOWN:
                 return self._value(node.body if test else node.orelse, local)
             case ast.Compare(ops=[op], comparators=[right]) if type(op) in _COMPARISONS:
-                other = self._plain(right, local)
-                left = (self._value if other is None else self._plain)(node.left, local)
-                return UNKNOWN if left is UNKNOWN else _COMPARISONS[type(op)](left, other)
+                return self._compare(node, _COMPARISONS[type(op)], right, local)
             case ast.Call():
                 return self._call(node, local)
         return UNKNOWN
+
+    def _compare(
+        self, node: ast.Compare, test: Callable[..., object], right: ast.AST, local: _Locals
+    ) -> Any:  # noqa: ANN401
+        if (option := argument_read(self.script, node)) and not self.situation.is_open:
+            return test(option, self.situation.options)
+        other = self._plain(right, local)
+        if self.script.last_name(node.left) == "version_info":
+            oldest, newest = (test(python, other) for python in _PYTHONS)
+            return oldest if oldest == newest else UNKNOWN
+        left = (self._value if other is None else self._plain)(node.left, local)
+        return UNKNOWN if left is UNKNOWN else test(left, other)
 
     def _variable(
         self, node: ast.AST, name: ast.expr, default: ast.expr | None, local: _Locals
@@ -172,7 +195,11 @@ class Values:
             given = bound_arguments(helper, node)
             return self._run(helper.body, {k: self._value(it, local) for k, it in given.items()})
         if isinstance(node.func, ast.Attribute) and node.func.attr in _STRING_METHODS:
-            return getattr(str, node.func.attr)(self._plain(node.func.value, local), *arguments)
+            text = self._plain(node.func.value, local)
+            if node.func.attr == "replace" and len(text) * len(str(arguments)) > _LONGEST:
+                return UNKNOWN
+            result = getattr(str, node.func.attr)(text, *arguments)
+            return tuple(result) if isinstance(result, list) else result
         function = _by_ending(_FUNCTIONS, name)
         return UNKNOWN if function is UNKNOWN else function(*arguments)
 

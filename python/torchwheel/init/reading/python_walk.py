@@ -114,9 +114,11 @@ class Walk:
         match node:
             case ast.If() | ast.IfExp():
                 return self._branch(node, values, reach)
-            case ast.Try(handlers=[_, *_]) | ast.Match() | ast.While() | ast.For() | ast.ListComp():
-                return min(self._children(node, values, perhaps), Reach.MAYBE)
-            case ast.With() if "suppress" in ast.dump(node.items[0]):
+            case ast.For() if _is_filled(values.of(node.iter)):
+                self._node(node.iter, values, reach)
+                self._block(node.orelse, values, perhaps)
+                return min(self._block(node.body, values, reach), Reach.MAYBE)
+            case _ if _may_stop_short(node, values):
                 return min(self._children(node, values, perhaps), Reach.MAYBE)
             case ast.BoolOp(values=[first, *rest]):
                 self._node(first, values, reach)
@@ -164,6 +166,22 @@ class Walk:
         for part in module.split("."):
             root = posixpath.normpath(posixpath.join(root, part))
             yield from filter(self._scripts.tree.has, (f"{root}/__init__.py", f"{root}.py"))
+
+
+def _may_stop_short(node: ast.AST, values: Values) -> bool:
+    """Whether parts of it may not run, or may fail unnoticed."""
+    match node:
+        case ast.ListComp(generators=[ast.comprehension(iter=items, ifs=[])]):
+            return not _is_filled(values.of(items))
+        case ast.With():
+            return "suppress" in ast.dump(node.items[0])
+        case ast.Try(handlers=[_, *_]) | ast.Match() | ast.While() | ast.For() | ast.ListComp():
+            return True
+    return False
+
+
+def _is_filled(items: object) -> bool:
+    return isinstance(items, tuple) and bool(items)
 
 
 def _is_inert(node: ast.AST) -> bool:

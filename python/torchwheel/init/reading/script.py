@@ -35,6 +35,8 @@ class Script:
                 self.uses[node.id].append(node)
             case ast.alias(asname=str(alias)):
                 self.aliases[alias] = node.name
+            case ast.Assign(targets=[ast.Name(id=alias)]) if _is_environ(node.value):
+                self.aliases[alias] = "os.environ"
             case ast.arg():
                 self.feeds[node.arg].append(node)
         for target, value in _bindings(node):
@@ -91,6 +93,13 @@ def _bindings(node: ast.AST) -> list[tuple[ast.AST, ast.AST]]:
         case ast.Call(func=ast.Attribute(value=holder, attr=method)) if method in _GROWING:
             return [(_holder(holder), argument) for argument in node.args]
     return []
+
+
+def _is_environ(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=ast.Attribute(value=copied, attr="copy")):
+            return _is_environ(copied)
+    return isinstance(node, ast.Attribute) and node.attr == "environ"
 
 
 def _holder(target: ast.AST) -> ast.AST:

@@ -12,7 +12,7 @@ class Situation:
 
     gpu: bool | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    options: Mapping[str, str] = field(default_factory=dict)  # CMake's or meson's
+    options: Mapping[str, str] = field(default_factory=dict)  # CMake's, meson's or the script's
 
     @property
     def is_open(self) -> bool:

@@ -10,7 +10,12 @@ from torchwheel.init import tables
 from torchwheel.init.evidence import Place
 from torchwheel.init.reading import cmake_syntax, meson
 from torchwheel.init.reading.build import Build, table_in
-from torchwheel.init.reading.python_values import Values, bound_arguments, environment_read
+from torchwheel.init.reading.python_values import (
+    Values,
+    argument_read,
+    bound_arguments,
+    environment_read,
+)
 from torchwheel.init.reading.python_walk import Visit
 from torchwheel.init.reading.tree import place_in
 from torchwheel.system import value_at
@@ -22,6 +27,7 @@ class Kind(enum.Enum):
     ENV = enum.auto()
     CMAKE = enum.auto()
     MESON = enum.auto()
+    ARGUMENT = enum.auto()  # of setup.py
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,8 @@ class Switch:
     @property
     def role(self) -> str:
         """The row of `tables.toml` that its name matches."""
-        rows = tables.table("switches")
-        return next((row for row in rows if tables.matches("switches", row, self.name)), "")
+        rows, name = tables.table("switches"), self.name.strip("-").replace("-", "_")
+        return next((row for row in rows if tables.matches("switches", row, name)), "")
 
     @property
     def state(self) -> bool | None:
@@ -46,7 +52,7 @@ class Switch:
         if self.default != "":
             return _meaning(self.default or "")
         # `getenv("USE_CUDA") != "0"` is on unless it is set.
-        return self.compared == ("0",) and self.role == "gpu"
+        return self.role == "gpu" and {*map(_meaning, self.compared)} == {False}
 
     @property
     def is_boolean(self) -> bool:
@@ -76,9 +82,9 @@ def _meaning(word: str) -> bool | None:
 def find_switches(build: Build) -> list[Switch]:
     """Each once, at its first place and with all that it is compared with."""
     merged: dict[tuple[str, Kind], Switch] = {}
-    readers = (_in_python, _in_cmake, _in_scikit_build, _in_meson)
+    readers = (_in_python, _in_cmake, _undeclared_in_cmake, _in_scikit_build, _in_meson)
     for switch in (switch for read in readers for switch in read(build)):
-        pattern = r"[\w-]+" if switch.kind is Kind.MESON else r"[A-Za-z_]\w*"
+        pattern = r"[\w-]+" if switch.kind in {Kind.MESON, Kind.ARGUMENT} else r"[A-Za-z_]\w*"
         if re.fullmatch(pattern, switch.name, re.ASCII):
             first = merged.get((switch.name, switch.kind), replace(switch, compared=()))
             compared = tuple(dict.fromkeys(first.compared + switch.compared))
@@ -91,6 +97,10 @@ def _in_python(build: Build) -> Iterator[Switch]:
         if read := environment_read(visit.script, visit.node):
             name, default = visit.values.text(read[0]) or "", _default(visit.values, read[1])
             yield Switch(name, Kind.ENV, visit.place, default, _compared(visit.values, visit.node))
+        elif option := argument_read(visit.script, visit.node):
+            # Setuptools refuses an option that the script leaves there.
+            if re.search(r"argv\.(remove|pop)\(", build.tree.text(visit.script.name)):
+                yield Switch(option, Kind.ARGUMENT, visit.place)
         elif isinstance(visit.node, ast.Call):
             for values in build.python.files.values():
                 yield from _through_helper(visit, visit.node, values)
@@ -104,15 +114,14 @@ def _through_helper(visit: Visit, call: ast.Call, home: Values) -> Iterator[Swit
     given = bound_arguments(helper, call)
     for node in ast.walk(helper):
         name, default = environment_read(home.script, node) or (None, None)
-        if not isinstance(name, ast.Name) or name.id not in given:
+        if not name or home.text(name):
             continue
         passed = given.get(default.id) if isinstance(default, ast.Name) else None
         passed = passed or given.get("default")
         value = _default(visit.values, passed) if passed else _default(home, default)
         compared = _compared(home, node) + _compared(visit.values, call)
-        yield Switch(
-            visit.values.text(given[name.id]) or "", Kind.ENV, visit.place, value, compared
-        )
+        variable = home.text(name, {key: visit.values.of(it) for key, it in given.items()})
+        yield Switch(variable or "", Kind.ENV, visit.place, value, compared)
 
 
 def _default(values: Values, node: ast.AST | None) -> str | None:
@@ -155,10 +164,25 @@ def _in_cmake(build: Build) -> Iterator[Switch]:
             default = build.defines.get(option[0], option[1])
             is_known = default is not None and cmake_syntax.is_known(default)
             is_boolean = command.name != "set" or "BOOL" in command.arguments
-            compared = ("ON", "OFF") if is_boolean else ()
+            compared = ("ON", "OFF") if is_boolean else _compared_in_cmake(build, option[0])
             yield Switch(
                 option[0], Kind.CMAKE, command.place, default if is_known else None, compared
             )
+
+
+def _compared_in_cmake(build: Build, name: str) -> tuple[str, ...]:
+    tests = (" ".join(it.arguments) for it in (build.cmake.conditions if build.cmake else ()))
+    return tuple(re.findall(rf"\b{re.escape(name)}\}}? STREQUAL (\w+)", "\n".join(tests)))
+
+
+def _undeclared_in_cmake(build: Build) -> Iterator[Switch]:
+    """`if(WITH_CUDA)` needs no `option`. One that any command names may be computed instead."""
+    named = {word for command in build.commands() for word in command.arguments}
+    for condition in build.cmake.conditions if build.cmake else ():
+        for word in sorted({*condition.arguments} - named - build.defines.keys()):
+            switch = Switch(word, Kind.CMAKE, condition.place, "OFF", ("ON", "OFF"))
+            if switch.role == "gpu":
+                yield switch
 
 
 def _in_scikit_build(build: Build) -> Iterator[Switch]:
