@@ -7,6 +7,7 @@ import tomlkit
 from torchwheel.init.evidence import Caution, Setting, one_line
 from torchwheel.init.guesses import (
     archs,
+    cuda,
     import_order,
     imports,
     libraries,
@@ -73,6 +74,8 @@ def _of_the_target(proposal: Proposal, proposals: Sequence[Proposal]) -> Iterato
     build = proposal.build
     if proposal.archs and len(proposals) == 1 and (cause := proposal.needs_cuda):
         yield Setting((f"There is no cpu target, since {cause.place} needs CUDA.",))
+    elif proposal.archs and (evidence := cuda.first_sign(proposal.declared.build)):
+        yield Setting((f"There is a CUDA target because of {evidence}.",))
     yield from switches.settings(build, proposal.decisions)
     if proposal.archs:
         if (asked := proposal.declared.build.cuda_code) and not build.cuda_code:

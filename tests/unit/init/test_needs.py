@@ -221,3 +221,9 @@ def test_a_package_that_setup_py_imports_brings_its_requirements(guess):
     keys = guess({"setup.py": script} | files).keys
     assert keys["build-requires"] == ["rare"]
     assert "import-torch-first" not in keys
+
+
+@pytest.mark.parametrize("start", ["file(DOWNLOAD", "ExternalProject_Add(a URL"])
+def test_a_download_that_no_source_can_stand_for_is_named(guess, start):
+    guessed = guess(by_cmake(f"{start} https://example.invalid/a.tgz)"))
+    assert "CMakeLists.txt:1 may download a file" in guessed.text

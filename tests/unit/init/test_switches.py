@@ -260,3 +260,8 @@ def test_gpus_that_cmake_names_once_it_has_found_cuda(guess):
 def test_a_script_that_runs_nvcc_itself_has_to_be_told_the_gpus(guess):
     guessed = guess({"setup.py": 'run(["nvcc", os.getenv("A_CUDA_ARCH")])', "k.cu": ""})
     assert "setup.py:1 takes its GPUs from A_CUDA_ARCH" in guessed.output
+
+
+def test_the_cuda_target_has_its_evidence(guess):
+    guessed = guess({"setup.py": f"gpu = CUDA_HOME{EITHER}"})
+    assert "CUDA target because of setup.py:2" in guessed.text

@@ -218,3 +218,8 @@ WHEEL = "https://example.invalid/torch-2.8.0%2Bcpu-cp311-cp311-linux_x86_64.whl"
 )
 def test_a_bound_in_a_link_or_among_alternatives(guess, name, text):
     assert guess({name: text}).keys["torch"] == "2.8.0"
+
+
+def test_only_pythons_that_torch_has_left_behind(guess):
+    output = guess({"setup.py": 'setup(python_requires="<3.9")'}).output
+    assert "setup.py:1 asks for Python <3.9, but" in output

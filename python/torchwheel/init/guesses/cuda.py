@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import replace
 
-from torchwheel.init.evidence import Found, Reach
+from torchwheel.init.evidence import Found, Place, Reach
 from torchwheel.init.reading.build import Build
 from torchwheel.init.reading.python_walk import Visit
 from torchwheel.init.reading.tree import SOURCES
@@ -33,6 +33,12 @@ def is_compiled(build: Build, kind: type[Accelerator]) -> bool:
         has_header = any(it.is_sure and kind.family in it.value.lower() for it in headers)
         return has_header or bool(tree.own(*suffixes, vendored=True))
     return bool(tree.own(*suffixes)) and not build.cpu_code
+
+
+def first_sign(build: Build) -> Place | None:
+    """Where the build asks for CUDA, or else a source for it."""
+    places = [found.place for found in build.cuda_code]
+    return next(iter([*places, *map(Place, build.tree.own(".cu", vendored=True))]), None)
 
 
 def needed_at(build: Build, open_build: Build) -> Found[str] | None:

@@ -1,6 +1,7 @@
 """What will fail for a reason in the project's own files, which no key can mend."""
 
 import ast
+import itertools
 import posixpath
 import re
 import sys
@@ -18,6 +19,7 @@ from torchwheel.init.reading.python_walk import Visit
 from torchwheel.init.reading.tree import HEADERS, SOURCES
 
 _FROM_THE_REPOSITORY = "if this is an unpacked sdist, it is incomplete: build from the repository"
+_MOST_WRITES = 100  # each can lead through the whole script
 _WRITERS = re.compile(r"write_(text|bytes)|copy\w*|urlretrieve|run|system|(check_)?call")
 _PATH = re.compile(r"[\w./+-]*\w\.\w+")
 
@@ -58,24 +60,23 @@ def _missing_files(build: Build) -> Iterator[Caution]:
     tree = build.tree
     names = {posixpath.basename(name) for name in tree.files}
     templates = {name.partition(".")[0] for name in names if name.endswith((".pyx", ".in"))}
-    for found in (it for it in _needed_files(build) if not _may_be_written(build, it.value)):
+    written = _written(build)
+    for found in _needed_files(build):
         name = posixpath.basename(found.value)
         if not _PATH.fullmatch(found.value) or name in names or name.partition(".")[0] in templates:
             continue
         if tree.has(found.value) and not found.value.startswith(("/", "..")):
             fix = f'write include = ["{found.value}"]'
             yield Caution(found.place, f"needs {found.value}, which git ignores", fix)
-        elif not tree.has(found.value):
+        elif not tree.has(found.value) and name not in written:
             fix = f"{_FROM_THE_REPOSITORY}; if a script makes it, set `before-build`"
             yield Caution(found.place, f"needs {found.value}, which is missing", fix)
 
 
-def _may_be_written(build: Build, path: str) -> bool:
-    name = posixpath.basename(path)
-    writes = (visit for visit in build.visits if _writes(visit))
-    return not build.tree.has(path) and any(
-        name in text.value for visit in writes for text in build.texts_behind(visit)
-    )
+def _written(build: Build) -> str:
+    """The strings that go into any call which may make a file."""
+    writes = itertools.islice(filter(_writes, build.visits), _MOST_WRITES)
+    return " ".join(text.value for visit in writes for text in build.texts_behind(visit))
 
 
 def _writes(visit: Visit) -> bool:

@@ -32,7 +32,7 @@ def guess(declared: Declared, release: Version) -> Iterator[Setting | Caution]:
     limits = list(_limits(declared))
     span = " to ".join(facts.for_version("pythons", release))
     of_torch = f"torch {release} has wheels for Python {span}"
-    if limits and not possible(declared, release):
+    if limits and not (possible(declared, release) and admits_python(limits[0].value[0], python)):
         problem = f"{limits[0].value[1]}, but {of_torch}"
         yield Caution(limits[0].place, problem, "widen that, or choose another `torch`")
     if python == RUNNING_PYTHON:

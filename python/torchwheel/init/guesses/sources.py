@@ -40,6 +40,11 @@ def guess(builds: Sequence[Build]) -> Iterator[Setting]:
         else:
             comment = f"{command.place} may download {name}. If it does, this pins and caches it."
             yield Setting((comment,), f"sources.{name}", table, is_live=False)
+    for command in (it for build in builds for it in build.commands("externalproject_add", "file")):
+        is_download = command.name != "file" or command.arguments[:1] == ("DOWNLOAD",)
+        if is_download and any("://" in word for word in command.arguments):
+            yield Setting((f"{command.place} may download a file, and so need the network.",))
+            return
 
 
 def _source(command: Command) -> tuple[str, dict[str, str]]:
