@@ -50,11 +50,11 @@ def digests(root):
     return {path: storage.sha256_of(path) for path in files}
 
 
-def venv_with_torch(folder, build, *wheels):
+def venv_with_torch(folder, build, *wheels, python=sys.executable):
     """A new venv with the torch of an entry of `build --json`. Returns its Python."""
     words = shlex.split(build["install"])
     torch = words[next(n for n, word in enumerate(words) if word.startswith("torch==")) :]
-    execute(find_uv_bin(), "venv", "--python", sys.executable, folder)
+    execute(find_uv_bin(), "venv", "--python", python, folder)
     execute(find_uv_bin(), "pip", "install", "--python", folder, *wheels, *torch)
     return folder / "bin/python"
 

@@ -5,12 +5,12 @@ This uses `struct`: pyelftools takes twenty times as long over a table such as l
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from torchwheel.variants import PLATFORMS
-from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_fatbin
+from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_embedded, read_fatbin
 from torchwheel.wheel.image import DamagedError, Image, Seekable
 from torchwheel.wheel.traits import Pybind11, Traits, read_pybind11
 
@@ -25,6 +25,7 @@ _LOCAL, _WEAK = 0, 2
 _SYMBOL, _SYMBOL_SIZE = "<IBxH16x", 24  # name, binding and type, section
 _PAGE = 4096
 _MOST_VERSIONS = 0x7FFF  # a symbol has 15 bits to name its version
+_REACH_THE_DRIVER = ("cu", "dlsym")
 
 
 class Needed(NamedTuple):
@@ -104,7 +105,6 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
     elf, traits = reader.read(machine, sections), Traits(image, reader.tags, reader.offset_of)
     tls = sum(segment.in_memory for segment in segments if segment.kind == _PT_TLS)
     named = functools.partial(_section, image, sections, names)
-    code = named(SECTION) if with_gpu_code else None
     constants = named(b".rodata") if "PyErr_SetString" in elf.imports else None
     is_program = kind == _EXECUTABLE or (
         not elf.soname and any(s.kind == _PT_INTERP for s in segments)
@@ -120,8 +120,19 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         flushes_to_zero=traits.flushes_to_zero(),
         static_tls=tls if tls and traits.has_static_tls(reader.is_defined) else 0,
         pybind11=read_pybind11(image, constants.offset, constants.size) if constants else None,
-        gpu_code=read_fatbin(image, code.offset, code.size) if code else {},
+        gpu_code=_gpu_code(image, named, elf) if with_gpu_code else {},
     )
+
+
+def _gpu_code(
+    image: Image, named: Callable[[bytes], _Section | None], elf: Elf
+) -> Mapping[Container, int]:
+    if code := named(SECTION):
+        return read_fatbin(image, code.offset, code.size)
+    if not any(name.startswith(_REACH_THE_DRIVER) for name in elf.imports):
+        return {}
+    data = filter(None, map(named, (b".rodata", b".data")))
+    return read_embedded(image, [(section.offset, section.size) for section in data])
 
 
 def _section(

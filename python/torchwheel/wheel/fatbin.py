@@ -1,11 +1,15 @@
-"""The GPU code in a library's `.nv_fatbin` section, from its headers alone.
+"""The GPU code in a library, from the headers of its fatbins alone.
 
 NVIDIA does not document the format. nvcc writes one container for each source file, and in
 it one entry for each arch, so the kernels of a container all have the same archs.
 """
 
+import contextlib
+import itertools
+import re
 import struct
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from torchwheel.variants import Arch
 from torchwheel.wheel.image import DamagedError, Image
@@ -23,6 +27,9 @@ LOOK_AHEAD = 256  # for the end of the padding between containers
 _PTX, _CUBIN = 1, 2
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _MOST_STEPS = 1_000_000  # sgl-kernel, with 1.5 GB of GPU code, takes a few thousand
+_PIECE = 1 << 20
+_MOST_EMBEDDED = 10_000
+_START = re.compile(re.escape(MAGIC + struct.pack("<HH", 1, CONTAINER.size)))  # of version 1
 
 
 def read_fatbin(image: Image, offset: int, size: int) -> Counter[Container]:
@@ -46,6 +53,29 @@ def read_fatbin(image: Image, offset: int, size: int) -> Counter[Container]:
         if archs := frozenset(filter(None, entries)):
             found[archs] += 1
     return found
+
+
+def read_embedded(image: Image, sections: Iterable[tuple[int, int]]) -> Counter[Container]:
+    """Fatbins among a library's data, as bin2c makes them, which it hands to the driver itself.
+
+    It may choose one by the GPU, so they count as one container with the archs of all.
+    """
+    archs: set[Arch] = set()
+    for start, size in sections:
+        end = start  # of the last fatbin
+        for offset in itertools.islice(_starts(image, start, size), _MOST_EMBEDDED):
+            with contextlib.suppress(DamagedError):  # other data can begin with those bytes
+                _, header, payload = image.one(CONTAINER.format, offset, "a fatbin container")
+                if end <= offset and offset + header + payload <= start + size:
+                    end = offset + header + payload
+                    archs.update(*read_fatbin(image, offset, header + payload))
+    return Counter([frozenset(archs)] if archs else [])
+
+
+def _starts(image: Image, offset: int, size: int) -> Iterator[int]:
+    for start in range(0, size, _PIECE):
+        piece = image.read(offset + start, min(_PIECE + CONTAINER.size, size - start), "a section")
+        yield from (offset + start + found.start() for found in _START.finditer(piece))
 
 
 def _entries(image: Image, offset: int, end: int) -> list[Arch | None]:

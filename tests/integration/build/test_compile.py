@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.advice import append
 from support.projects import CMAKE, Project
 from support.stubs import make_wheel, script, stub_torch
 
@@ -56,6 +57,17 @@ def test_a_lock_follows_a_limit_in_the_configuration(cmake_project, old_cmake):
     cmake_project.configure('config-settings = { "cmake.version" = "<4" }').run("lock", status=1)
 
     assert old_cmake in cmake_project.logs()
+
+
+@pytest.mark.lengthy
+def test_a_define_in_the_configuration_wins_over_the_pyprojects_arguments(cmake_project):
+    arguments = '[tool.scikit-build]\ncmake.args = ["-DFAST:BOOL=ON", "-DSAFE=ON"]'
+    append(cmake_project, "pyproject.toml", arguments)
+    append(cmake_project, "CMakeLists.txt", 'message(STATUS "fast ${FAST}, safe ${SAFE}")')
+
+    cmake_project.configure('config-settings.cmake.define.FAST = "OFF"').run("build")
+
+    assert "fast OFF, safe ON" in cmake_project.logs()
 
 
 def test_only_what_changed_is_compiled(cmake_project):

@@ -30,9 +30,11 @@ def test_an_operator_runs_in_a_new_venv(tmp_path, real_env, release, target):
     project.write({"torchwheel.toml": tomlkit.dumps(config)})
     (build,) = project.run("build", target, "--json").json["builds"]
     assert digests(project.root).items() >= published.items()
+    its_python = project.work("build-env/bin/python").resolve()
     shutil.rmtree(project.root / ".torchwheel")  # the wheel must need nothing in it
 
-    python = venv_with_torch(tmp_path / "venv", build, project.root / "dist" / build["file"])
+    wheel = project.root / "dist" / build["file"]
+    python = venv_with_torch(tmp_path / "venv", build, wheel, python=its_python)
     execute(python, "-I", "-c", "import torch\n" + known["operator"], cwd=tmp_path / "venv")
 
 

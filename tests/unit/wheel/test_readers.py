@@ -68,6 +68,19 @@ def test_symbols_agree_with_pyelftools_with_or_without_a_section_table(style):
     assert read_elf(io.BytesIO(data[:60] + bytes(4) + data[64:])) == elf
 
 
+@pytest.mark.parametrize("qualifier", ["const", ""])
+@pytest.mark.parametrize("loader", ["cuModuleLoadData", "dlsym", "getenv"])
+def test_fatbins_among_the_data_count_as_one_if_they_can_be_loaded(qualifier, loader):
+    look_alike = fatbin(["sm_70"])[:20] + bytes(80)
+    data = b"a" + fatbin(["sm_80"], ["compute_90"]) + look_alike + fatbin(["sm_75"])
+    array = f"{qualifier} char code[] = {{{','.join(map(str, data))}}};"
+
+    elf = read_elf(io.BytesIO(library(loader, source=array)))
+
+    found = [sorted(map(str, archs)) for archs in elf.gpu_code]
+    assert found == ([] if loader == "getenv" else [["7.5", "8.0", "9.0+PTX"]])
+
+
 @seeded
 @given(edits)
 def test_an_edited_elf_is_read_or_refused(changes):

@@ -35,6 +35,7 @@ _Settings = dict[str, str | list[str]]
 _SETUP_CMAKE = Path(__file__).with_name("setup.cmake")
 # The settings of scikit-build-core that can add a build requirement, as keys or as variables.
 _ADDS = re.compile(r"(cmake|ninja).(minimum.)?version|build.requires", re.IGNORECASE)
+_DEFINE = re.compile(r"-D([^:=]+)")
 
 
 def must_ask_backend(cell: Cell) -> bool:
@@ -188,6 +189,7 @@ class Backend:
     def _settings(self) -> _Settings:
         settings = dict(self.cell.target.config_settings)
         if self.cell.project.uses_scikit_build_core:
+            settings = self._args_that_yield_to(settings) | settings
             defines = {"CMAKE_PROJECT_TOP_LEVEL_INCLUDES": _SETUP_CMAKE}
             defines |= self.toolchain.toolkit.cmake_defines
             # These hold also if the project names a toolchain file of its own.
@@ -196,6 +198,17 @@ class Backend:
             ours = os.path.relpath(self.folder / "build", self.staged)
             settings["build-dir"] = self._own_build_dir or ours
         return settings
+
+    def _args_that_yield_to(self, settings: _Settings) -> _Settings:
+        """A -D in the pyproject's `cmake.args` would silently undo a target's `cmake.define`."""
+        listed = value_at(self.cell.project.tool, "scikit-build", "cmake", "args")
+        args = [*map(str, listed)] if isinstance(listed, list) else []
+        again = [
+            f"-D{defined[1]}={value if isinstance(value, str) else ';'.join(value)}"
+            for defined in filter(None, map(_DEFINE.match, args))
+            if (value := settings.get(f"cmake.define.{defined[1]}")) is not None
+        ]
+        return {"cmake.args": args + again} if again else {}
 
     @functools.cached_property
     def _own_build_dir(self) -> str | None:
