@@ -43,6 +43,7 @@ class Lookups:
         return {
             "asked-for-an-arch": self._asked_for_an_arch,
             "told-of-a-gpu": self._told_of_a_gpu,
+            "cpu-target": self._cpu_target,
             "ignored": self._ignored,
             "in-checkout": self._in_checkout,
             "kernel-template": self._kernel_template,
@@ -60,6 +61,9 @@ class Lookups:
 
     def _told_of_a_gpu(self, _: Words) -> Words | None:
         return {} if self._gpus.note() else None
+
+    def _cpu_target(self, _: Words) -> Words | None:
+        return None if self.cell.accelerator.has_gpu else {"target": self.cell.target.name}
 
     def _ignored(self, words: Words) -> Words | None:
         """The file that was wanted, if it is here and was not staged."""

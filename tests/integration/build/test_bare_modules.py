@@ -6,12 +6,11 @@ from support.projects import SOURCE
 
 
 def module(name, first="torch_release();"):
-    """An empty extension module, with no need of Python.h. Auditwheel wants it to use libc."""
+    """An empty extension module, with no need of Python.h or of libc."""
     return f"""#include <stub.h>
-        #include <unistd.h>
         void *PyModule_Create2(void *, int);
         static void *definition[13] = {{(void *)1, 0, 0, 0, 0, "{name}", 0, (void *)-1}};
-        void *PyInit_{name}(void) {{ getpid(); {first} return PyModule_Create2(definition, 3); }}
+        void *PyInit_{name}(void) {{ {first} return PyModule_Create2(definition, 3); }}
     """
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.stubs import make_wheel
+from support.stubs import make_wheel, stub_torch
 
 NO_TORCH = {"src/demo/_C.c": "", "src/demo/__init__.py": ""}
 
@@ -44,3 +44,15 @@ def test_a_wheel_that_its_backend_took_for_pure_gets_the_same_tags(project):
 
     assert "root-is-purelib true -> false; " in project.run("build").stdout
     assert project.dist() == expected
+
+
+@pytest.mark.lengthy
+def test_a_pin_for_another_cell_follows_this_one_although_no_library_uses_torch(project, index):
+    stub_torch(index.variant("cpu"), "2.12.0")
+    project.write(NO_TORCH).replace("pyproject.toml", '= ["torch>=2.7.1"]', '= ["torch==2.13.0"]')
+    project.configure(target_keys='[targets.old]\nvariant = "cpu"\ntorch = "2.12.0"')
+
+    summary = project.run("build", "old").stdout
+
+    assert "requires torch==2.13.0 -> torch==2.12.0" in summary
+    assert "which excludes this cell's torch" in summary

@@ -56,6 +56,7 @@ def test_the_wheel_and_the_sdist_answer_to_the_old_name(project, index):
 
     text = release(project.write({"src/demo/__init__.py": source}), index).text
 
+    assert "changed      name demo -> demo-cpu" in text
     assert "lines added at the top of demo/__init__.py answer" in text
     assert in_sdist(project, "demo_cpu-1.0/src/demo/__init__.py") == project.member("__init__.py")
     assert (project.root / "src/demo/__init__.py").read_text() == source
@@ -64,6 +65,17 @@ def test_the_wheel_and_the_sdist_answer_to_the_old_name(project, index):
 @pytest.mark.lengthy
 def test_a_parent_finds_itself_and_its_extension(project):
     project.write(PARENT).configure('parent = "server"').run("build")
+
+
+@pytest.mark.lengthy
+def test_a_parents_sdist_asks_for_what_its_build_was_given(project, index):
+    make_wheel(index.default, "helper", "1")
+    project.write(PARENT | {"server/setup.py": "import helper, setuptools\nsetuptools.setup()"})
+
+    release(project.configure('parent = "server"\nbuild-requires = "helper"'), index)
+
+    document = tomllib.loads(in_sdist(project, "server_cpu-7.0/pyproject.toml"))
+    assert "helper" in document["build-system"]["requires"]
 
 
 @pytest.mark.lengthy

@@ -50,6 +50,9 @@ def printed(folder, files, code):
         {"__init__": "import importlib.metadata as m\nfound = m.metadata('my.ops')['Version']"},
         {"__init__": "import importlib.metadata as m\nfound = m.distribution('my' '-ops').version"},
         {"__init__": f"try:\n {LOOKUP.replace(chr(10), ';')}\nexcept Exception:\n found = 0"},
+        {"__init__": "import importlib.metadata as m\nfound = f\"{m.version('my-ops')}\""},
+        {"__init__": "import importlib.metadata as m\nfound = f'{m.version(__name__)}'"},
+        {"__init__": "import importlib.metadata as m\nget = m.version\nfound = get('my-ops')"},
         {"__init__": "from ._version import found", "_version": LOOKUP},
         {
             "__init__": "from .compat import get\nfound = get('my-ops')",

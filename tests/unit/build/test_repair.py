@@ -1,5 +1,6 @@
 """The tags and the requirement on torch that follow from a wheel's libraries, and what changed."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,9 +10,8 @@ from support.stubs import make_wheel, write_files
 from torchwheel.build.declared import as_declared
 from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.linkage import binaries_in
-from torchwheel.build.stages.repair.on_torch import check_own_torch, required_torch
+from torchwheel.build.stages.repair.on_torch import required_by_python, required_torch
 from torchwheel.build.stages.repair.tags import local_tags, retag
-from torchwheel.errors import BuildError
 from torchwheel.plan import load_plan
 from torchwheel.wheel.built import Wheel
 
@@ -61,7 +61,7 @@ def test_what_a_library_takes_from_torch(tmp_path, log, calls, options, expected
     [("c10/core/TensorImpl.h", PINNED), ("pybind11/cast.h", None), ("torch/headeronly/a.h", None)],
 )
 def test_inline_code_is_known_by_its_header(tmp_path, log, header, expected):
-    write_files(tmp_path, {"objects/.ninja_deps": f"/site/torch/include/{header}"})
+    write_files(tmp_path, {"build/objects/.ninja_deps": f"/site/torch/include/{header}"})
 
     assert required_torch(wheel_of(tmp_path), [], cell_of(tmp_path), tmp_path, log) == expected
 
@@ -79,13 +79,22 @@ def test_a_requirement_that_excludes_the_cells_torch(tmp_path, log):
     sound = wheel_of(tmp_path, requires=["torch>=2", 'torch<2; os_name == "nt"'])
     stale = wheel_of(tmp_path, requires=["torch<2"])
 
-    check_own_torch(sound, None, cell, log)
-    check_own_torch(stale, PINNED, cell, log)
-    with pytest.raises(BuildError, match="requires torch<2, which excludes this cell's torch"):
-        check_own_torch(stale, None, cell, log)
+    assert required_torch(sound, [], cell, tmp_path, log) is None
+    assert required_torch(stale, [], cell, tmp_path, log) == PINNED
+    assert required_by_python(sound, cell, log) is None
+    assert required_by_python(stale, cell, log) == PINNED
 
-    (note,) = log.notes
-    assert note.endswith("its wheel requires torch==2.13.0 in place of that")
+
+def test_other_ways_to_import_an_undeclared_torch(tmp_path, log):
+    cell, plain = cell_of(tmp_path), wheel_of(tmp_path)
+    by_key = replace(cell, target=replace(cell.target, import_torch_first=True))
+    assert required_torch(plain, [], by_key, tmp_path, log) == "torch"
+
+    write_files(tmp_path, {"tree/demo/fast.pyx": "import torch"})
+    assert required_torch(plain, [], cell, tmp_path, log) == "torch"
+
+    parent = wheel_of(tmp_path, "server", files={"server.py": "import torch"})
+    assert required_by_python(parent, cell, log) == "torch"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from support.projects import REPOSITORY
-from torchwheel.findings.diagnosis import diagnoses, explain
+from torchwheel.findings.diagnosis import diagnoses, explain, read
 from torchwheel.toolchain.lookups import Lookups
 
 PHRASES = tomllib.loads((REPOSITORY / "python/torchwheel/findings/phrases.toml").read_text())
@@ -51,3 +51,26 @@ def test_quoted_source_and_warnings_are_no_cause(line):
     error = explain("", f"{line}\nE   assert 1 == 2", cause="unknown", fix="")
 
     assert (error.cause, error.evidence) == ("unknown", "E   assert 1 == 2")
+
+
+@pytest.mark.parametrize(
+    ("line", "needs_cuda"),
+    [
+        ("OSError: CUDA_HOME environment variable is not set. Please set it", True),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'nvcc'", True),
+        ("KeyError: 'CUDA_HOME'", True),
+        ('    out = check_output([CUDA_HOME + "/bin/nvcc", "-V"])', True),
+        ("error: unknown file type '.cu' (from 'k.cu')", True),
+        ("a.cpp:1:10: fatal error: cuda_runtime.h: No such file or directory", True),
+        ("ld: cannot find -lcudart: No such file or directory", True),
+        ("meson.build:1:0: ERROR: Unknown compiler(s): [['nvcc']]", True),
+        ("make: nvcc: No such file or directory", True),
+        ("-- Could NOT find CUDA (missing: CUDA_TOOLKIT_ROOT_DIR)", False),
+        ("/src/CUDA/a.cpp:1:10: fatal error: zlib.h: No such file or directory", False),
+        ("ModuleNotFoundError: No module named 'cuda_helpers'", False),
+    ],
+)
+def test_what_shows_that_a_cpu_build_asks_for_cuda(line, needs_cuda):
+    reading = read(line, diagnoses().values(), {"build"}, {"cpu-target": lambda _: {}})
+
+    assert bool(reading and reading.diagnosis.id == "cpu-build-needs-cuda") == needs_cuda

@@ -12,6 +12,7 @@ from torchwheel.plan import load_plan
 from torchwheel.toolchain.cuda.gpus import StandInGpus
 from torchwheel.toolchain.cuda.inside import torchwheel_gpus
 
+FIRST = "GPU 0: NVIDIA sm_75 (torchwheel)\n"
 TORCHS_OWN = """\
 def anything(cuda): return cuda.is_available()
 def _get_cuda_arch_flags(cuda): return cuda.device_count()
@@ -48,6 +49,11 @@ def test_each_arch_is_a_device(asked):
         cuda.get_device_capability(2)
 
 
+def test_the_list_of_archs_is_the_targets(asked, monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.5;12.0a+PTX")
+    assert patched_torch().cuda.get_arch_list() == ["sm_75", "sm_120a", "compute_120a"]
+
+
 def test_a_figure_that_no_arch_decides_is_noted_as_made_up(asked):
     properties = patched_torch().cuda.get_device_properties(0)
     assert properties.multi_processor_count
@@ -69,7 +75,8 @@ def test_torch_keeps_the_truth_except_where_it_chooses_archs(asked):
         ("--query-gpu=index,compute_cap --format=csv", 0, "index, compute_cap\n0, 7.5\n1, 12.0\n"),
         ("-i 1 --query-gpu compute_cap,uuid --format=csv,noheader", 0, "12.0, [N/A]\n"),
         ("--query-gpu=memory.total --format=csv,noheader,nounits --id=0", 0, "16384\n"),
-        ("-L -i 0", 0, "GPU 0: NVIDIA sm_75 (torchwheel)\n"),
+        ("-L -i 0", 0, FIRST),
+        ("-q -i 0", 0, f"NVIDIA-SMI (torchwheel)  CUDA Version: 13.0\n{FIRST}"),
         ("-i 2", 6, "No devices were found\n"),
     ],
 )

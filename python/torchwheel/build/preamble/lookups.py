@@ -32,25 +32,27 @@ def files_with_lookups(
     # One file can import a function for the others, so each is looked for in all.
     functions = "|".join({*_FUNCTIONS, *(name for it in direct.values() for name in _imported(it))})
     is_called = re.compile(rf"\b({functions})\s*\(".encode())
-    call = re.compile(rf"(?<!def )\b(?:{functions}|metadata \. files) \( (?:\w+ = )?([^\s)]+) (.)")
+    # In an f-string, no space has been put between the tokens.
+    called = rf"(?<!def )\b(?:{functions}|metadata ?\. ?files)"
+    call = re.compile(rf"{called} ?\( ?(?:\w+ ?= ?)?([^\s),]+) ?(.)")
 
     def asks(path: PurePosixPath, argument: str, then: str) -> bool:
         if (literal := _LITERAL.fullmatch(argument)) and then in ",)":
             return canonicalize_name(re.split(r"[\s<>=!~\[]", literal[2])[0]) in renames
         return path in direct or argument in {"__name__", "__package__"}
 
-    def knows_all_names(text: str) -> bool:
-        """It may try each variant's name, to complain if two of them are installed."""
+    def needs_help(path: PurePosixPath, text: str) -> bool:
         literals = filter(None, map(_LITERAL.fullmatch, text.split()))
-        return {*renames.values()} <= {canonicalize_name(it[2]) for it in literals}
+        names = {canonicalize_name(it[2]) for it in literals}
+        if names >= {*renames.values()}:  # it tries each, to complain if two are installed
+            return False
+        # The function may go by any name, or be handed to another.
+        has_both = path in direct and not names.isdisjoint(renames)
+        is_asked = any(asks(path, *found) for found in call.findall(text))
+        return has_both or is_asked or bool(_BY_CLICK.search(text))
 
     texts = {p: _text(it) for p, it in sources.items() if p not in direct and is_called.search(it)}
-    return [
-        path
-        for path, text in (direct | texts).items()
-        if _BY_CLICK.search(text) or any(asks(path, *found) for found in call.findall(text))
-        if not knows_all_names(text)
-    ]
+    return [path for path, text in (direct | texts).items() if needs_help(path, text)]
 
 
 def _text(source: bytes) -> str:

@@ -58,9 +58,7 @@ def run(arguments: Namespace) -> ExitStatus:
         report.print_summary(failed)
     else:
         rows = [[r.file, decimal(r.size), (r.revision or "-")[:10]] for r in review.records]
-        # A parent was checked with its extension, whose record says the same.
-        caveats = [[] if r.role == "parent" else report.caveats(r) for r in review.records]
-        print_table(["file", "size", "revision"], rows, caveats)
+        print_table(["file", "size", "revision"], rows, map(report.in_a_release, review.records))
     print_findings(review.findings)
     if review.status is ExitStatus.OK:
         console().print(

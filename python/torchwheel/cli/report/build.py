@@ -23,7 +23,12 @@ def print_summary(results: Sequence[Result]) -> None:
     print_table(header, list(map(_row, results)), map(_details, results))
 
 
-def caveats(record: Record) -> list[Text]:
+def in_a_release(record: Record) -> list[Text]:
+    """A parent was checked with its extension, whose record has the same caveats."""
+    return [*_changed(record), *([] if record.role == "parent" else _caveats(record))]
+
+
+def _caveats(record: Record) -> list[Text]:
     """What was not checked, and the notes."""
     lines = [_labelled("not checked", text, "yellow") for text in record.not_checked]
     return lines + [_labelled("note", text, "yellow") for text in record.notes]
@@ -73,7 +78,7 @@ def _details(result: Result) -> list[Text]:
         lines += [_labelled("parent", each.file), *_changed(each, "in the parent: ")]
     if record.operators is not None:
         lines.append(_labelled("operators", _in_brief(record.operators)))
-    lines += [_labelled("checked", "; ".join(record.checked)), *caveats(record)]
+    lines += [_labelled("checked", "; ".join(record.checked)), *_caveats(record)]
     return [*lines, _labelled("install", _install_command(result))]
 
 

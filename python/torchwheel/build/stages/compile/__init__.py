@@ -15,6 +15,7 @@ from pyproject_hooks import BuildBackendWarning
 
 from torchwheel.build.stages.compile import fetch_content, instructions, left_out, registrations
 from torchwheel.build.stages.compile.objects import BuildFolder
+from torchwheel.build.stages.compile.own_python import foretold_metadata, refuse_excluded_python
 from torchwheel.build.variables import Variables
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
@@ -26,6 +27,7 @@ from torchwheel.system import Command, environ, storage, value_at
 from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
+from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.built import Wheel
 
 # A backend's warnings are for its own developers. What it prints is in the log.
@@ -77,7 +79,10 @@ class Backend:
             stack.callback(self._note_answers)  # and the answers may be why it failed
             hooks = self._hooks(jobs, aided=aided, keeps_objects=keeps_objects)
             builder, settings, _ = stack.enter_context(hooks)
-            return Path(builder.build("wheel", storage.emptied(self.folder / "compiled"), settings))
+            file = Path(builder.build("wheel", storage.emptied(self.folder / "compiled"), settings))
+        with open_archive(file) as archive:
+            refuse_excluded_python(archive.metadata(), self.cell)
+        return file
 
     def review(self, wheel: Wheel) -> instructions.Instructions:
         """Judge what the compilers and the linker were seen to do for a wheel."""
@@ -140,6 +145,7 @@ class Backend:
             builder, added = ProjectBuilder(self.staged, str(venv.python), run_hook), []
             if must_ask_backend(self.cell):
                 added = sorted(without_torch(builder.get_requires_for_build("wheel", settings)))
+                refuse_excluded_python(foretold_metadata(self._outputs[-1], self.staged), self.cell)
         venv.replace_additions(added)
         made_from = storage.digest(
             self.folder, venv.source.identity, venv.python.resolve(), venv.packages(),

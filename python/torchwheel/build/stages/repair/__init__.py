@@ -22,7 +22,12 @@ from torchwheel.build.stages.repair.linkage import (
     make_portable,
 )
 from torchwheel.build.stages.repair.metadata import rewrite_metadata
-from torchwheel.build.stages.repair.on_torch import check_own_torch, own_torch, required_torch
+from torchwheel.build.stages.repair.on_torch import (
+    admits_the_cell,
+    own_torch,
+    required_by_python,
+    required_torch,
+)
 from torchwheel.build.stages.repair.symbols import split_debug_symbols, stamp_build_id
 from torchwheel.build.stages.repair.tags import local_tags, retag
 from torchwheel.build.stages.repair.vendoring import Finder, never_vendored
@@ -87,12 +92,14 @@ class Repair:
         for name, file in needs.vendored.items():
             shutil.copyfile(file, linked / name)
         own, symbols = [*binaries, *binaries_in(linked)], self.folder / "repair" / "symbols"
-        on_torch = required_torch(built, own, cell, self.folder / "build", self._log)
+        on_torch = required_torch(built, own, cell, self.folder, self._log)
         if cell.target.debug_symbols:  # before patchelf, whose output objcopy can damage
             objcopy = shutil.which("objcopy", path=self.toolchain.wrappers) or "objcopy"
             split_debug_symbols(own, links, objcopy, symbols, self._run)
         make_portable(binaries, tree, needs.places, self._run)
         for binary in own:
+            if self.toolchain.platform_tag == "auto":
+                binary.name_its_libc(self._run)
             if binary.path.parent == linked and binary.folders:
                 binary.search_only([], self._run)  # auditwheel would follow them past `linked`
             stamp_build_id(binary)
@@ -142,9 +149,11 @@ class Repair:
                 fix="have its pyproject name its package, and move compiled code to the extension",
             )
         cell, root, built = self.cell, self.snapshot.root, as_declared(built, own_cell.project)
-        on_torch = None
-        if extension.required_torch in {cell.exact_torch, cell.torch_requirement}:
-            on_torch = parent.torch_requirement(built, cell, root, extension.wheel)
+        on_torch = (
+            parent.torch_requirement(built, cell, root, extension.wheel)
+            if extension.required_torch in {cell.exact_torch, cell.torch_requirement}
+            else required_by_python(built, cell, self._log)
+        )
         requires = parent.with_extension(built.requires, cell, root, extension.wheel)
         tree = self._unpack(built.path, self.folder / "parent" / "repair")
         renames = renames_of(cell, extension.declared_name) | renames_of(own_cell, built.name)
@@ -176,7 +185,11 @@ class Repair:
         more: Mapping[str, object] = {},
     ) -> Path:
         """With its final metadata, and what it was built for. That holds no path or credential."""
-        check_own_torch(declared, on_torch, cell, self._log)
+        if not admits_the_cell(declared, cell):
+            self._log.note(
+                f"{declared.name} requires {own_torch(declared, cell)}, which excludes this cell's "
+                f"torch, {cell.torch}; its wheel requires {on_torch} in place of that"
+            )
         dist_info, name, version = rewrite_metadata(tree, cell, on_torch, declared.requires)
         target, revision = cell.target, self.snapshot.revision
         build_info: dict[str, object] = {

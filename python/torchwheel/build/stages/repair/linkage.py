@@ -1,5 +1,6 @@
 """What the libraries in an unpacked wheel need, and where they look for it."""
 
+import platform
 import posixpath
 import re
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import Any, Self
 from torchwheel.audit.policy import system_libraries
 from torchwheel.errors import BuildError
 from torchwheel.system import Command, storage
-from torchwheel.wheel.built import installed_path
+from torchwheel.wheel.built import installed_path, is_library_name
 from torchwheel.wheel.elf import ELF_MAGIC
 
 Run = Callable[[str, Command], None]  # given the problem to report, and a command
@@ -69,6 +70,15 @@ class Linkage:
         run(problem, ["patchelf", *kind, "--set-rpath", ":".join(folders), self.path])
         if not folders:
             run(problem, ["patchelf", "--remove-rpath", self.path])
+
+    def name_its_libc(self, run: Run) -> None:
+        """Auditwheel cannot choose a tag for a Python module that the linker left with none."""
+        if any(name.startswith("libc.") for name in self.needed):
+            return
+        is_module = is_library_name(self.path.name) and b"PyInit_" in self.path.read_bytes()
+        if is_module and platform.libc_ver()[0] == "glibc":
+            command: Command = ["patchelf", "--add-needed", "libc.so.6", self.path]
+            run(f"{self.path.name} could not be given a libc", command)
 
 
 def binaries_in(tree: Path) -> list[Linkage]:

@@ -1,8 +1,9 @@
 """Which torch a wheel has to require, going by what its compiled code takes from torch."""
 
+import itertools
 import mmap
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -11,7 +12,6 @@ from torchwheel.audit import symbols
 from torchwheel.audit.table import shipped
 from torchwheel.build.declared import is_own_torch
 from torchwheel.build.stages.repair.linkage import Linkage
-from torchwheel.errors import BuildError
 from torchwheel.plan import Cell, is_torch
 from torchwheel.system import Log
 from torchwheel.variants import Provider
@@ -29,9 +29,9 @@ _IMPORTS_TORCH = re.compile(rb"(?m)^(\xef\xbb\xbf)?(from|import|import .*,) +tor
 
 
 def required_torch(
-    declared: Wheel, binaries: Sequence[Linkage], cell: Cell, build: Path, log: Log
+    declared: Wheel, binaries: Sequence[Linkage], cell: Cell, work: Path, log: Log
 ) -> str | None:
-    """None if the wheel is to keep what it declares. `build` is the folder of the objects."""
+    """None if the wheel is to keep what it declares. `work` is the cell's work folder."""
     needed = {name for binary in binaries for name in binary.needed}
     is_linked = any(map(Provider.TORCH.provides, needed))
     # The stable ABI does not bridge a GPU runtime's majors, and a later torch may move on.
@@ -47,19 +47,25 @@ def required_torch(
         return cell.exact_torch
     if is_linked or cell.target.stable_abi:
         return cell.torch_requirement
-    if use := _unlinked_use(binaries, build):
+    if use := _unlinked_use(binaries, work / "build"):
         log.note(f"the wheel requires {cell.exact_torch} without linking it, because {use}")
         return cell.exact_torch
-    own = own_torch(declared, cell)
-    if not own and (openmp := sorted(filter(Provider.OPENMP.provides, needed))):
-        log.note(f"the wheel requires torch without linking it, because it brings {openmp[0]}")
+    if not own_torch(declared, cell):
+        openmp = (f"it brings {it}" for it in sorted(needed) if Provider.OPENMP.provides(it))
+        cython = (it.read_bytes() for it in (work / "tree").rglob("*.pyx") if it.is_file())
+        by_key = "of `import-torch-first`" if cell.target.import_torch_first else None
+        if reason := next(openmp, by_key) or _import_of_torch(declared, cython):
+            log.note(f"the wheel requires torch without linking it, because {reason}")
+            return "torch"
+    return None if admits_the_cell(declared, cell) else cell.exact_torch
+
+
+def required_by_python(declared: Wheel, cell: Cell, log: Log) -> str | None:
+    """For a parent whose extension puts no limit on torch."""
+    if reason := _import_of_torch(declared):
+        log.note(f"the parent requires torch, because {reason}")
         return "torch"
-    # A project that has torch in an extra has left the choice to its users.
-    is_mentioned = any(map(is_torch, declared.requires))
-    if not is_mentioned and any(map(_IMPORTS_TORCH.search, declared.sources.values())):
-        log.note("the wheel requires torch without linking it, because its Python imports it")
-        return "torch"
-    return None
+    return None if admits_the_cell(declared, cell) else cell.exact_torch
 
 
 def own_torch(declared: Wheel, cell: Cell) -> str:
@@ -68,20 +74,18 @@ def own_torch(declared: Wheel, cell: Cell) -> str:
     return "torch" + ",".join(str(it.specifier) for it in own if it.specifier) if own else ""
 
 
-def check_own_torch(declared: Wheel, required: str | None, cell: Cell, log: Log) -> None:
-    """A requirement that only the backend can tell may turn out to exclude the cell's torch."""
-    own = own_torch(declared, cell)
-    if not own or Requirement(own).specifier.contains(str(cell.torch), prereleases=True):
-        return
-    problem = f"{declared.name} requires {own}, which excludes this cell's torch, {cell.torch}"
-    if required:
-        log.note(f"{problem}; its wheel requires {required} in place of that")
-        return
-    raise BuildError(
-        problem,
-        cause="no library uses torch, so the wheel keeps that requirement, and cannot be checked",
-        fix="set `torch` to a release that it admits, or loosen the requirement",
-    )
+def admits_the_cell(declared: Wheel, cell: Cell) -> bool:
+    """If not, the wheel could not be checked with its own requirement, and so gets the cell's."""
+    own = own_torch(declared, cell) or "torch"
+    return Requirement(own).specifier.contains(str(cell.torch), prereleases=True)
+
+
+def _import_of_torch(declared: Wheel, compiled: Iterable[bytes] = ()) -> str | None:
+    """A project that has torch in an extra has left the choice to its users."""
+    if any(map(is_torch, declared.requires)):
+        return None
+    sources = itertools.chain(declared.sources.values(), compiled)
+    return "its Python imports it" if any(map(_IMPORTS_TORCH.search, sources)) else None
 
 
 def _unlinked_use(binaries: Sequence[Linkage], build: Path) -> str | None:

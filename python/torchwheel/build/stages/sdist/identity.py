@@ -95,10 +95,8 @@ def rewrite(tree: Path, cell: Cell, identity: Identity) -> None:
 def _build_system(tree: Path, cell: Cell, identity: Identity) -> Iterator[Edit]:
     """Pip builds in a venv that holds only this, where a cell's also has torch and companions."""
     project = cell.project
-    requires = [*project.build_requires]
-    if identity.is_compiled:
-        configured = (*cell.target.build_requires, *cell.target.companions)
-        requires += [text for text in configured if text not in requires]
+    companions = cell.target.companions if identity.is_compiled else ()
+    requires = [*dict.fromkeys([*project.build_requires, *cell.target.build_requires, *companions])]
     if not identity.follows(cell):
         # Any torch will do, but a build script may import it without saying so.
         if identity.is_compiled and not any(map(is_torch, requires)) and _may_use_torch(tree):

@@ -38,12 +38,13 @@ def table(asked: list[str], form: str, indexes: list[int]) -> list[str]:
 
 
 def main(cuda: str, *arguments: str) -> int:
-    parser = argparse.ArgumentParser("nvidia-smi", description="torchwheel's, from `archs`")
+    parser = argparse.ArgumentParser("nvidia-smi", allow_abbrev=False)
     parser.add_argument("--query-gpu")
     parser.add_argument("--format", default="csv")
     parser.add_argument("-i", "--id")
     parser.add_argument("-L", "--list-gpus", action="store_true")
-    given, gpus = parser.parse_args(arguments), machine.capabilities()
+    # Any other question, such as -q or --version, gets the overview.
+    given, gpus = parser.parse_known_args(arguments)[0], machine.capabilities()
     indexes = [it for it in range(len(gpus)) if not given.id or str(it) in given.id.split(",")]
     if not indexes:
         sys.stdout.write("No devices were found\n")

@@ -74,6 +74,7 @@ class Answers:
 
     def __init__(self) -> None:
         self._gpus, self._current = capabilities(), 0
+        self._archs = os.environ.get("TORCH_CUDA_ARCH_LIST", "") if self._gpus else ""
 
     def is_available(self) -> bool:
         return bool(self._gpus)
@@ -92,6 +93,12 @@ class Answers:
 
     def get_device_capability(self, device: object = None) -> tuple[int, int]:
         return self._gpus[self._index(device)]
+
+    def get_arch_list(self) -> list[str]:
+        """Torch's own is empty where it sees no GPU."""
+        archs = [it.partition("+") for it in self._archs.replace(".", "").replace(";", " ").split()]
+        with_ptx = [f"compute_{number}" for number, _, ptx in archs if ptx]
+        return [*(f"sm_{number}" for number, _, _ in archs), *with_ptx]
 
     def get_device_name(self, device: object = None) -> str:
         return name_of(self.get_device_capability(device))
