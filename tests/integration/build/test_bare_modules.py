@@ -30,6 +30,7 @@ def test_each_module_is_imported_and_torch_comes_first_only_where_it_must(bare):
         "src/ops.c": SOURCE,
         "src/broken.c": module("broken", "return 0;"),
         "src/unrelated.py": "",
+        "src/test_it.py": "def test_it(): import torch, broken",
     }
     assert "`import broken` fails" in bare.write(files).refusal()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from torchwheel.audit.package import is_aside
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import known
 from torchwheel.plan import Project, package_named
@@ -36,11 +37,12 @@ def bare_modules(wheel: Wheel) -> list[str]:
         return [*extensions.values()]
     # One that is private, that the wheel's Python names, or that it has to pick, is its to import.
     picked = {path for group in groups_of(extensions) for path in group}
+    sources = [text for path, text in wheel.sources.items() if not is_aside(str(path))]
     return [
         module
         for path, module in extensions.items()
         if not (module.startswith("_") or path in picked)
-        if not any(module.encode() in source for source in wheel.sources.values())
+        if not any(module.encode() in source for source in sources)
     ]
 
 
