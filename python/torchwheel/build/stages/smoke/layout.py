@@ -59,6 +59,7 @@ def submodules(wheel: Wheel, root: str) -> list[str]:
     """Python files only: compiled modules can be alternatives that must not meet in a process."""
     names = (_module_name(file) for file in wheel.files if file.suffix == ".py")
     inside = {name for name in names if name and name.startswith(f"{root}.")}
+    inside -= set(map(_module_name, wheel.libraries))  # Python prefers these to their stand-ins
     return sorted(name for name in inside if not name.endswith((".__main__", ".setup")))
 
 
