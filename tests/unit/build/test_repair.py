@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from support.binaries import CLASSIC, IN_EVERY_TORCH, SINCE_2_10, library
-from support.stubs import make_wheel, write_files
+from support.stubs import make_wheel, shared_library, write_files
 from torchwheel.build.declared import as_declared
 from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.linkage import binaries_in
 from torchwheel.build.stages.repair.on_torch import required_by_python, required_torch
 from torchwheel.build.stages.repair.tags import local_tags, retag
+from torchwheel.build.stages.repair.too_new import too_new_for
+from torchwheel.build.stages.smoke.layout import submodules
 from torchwheel.plan import load_plan
 from torchwheel.wheel.built import Wheel
 
@@ -143,3 +145,28 @@ def test_changes_are_told_from_the_pyproject_before_staging(tmp_path):
         'requires demo[a]; extra == "b" -> demo-cpu[a]; extra == "b"',
         "tag py3-none-any -> cp312-cp312-linux",
     ]
+
+
+def test_a_library_that_is_too_new_is_named_with_what_brings_it(tmp_path):
+    write_files(tmp_path, {"versions": "GLIBCXX_3.4.30 { global: newer; };"})
+    flags = (f"-Wl,--version-script={tmp_path}/versions", "-Wl,-soname,libstdc++.so.6")
+    write_files(tmp_path, {"libstdc++.so.6": shared_library("void newer(void) {}", *flags)})
+    files = {
+        "libicu.so": library("newer", needs=(), flags=(str(tmp_path / "libstdc++.so.6"),)),
+        "libcurl.so": library(needs=("libicu.so",)),
+        "_C.so": library(needs=("libcurl.so",)),
+    }
+    binaries, platform = binaries_in(write_files(tmp_path / "a", files)), cell_of(tmp_path).platform
+
+    (sentence,) = too_new_for(f"manylinux_2_28_{platform.machine}", platform, binaries)
+
+    assert sentence.startswith("libicu.so needs GLIBCXX_3.4.30, which manylinux_2_28")
+    assert sentence.endswith("it comes with libcurl.so, for _C.so")
+    assert not [*too_new_for(f"manylinux_2_39_{platform.machine}", platform, binaries)]
+
+
+def test_a_python_file_that_a_compiled_module_hides_is_no_submodule(tmp_path):
+    files = {"demo/__init__.py": "", "demo/a.py": "", "demo/_C.py": ""}
+    wheel = wheel_of(tmp_path, files=files | {"demo/_C.abi3.so": library()})
+
+    assert submodules(wheel, "demo") == ["demo.a"]

@@ -30,6 +30,7 @@ from torchwheel.build.stages.repair.on_torch import (
 )
 from torchwheel.build.stages.repair.symbols import split_debug_symbols, stamp_build_id
 from torchwheel.build.stages.repair.tags import local_tags, retag
+from torchwheel.build.stages.repair.too_new import too_new_for
 from torchwheel.build.stages.repair.vendoring import Finder, never_vendored
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose, known
@@ -109,9 +110,14 @@ class Repair:
         options = [f"--exclude={name}" for name in (*never_vendored(cell), *needs.dependencies)]
         options += ["--only-plat", f"--plat={self.toolchain.platform_tag}", "-w", "repair/final"]
         libraries = environ.search_path(linked, *folders)
-        self._run_module(
-            "auditwheel", "repair", *options, wheel, AUDITWHEEL_LD_LIBRARY_PATH=libraries
-        )
+        try:
+            self._run_module(
+                "auditwheel", "repair", *options, wheel, AUDITWHEEL_LD_LIBRARY_PATH=libraries
+            )
+        except BuildError:
+            for sentence in too_new_for(self.toolchain.platform_tag, cell.platform, own):
+                self._log.note(sentence)
+            raise
         (final,) = wheel.parent.glob("final/*.whl")
         if symbols.is_dir():
             symbols.rename(debug_symbols_of(final))
