@@ -20,7 +20,9 @@ BUILDS = [(release, target) for release, it in PROJECTS.items() for target in it
 @pytest.mark.parametrize(("release", "target"), BUILDS, ids=map("-".join, BUILDS))
 def test_an_operator_runs_in_a_new_venv(tmp_path, real_env, release, target):
     known = PROJECTS[release]
-    project = Project(unpack(release, tmp_path, known["sha256"]), real_env)
+    # As for a user: where there is a qemu, a build that tunes to this machine is run in it.
+    env = {name: value for name, value in real_env.items() if name != "TORCHWHEEL_EMULATOR"}
+    project = Project(unpack(release, tmp_path, known["sha256"]), env)
     published = digests(project.root)
 
     project.run("init")
