@@ -17,6 +17,7 @@ from torchwheel.init.guesses import (
     stable_abi,
     switches,
     tests,
+    tuning,
 )
 from torchwheel.init.reading.packages import walk_packages
 from torchwheel.init.targets import Proposal
@@ -77,6 +78,7 @@ def _of_the_target(proposal: Proposal, proposals: Sequence[Proposal]) -> Iterato
     elif proposal.archs and (evidence := cuda.first_sign(proposal.declared.build)):
         yield Setting((f"There is a CUDA target because of {evidence}.",))
     yield from switches.settings(build, proposal.decisions)
+    yield from tuning.guess(build)
     if proposal.archs:
         if (asked := proposal.declared.build.cuda_code) and not build.cuda_code:
             problem = "is not reached with the switches that were guessed, so CUDA is left out"

@@ -7,7 +7,7 @@ from torchwheel.install import Uv, Venv
 from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell
 from torchwheel.system import storage
-from torchwheel.toolchain import gcc, libraries, linker, managed
+from torchwheel.toolchain import gcc, libraries, linker, managed, native
 from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.cuda import CudaToolkit
 from torchwheel.toolchain.hiding import Hidden
@@ -31,6 +31,7 @@ def provide(
     if target.debug_symbols:
         wrappers.last_flags.append("-g")
         wrappers.hidden_inputs.append("-g")  # nvcc passes it on to the host compiler unseen
+    native.replace_in(wrappers, target, build_env.uv.runner.log)
     if target.is_managed:
         tools, own_path = managed.provide(cell, wrappers, build_env, toolkit, lock), None
     else:

@@ -19,6 +19,7 @@ class Wrappers:
     work: Path
     variables: dict[str, str] = field(default_factory=dict)
     last_flags: list[str] = field(default_factory=list)  # of every call of the compiler
+    rewrites: list[str] = field(default_factory=list)  # shell code that changes every call
     hidden_inputs: list[str] = field(default_factory=list)  # of a compile, which ccache cannot see
 
     @property
@@ -44,6 +45,7 @@ class Wrappers:
         `first` is shell code that may change them.
         """
         command = f'exec {shlex.join(map(str, before))} "$@" {shlex.join(after)}'
+        first += "".join(self.rewrites)
         return self.write(name, f"{first}{Compiles(self.work).noting()}\n{command}")
 
     def write(self, name: str | Path, command: str) -> Path:

@@ -53,6 +53,17 @@ def test_a_managed_compile_is_seen_also_when_the_cache_answers(tmp_path, stub_en
 
 
 @pytest.mark.lengthy
+def test_native_stands_for_the_configured_level(tmp_path, stub_env):
+    checks = "#if !defined(__SSE4_2__) || defined(__AVX__)\n#error another level\n#endif\n"
+    source = f"// -march=native -mavx2 -mfma\n{checks}{QUICK['src/demo/_C.c']}"
+    files, keys = QUICK | {"src/demo/_C.c": source}, 'march-native = "x86-64-v2"'
+    project = managed_project(tmp_path / "project", stub_env, files, keys)
+
+    assert NOTE not in project.run("build").stdout
+    assert "another level" in project.replace("torchwheel.toml", "-v2", "-v3").refusal()
+
+
+@pytest.mark.lengthy
 def test_a_host_compiler_with_no_assembler_of_its_own_is_seen(project, tmp_path):
     body = '[ "$1" = --version ] && echo "clang version 19.1.7" && exit\nexec gcc -B/usr/bin "$@"'
     clang = script(tmp_path / "clang", body)

@@ -39,7 +39,7 @@ SCRIPT = (
             {"lib/CMakeLists.txt": ""},
         ),
         (
-            {"setup.py": 'flags = ["-march=native"]'},
+            {"setup.py": 'flags = ["-march=native"]', "op.cpp": "auto a = _mm256_add_ps(b, c);"},
             "this machine's processor",
             {"setup.py": 'print("no -march=native")'},
         ),

@@ -95,7 +95,22 @@ def test_march_native_is_turned_off_through_the_script_and_cmake(guess):
     )
     guessed = guess({"setup.py": script, "CMakeLists.txt": cmake})
     assert guessed.of_each_target("env") == [{"A_NATIVE": "OFF"}]
+    assert guessed.of_each_target("march-native") == [None]
     assert "warning" not in guessed.output
+
+
+@pytest.mark.parametrize(
+    ("source", "level"),
+    [
+        ("", "x86-64-v2"),
+        ("#ifdef __AVX2__\nauto a = _mm256_add_ps(b, c);\n#endif", "x86-64-v2"),
+        ("#ifdef __x86_64__\nauto a = _mm256_add_ps(b, c);\n#endif", None),
+    ],
+)
+def test_a_native_that_no_switch_drops_is_replaced_if_the_sources_allow(guess, source, level):
+    guessed = guess({"setup.py": 'flags = ["-march=native"]', "op.cpp": source})
+    assert guessed.of_each_target("march-native") == [level]
+    assert ("op.cpp:2 needs AVX" in guessed.output) == (not level)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from packaging.version import Version
 from torchwheel.init import tables
 from torchwheel.init.evidence import Caution, Found, Reach
 from torchwheel.init.guesses import removed
-from torchwheel.init.guesses.switches import native_flags
 from torchwheel.init.reading.build import Build
 from torchwheel.init.reading.python_values import environment_read
 from torchwheel.init.reading.python_walk import Visit
@@ -32,7 +31,6 @@ def find(build: Build, release: Version) -> Iterator[Caution]:
         _missing_headers(build),
         _no_version(build),
         _unset_variables(build),
-        _tuned_to_the_builder(build),
         _old_standard(build, release),
     )
     for cautions in kinds:
@@ -158,13 +156,6 @@ def _unset_variables(build: Build) -> Iterator[Caution]:
         if is_unset and texts.count(name or "") == 1:  # else the script may set it, or test for it
             fix = f'set env = {{ {name} = "..." }}'
             yield Caution(visit.place, f"stops unless {name} is set", fix)
-
-
-def _tuned_to_the_builder(build: Build) -> Iterator[Caution]:
-    for flag in native_flags(build):
-        verb = "compiles" if flag.is_sure else "may compile"
-        problem = f"{verb} for this machine's processor, so the wheel can crash on another"
-        yield Caution(flag.place, problem, "remove -march=native before you publish it")
 
 
 def _old_standard(build: Build, release: Version) -> Iterator[Caution]:

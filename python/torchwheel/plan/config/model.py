@@ -35,6 +35,7 @@ class Target:
     stable_abi: Version | None = _key(values.stable_abi)
     toolchain: str = _key(values.one_of("managed", "host"), "managed")
     manylinux: str | None = _key(values.manylinux)  # as a glibc: "2.34"
+    march_native: str | None = _key(values.one_of("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"))
     libraries: tuple[str, ...] = _key(values.conda_specs, ())
     sources: tuple[DeclaredSource, ...] = _key(parse_sources, ())
     include: tuple[str, ...] = _key(values.relative_patterns, ())

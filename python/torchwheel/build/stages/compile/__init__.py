@@ -93,7 +93,10 @@ class Backend:
         registrations.refuse_dropped(links, work, log)
         seen = instructions.review(links, Compiles(self.folder).flags(), work, self._environ())
         if flag := seen.native_flag:
-            log.note(f"{flag} tunes the wheel to this machine's CPU; it may crash on others")
+            log.note(
+                f"{flag} tunes the wheel to this machine's CPU; it may crash on others. To have "
+                'the managed compiler replace it, set march-native = "x86-64-v2"'
+            )
         return seen
 
     def _explain_left_out(self, wheel: Wheel) -> None:
