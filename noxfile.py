@@ -58,7 +58,7 @@ def slow(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def projects(session: nox.Session) -> None:
-    """Build the configured projects of docs/examples.md. vLLM compiles for 22 minutes on two cores."""
+    """Build the configured projects of docs/examples.md. vLLM takes 22 minutes on two cores."""
     install(session, "test")
     session.run("pytest", "tests/slow/projects", *session.posargs)
 
