@@ -71,12 +71,12 @@ def test_too_much_static_tls(built_by, backend):
 @proves("renamed-distribution")
 @pytest.mark.parametrize("way", ["find the name", "set"])
 def test_a_version_that_is_looked_up_by_name(project, way):
-    hidden = 'import importlib.metadata\ngetattr(importlib.metadata, "version")("demo")'
+    hidden = 'import importlib.metadata\ngetattr(importlib.metadata, "version")("DEMOS"[:4])'
     fix = yield append(project, PACKAGE, hidden)
     if way == "set":
         append(project, "torchwheel.toml", fix.part("set (suffix.*)"))
     else:
-        project.replace(PACKAGE, '"demo"', fix.part(r"with (\S+),") + '["demo"][0]')
+        project.replace(PACKAGE, '"DEMOS"[:4]', fix.part(r"with (\S+),") + '["demo"][0]')
 
 
 @proves("undeclared-package")
