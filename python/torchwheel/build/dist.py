@@ -61,7 +61,8 @@ class Dist(Inputs):
     def _has_all_from_here(self, record: Record) -> bool:
         """Whether it was made here since the last `clean`, and no more could be checked now."""
         memo, gaps = Memo.load(self.workspace, record), outcomes.still_open(record.checks)
-        is_cleaned = not any(self.workspace.work(self.cell.id).parent.glob(f"{self.cell.group}-*/"))
+        work = self.workspace.work(self.cell.id).parent
+        is_cleaned = not any(work.glob(f"{self.cell.id_for('cp*')}/"))
         if not memo or is_cleaned or memo.had_gpu != self.cell.accelerator.is_present():
             return False
         return not any(gap.transient and not gap.machine for gap in gaps)

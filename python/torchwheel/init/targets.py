@@ -16,7 +16,7 @@ from torchwheel.init.reading.switches import Switch, find_switches
 from torchwheel.init.reading.tree import Tree
 from torchwheel.plan import Project
 from torchwheel.plan.project import default_pyproject, read_project
-from torchwheel.variants import CPU, Arch, Variant, plain_name
+from torchwheel.variants import CPU, Arch, Variant, host, plain_name
 from torchwheel.variants.names import ACCELERATORS
 
 
@@ -37,7 +37,7 @@ class Proposal:
 
     @property
     def archs(self) -> tuple[Arch, ...]:
-        return self.variant.accelerator.default_archs([self.torch.release])
+        return self.variant.accelerator.default_archs([self.torch.release], host())
 
     @property
     def names_its_variant(self) -> bool:

@@ -40,16 +40,35 @@ class Cell:
     @property
     def group(self) -> str:
         """Shared by the cells that differ only in Python, and so may share a wheel."""
-        return f"{self.target.name}-torch{self.torch.release}"
+        return self._stem + self._processor
 
     @property
     def id(self) -> str:
-        return f"{self.group}-cp{self.python.replace('.', '')}"
+        return self.id_for(f"cp{self.python.replace('.', '')}")
+
+    def id_for(self, python_tag: str) -> str:
+        """That of its group's cell on another Python, or with `*` a pattern of them all."""
+        return f"{self._stem}-{python_tag}{self._processor}"
+
+    @property
+    def _stem(self) -> str:
+        return f"{self.target.name}-torch{self.torch.release}"
+
+    @property
+    def _processor(self) -> str:
+        return f"-{self.platform.machine}" if self.target.platforms else ""
+
+    @property
+    def is_cross(self) -> bool:
+        """Whether it is for another processor, so that its Python runs under an emulator."""
+        return not self.platform.is_host
 
     @property
     def names(self) -> tuple[str, ...]:
         """The words that select it."""
-        return self.target.name, self.group, self.id
+        # An id from before `platforms` was set still selects, and excludes, the same work.
+        anywhere = self.id.removesuffix(self._processor)
+        return (*dict.fromkeys((self.target.name, self._stem, self.group, anywhere, self.id)),)
 
     @property
     def is_excluded(self) -> bool:

@@ -73,10 +73,11 @@ def _excluded_pythons(cells: list[Cell], config: Config) -> Iterator[Finding]:
 
 
 def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Finding]:
-    owners: dict[tuple[str, str | None], Cell] = {}
+    owners: dict[tuple[str, str | None, str], Cell] = {}
     for cell in cells:
         name = cell.distribution or cell.rename(cell.project.folder.name)
-        owner = owners.setdefault((canonicalize_name(name), cell.local_version), cell)
+        file = canonicalize_name(name), cell.local_version, cell.platform.machine
+        owner = owners.setdefault(file, cell)
         if owner.group != cell.group:
             other_way = "" if owner.target is cell.target else ", or give each its own suffix"
             message = (

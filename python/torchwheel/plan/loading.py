@@ -9,11 +9,11 @@ from pathlib import Path
 from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
 from torchwheel.plan.cells import Cell
-from torchwheel.plan.config.model import Config
+from torchwheel.plan.config.model import Config, Target
 from torchwheel.plan.config.reader import ConfigError, config_problem, read_config
 from torchwheel.plan.contradictions import contradictions
 from torchwheel.plan.project import Project, default_pyproject, read_project
-from torchwheel.variants import TorchBuild, host
+from torchwheel.variants import Platform, TorchBuild, host
 from torchwheel.wording import suggest
 
 
@@ -73,13 +73,22 @@ def read_cells(config: Config, problems: list[Finding]) -> list[Cell]:
             problems.append(config_problem(file, "", str(error)))
             return Project(folder)
 
-    cells, here = [], host()
+    cells = []
     for target in config.targets:
-        platform = replace(here, glibc=target.manylinux or here.glibc)
         family = target.variant.accelerator.family
         project = read(target.source, family, target.pyproject)
         parent = read(target.parent, family) if target.parent else None
-        for release, python in itertools.product(target.torch, target.python):
+        platforms = [*map(Platform.named, target.platforms)] or [host()]
+        for release, known, python in itertools.product(target.torch, platforms, target.python):
             torch = TorchBuild(release, target.variant)
-            cells.append(Cell(target, torch, python, platform, project, parent))
+            platform = replace(known, glibc=target.manylinux or known.glibc)
+            cells.append(
+                Cell(_with_archs(target, platform), torch, python, platform, project, parent)
+            )
     return cells
+
+
+def _with_archs(target: Target, platform: Platform) -> Target:
+    """Torch's own wheels cover other GPUs on each processor."""
+    default = target.variant.accelerator.default_archs
+    return target if target.archs else replace(target, archs=default(target.torch, platform))

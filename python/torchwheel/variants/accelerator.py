@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 from packaging.version import Version
 
 from torchwheel.variants.archs import Arch
+from torchwheel.variants.platforms import Platform
 
 GIB = 1 << 30
 
@@ -40,7 +41,7 @@ class Accelerator:
     def title(self) -> str:
         return "CPU"
 
-    def default_archs(self, _torch: Sequence[Version]) -> tuple[Arch, ...]:
+    def default_archs(self, _torch: Sequence[Version], _platform: Platform) -> tuple[Arch, ...]:
         return ()
 
     def build_variables(self, _archs: Sequence[Arch]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from torchwheel.helpers._loader import select_arch
 from torchwheel.variants import facts
 from torchwheel.variants.accelerator import GIB, Accelerator
 from torchwheel.variants.archs import Arch, parse_archs
+from torchwheel.variants.platforms import Platform
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ class Cuda(Accelerator):
     def title(self) -> str:
         return f"CUDA {self.version} ({self.variant_name})"
 
-    def default_archs(self, torch: Sequence[Version]) -> tuple[Arch, ...]:
-        archs = facts.for_version("default-archs", self.version)
-        further = facts.table("further-archs").get(self.variant_name)
+    def default_archs(self, torch: Sequence[Version], platform: Platform) -> tuple[Arch, ...]:
+        machine = platform.machine if platform.machine in facts.table("default-archs") else "x86_64"
+        archs = facts.from_version_on(facts.table("default-archs")[machine], self.version)
+        further = facts.table("further-archs").get(f"{self.variant_name}-{machine}")
         if further and any(SpecifierSet(further["torch"]).filter(torch, prereleases=True)):
             return parse_archs([*archs, *further["archs"]])
         return parse_archs(archs)

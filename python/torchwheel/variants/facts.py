@@ -35,7 +35,10 @@ def is_part_of_torch(package: str) -> bool:
 
 def for_version(name: str, version: Version) -> Any:  # noqa: ANN401
     """Look up a table whose keys are the versions from which each value holds."""
-    rows = table(name)
+    return from_version_on(table(name), version)
+
+
+def from_version_on(rows: dict[str, Any], version: Version) -> Any:  # noqa: ANN401
     known = sorted(rows, key=Version)
     return rows[next((key for key in reversed(known) if Version(key) <= version), known[0])]
 

@@ -25,6 +25,12 @@ class Platform:
     glibc: str = "2.28"  # the oldest that a managed build serves
     is_host: bool = False
 
+    @classmethod
+    def named(cls, machine: str) -> "Platform":
+        """One of `PLATFORMS`, as the host if this machine is one."""
+        known, here = next(it for it in PLATFORMS if it.machine == machine), host()
+        return here if here.conda_subdir == known.conda_subdir else known
+
     @property
     def manylinux_tag(self) -> str:
         return f"manylinux_{self.glibc.replace('.', '_')}_{self.machine}"
@@ -37,7 +43,7 @@ class Platform:
     @property
     def is_newer_than_host(self) -> bool:
         """Whether this machine's own glibc is too old to load what is built for the platform."""
-        return self.manylinux_tag not in _host_tags()
+        return self.is_host and self.manylinux_tag not in _host_tags()
 
     def has_tag(self, tag: tags.Tag) -> bool:
         """Whether some system of this platform takes the tag. The host knows its own glibc."""
@@ -74,7 +80,8 @@ class Platform:
 
 
 X86_64 = Platform("x86_64", "linux-64", 62, "ld-linux-x86-64.so.2")
-PLATFORMS = (X86_64, Platform("aarch64", "linux-aarch64", 183, "ld-linux-aarch64.so.1"))
+AARCH64 = Platform("aarch64", "linux-aarch64", 183, "ld-linux-aarch64.so.1")
+PLATFORMS = (X86_64, AARCH64)
 # The one that the shipped facts and export tables describe. PyPI's torch for others can differ.
 REFERENCE = X86_64
 ANY_LINUX = Platform("")

@@ -12,7 +12,7 @@ MINIMAL = 'torch = "2.13.0"\n[targets.cpu]\n'
 
 
 def target_of(plan):
-    return plan.config.targets[0]
+    return plan.cells[0].target
 
 
 @pytest.mark.parametrize(

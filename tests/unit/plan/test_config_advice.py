@@ -93,7 +93,7 @@ def test_all_archs_are_the_default(plan_of, problems_of, typed):
     (problem,) = problems_of(with_key("archs", typed))
 
     assert "remove the key" in problem
-    assert len(plan_of(f"{TORCH}[targets.cu130]").config.targets[0].archs) > 3
+    assert len(plan_of(f"{TORCH}[targets.cu130]").cells[0].target.archs) > 3
 
 
 @pytest.mark.parametrize(

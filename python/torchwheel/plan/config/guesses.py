@@ -97,3 +97,9 @@ def arch_advice(texts: Sequence[str]) -> str:
 def with_cmakes_ptx(variable: str, text: str) -> str:
     """To CMake, a number without `-real` asks for PTX as well."""
     return re.sub(r"\d[af]?(?=;|$)", r"\g<0>+PTX", text) if variable == "CUDAARCHS" else text
+
+
+def processor(text: str) -> str | None:
+    """From Docker's, Debian's or conda's name for it, or from a wheel's tag."""
+    spellings = {"aarch64": r"aarch64|arm|sbsa", "x86_64": r"x86|x64|amd64|linux-64"}
+    return next((name for name, it in spellings.items() if re.search(it, text)), None)

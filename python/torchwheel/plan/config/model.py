@@ -28,6 +28,7 @@ class Target:
     variant: Variant = _key(values.variant, target_only=True)
     torch: tuple[Version, ...] = _key(values.torch_releases, ())
     python: tuple[str, ...] = _key(values.pythons, (RUNNING_PYTHON,))
+    platforms: tuple[str, ...] = _key(values.platforms, ())
     exclude: tuple[str, ...] = _key(values.strings, ())
     source: Path = _key(values.folder, path=True)
     pyproject: Path | None = _key(values.file, path=True)

@@ -62,11 +62,8 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
             reader.complain("torch", 'is missing; name an exact release, such as torch = "2.13.0"')
         if "archs" in own and not accelerator.has_gpu:
             reader.complain(f"{where}archs", "a cpu target has no GPU archs; remove the key")
-        archs = (
-            (target.archs or accelerator.default_archs(target.torch)) if accelerator.has_gpu else ()
-        )
         if variant.is_supported:
-            targets.append(dataclasses.replace(target, archs=archs))
+            targets.append(target if accelerator.has_gpu else dataclasses.replace(target, archs=()))
     return Config(file, prefix, tuple(targets), **reader.parse(table, "", _PROJECT_KEYS))
 
 

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from torchwheel.findings.rules import parse_waivers
 from torchwheel.plan.config import guesses
-from torchwheel.variants import Arch, Variant, facts, parse_archs
+from torchwheel.variants import PLATFORMS, Arch, Variant, facts, parse_archs
 from torchwheel.variants.mentions import words_in_name
 from torchwheel.variants.names import variant_advice
 from torchwheel.wording import nearest, redact, suggest
@@ -94,6 +94,20 @@ def pythons(value: object) -> tuple[str, ...]:
             )
             raise ValueError(f"{version!r} is not a Python from 3.9 on; {advice}")
     return tuple(sorted(versions, key=lambda v: (v.endswith("t"), Version(v.removesuffix("t")))))
+
+
+def platforms(value: object) -> tuple[str, ...]:
+    known = [platform.machine for platform in PLATFORMS]
+    names = [text.lower() for text in _at_least_one(value)]
+    for name in names:
+        if name in known:
+            continue
+        meant = [*dict.fromkeys(map(guesses.processor, names))]
+        advice = guesses.write(meant) if all(meant) else suggest(name, known)
+        if re.search("win|mac|osx|musl", name):
+            advice = "it builds only for Linux with glibc, so take this one out"
+        raise ValueError(f"{name!r} is not a processor that torchwheel builds for; {advice}")
+    return tuple(dict.fromkeys(names))
 
 
 def stable_abi(value: object) -> Version | None:
