@@ -56,7 +56,8 @@ def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
 
 def _at(path: Path, fetcher: "Fetcher") -> Torch | Unknown:
     if path.is_dir():
-        places = [path, path.parent, *sorted(path.glob("lib/python*/site-packages"))]
+        of_a_venv = [*sorted(path.glob("lib/python*/site-packages")), path / "Lib/site-packages"]
+        places = [path, path.parent, *of_a_venv]
         return read_installed(next(filter(build_in, places), path))
     if not path.is_file():
         raise UsageError(

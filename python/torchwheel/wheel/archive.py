@@ -83,6 +83,7 @@ class Archive:
                 raise UnreadableError(f"{info.filename} lies outside the archive", info.filename)
         self.entries = [info for info in listed if not info.filename.endswith("/")]
         self._abandoned = threading.Event()
+        self._turn = threading.Lock()  # threads share the file's position: Windows has no pread
         sources = (info.file_size for info in listed if info.filename.endswith(".py"))
         self._keeps_sources = sum(sources) <= MOST_SOURCE_BYTES
 
@@ -97,7 +98,7 @@ class Archive:
     def head(self, name: str, size: int) -> bytes:
         """Raises KeyError if there is no such member."""
         info = self._zip.getinfo(name)
-        with _reading(info), self._zip.open(info) as file:
+        with _reading(info), self._turn, self._zip.open(info) as file:
             return file.read(size)
 
     def data(self, name: str) -> bytes | None:
@@ -176,7 +177,7 @@ class Archive:
     def _chunks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         size = checksum = 0
         is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
-        for chunk in self._inflate(info) if is_deflated else self._unpack(info):
+        for chunk in self._inflate(info) if is_deflated else self._stored(info):
             size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)
             if size > info.file_size or self._abandoned.is_set():
                 break
@@ -186,17 +187,10 @@ class Archive:
 
     def _inflate(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         """ISA-L is about three times as fast as the zlib that `zipfile` would use."""
-        header = os.pread(self._file.fileno(), 30, info.header_offset)
-        magic, name_size, extra_size = struct.unpack("<4s22xHH", header)
-        if magic != b"PK\3\4":
-            raise DamagedError("the archive's directory does not lead to it")
-        offset = info.header_offset + len(header) + name_size + extra_size
-        end, inflater = offset + info.compress_size, igzip_lib.IgzipDecompressor()
+        stored, inflater = self._stored(info), igzip_lib.IgzipDecompressor()
         while not inflater.eof:
             is_hungry = inflater.needs_input
-            wanted = min(_CHUNK, end - offset) if is_hungry else 0
-            packed = os.pread(self._file.fileno(), wanted, offset)
-            offset += len(packed)
+            packed = next(stored, b"") if is_hungry else b""
             try:
                 chunk = inflater.decompress(packed, _CHUNK)
             except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub is wrong
@@ -206,9 +200,22 @@ class Archive:
             elif is_hungry and not packed:
                 return
 
-    def _unpack(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        with self._zip.open(info) as file:
-            yield from iter(lambda: file.read(_CHUNK), b"")
+    def _stored(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
+        """The member's bytes as they lie in the archive."""
+        header = self._read_at(info.header_offset, 30)
+        magic, name_size, extra_size = struct.unpack("<4s22xHH", header)
+        if magic != b"PK\3\4":
+            raise DamagedError("the archive's directory does not lead to it")
+        offset = info.header_offset + len(header) + name_size + extra_size
+        end = offset + info.compress_size
+        while chunk := self._read_at(offset, min(_CHUNK, end - offset)):
+            offset += len(chunk)
+            yield chunk
+
+    def _read_at(self, offset: int, size: int) -> bytes:
+        with self._turn:
+            self._file.seek(offset)
+            return self._file.read(size)
 
 
 @contextlib.contextmanager
