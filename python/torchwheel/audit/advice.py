@@ -15,7 +15,6 @@ from torchwheel.audit.link import NO_TORCH, link
 from torchwheel.audit.rules import BEYOND_LINKING
 from torchwheel.audit.selection import admits_older_than_shipped, for_pythons, uses_torch
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding, Severity
 from torchwheel.variants import Provider, TorchBuild
@@ -54,7 +53,7 @@ def _by_trying(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
         return _without_failing(claims.declared, "as declared", links)
     links |= _try(wheel, [it for it in torches.values() if it.build not in links])
     links = dict(sorted(links.items()))
-    if not (good := [release for release, does in _by_release(links).items() if does]):
+    if not (good := [release for release, does in _by_release(wheel, links).items() if does]):
         if only := [build for build, does in links.items() if does]:
             return Advice(f"torch=={only[-1]}", "of that release, PyPI's build will not do")
         return Advice(None, "no known build will do")
@@ -82,15 +81,15 @@ def _will_do(linked: Linked) -> bool:
     return linked.verdict is Verdict.LINKS and not any(map(Provider.OPENMP.provides, others))
 
 
-def _by_release(links: Links) -> dict[Version, bool]:
+def _by_release(wheel: AuditedWheel, links: Links) -> dict[Version, bool]:
     """PyPI's build has no local version, so it cannot be ruled out apart from its release."""
-    on_pypi = {build.release: does for build, does in links.items() if build in shipped().pypi}
+    on_pypi = {build.release: does for build, does in links.items() if build in wheel.table.pypi}
     linking = {build.release for build, does in links.items() if does}
     return {build.release: on_pypi.get(build.release, build.release in linking) for build in links}
 
 
 def _is_true_already(wheel: AuditedWheel, links: Links, findings: Sequence[Finding]) -> bool:
-    claims, releases = wheel.claims, _by_release(links)
+    claims, releases = wheel.claims, _by_release(wheel, links)
     admitted = [build for build in links if claims.admits(str(build))]
     names_a_build = any(version.local for version in claims.named_versions())
     return (
@@ -115,7 +114,7 @@ def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
     if len(good) == 1:
         return f"torch=={good[0]}", "the one known release that it links on"
     internals = {it.elf.pybind11.internals for it in wheel.contents.libraries if it.elf.pybind11}
-    alike = {it.build.release for it in shipped().torches.values() if it.pybind11 in internals}
+    alike = {it.build.release for it in wheel.table.torches.values() if it.pybind11 in internals}
     recorded = [
         release for release in good if str(release) == wheel.contents.build_info.get("torch")
     ]
@@ -128,7 +127,7 @@ def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
 
 
 def _range(wheel: AuditedWheel, links: Links, good: list[Version]) -> tuple[str, str]:
-    releases, first, last = _by_release(links), good[0], good[-1]
+    releases, first, last = _by_release(wheel, links), good[0], good[-1]
     clauses, reason = [f">={first}"], "the known releases that it links on"
     clauses += [f"!={it}" for it, does in releases.items() if first < it < last and not does]
     if later := [release for release in releases if release > last]:

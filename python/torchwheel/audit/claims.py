@@ -10,7 +10,7 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchwheel.variants import Accelerator, Arch, Variant, parse_archs
+from torchwheel.variants import Accelerator, Arch, Platform, Variant, parse_archs
 from torchwheel.wheel.archive import BUILD_INFO, UnreadableError
 from torchwheel.wheel.contents import Contents
 
@@ -21,6 +21,7 @@ _MINORS = range(6, 30)  # of Python 3
 class Claims:
     """`pins` has, for each Python, what the wheel asks of torch: anything, if it does not ask."""
 
+    platform: Platform
     variant: Variant | None
     archs: tuple[Arch, ...]
     pins: tuple[tuple[str, SpecifierSet], ...]
@@ -70,6 +71,7 @@ def _read(contents: Contents) -> Claims:
     always = tuple(_pins(contents, pythons, [""]))
     pins = always or tuple(_pins(contents, pythons, extras))
     return Claims(
+        contents.platform,
         contents.variant,
         _archs(contents),
         pins or tuple((python, SpecifierSet()) for python in pythons),

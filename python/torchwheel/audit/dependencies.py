@@ -24,7 +24,7 @@ def provider(contents: Contents, claims: Claims, scope: Scope, library: str) -> 
         "torch",
         "nvidia",
     }
-    shipping = shipped().packages_with(library)
+    shipping = shipped(claims.platform).packages_with(library)
     for name in names:
         is_led_to = any(f"-{'-'.join(_words(top))}-" in f"-{name}-" for top in tops)
         if name in shipping or is_led_to or _is_named_like(library, name):

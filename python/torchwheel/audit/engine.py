@@ -17,12 +17,11 @@ from torchwheel.audit.rules import CHECKS
 from torchwheel.audit.scopes import Scope, read_scopes
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import finding, narrowest_waiver, waives
-from torchwheel.variants import REFERENCE, Arch
+from torchwheel.variants import Arch, Platform
 from torchwheel.wheel.archive import MOST_SOURCE_BYTES
 from torchwheel.wheel.contents import Contents, read_contents
 
@@ -51,6 +50,7 @@ class Audit:
     declared: str | None = None
     advice: Advice | None = None
     not_checked: Sequence[str] = ()
+    platform: Platform | None = None
 
     @classmethod
     def refused(cls, file: str, error: TorchwheelError) -> Self:
@@ -62,8 +62,12 @@ class Audit:
 
 
 def audit_wheel(path: Path, criteria: Criteria) -> Audit:
-    """Raises UnreadableError, or UncheckedError for another platform's wheel."""
-    contents = read_contents(path, REFERENCE)  # the export tables are of that platform
+    """Raises UnreadableError, or UncheckedError for a platform that the audit does not know."""
+    given = (torch.platform for torch in criteria.torches if isinstance(torch, Torch))
+    return audit_contents(path.name, read_contents(path, next(given, None)), criteria)
+
+
+def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
     claims = read_claims(contents)
     claims = replace(claims, archs=criteria.archs or claims.archs)
     package, its_pythons = Package.of(contents), pythons.of_users(claims)
@@ -74,7 +78,7 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
             for group in contents.alternatives
         ]
         is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-        held_to = criteria.torches
+        held_to = selection.of_platform(criteria.torches, contents.platform)
         if is_torchs and not held_to:
             held_to = _what_users_get(contents, claims, scopes)
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
@@ -84,7 +88,7 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
             contents, claims, package, its_pythons, new_syntax, is_torchs,
             scopes, groups, torches, links, criteria.not_vendored,
         )  # fmt: skip
-        return _judge(path.name, wheel, [it for it in held_to if isinstance(it, Unknown)], criteria)
+        return _judge(file, wheel, [it for it in held_to if isinstance(it, Unknown)], criteria)
 
 
 def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Criteria) -> Audit:
@@ -105,6 +109,7 @@ def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Cr
         wheel.claims.declared if wheel.claims.requires_torch else None,
         advise(wheel, findings, [*verdicts]) if has_advice else None,
         [*_not_checked(wheel, criteria)],
+        wheel.contents.platform,
     )
 
 
@@ -123,7 +128,10 @@ def _what_users_get(
     for name in dict.fromkeys(selection.pinned_but_not_shipped(claims)):
         from torchwheel.audit.lookup import known  # slow to import
 
-        torches.append(known(name) or Unknown(name, "its exports are neither shipped nor cached"))
+        torches.append(
+            known(name, claims.platform)
+            or Unknown(name, "its exports are neither shipped nor cached")
+        )
     variant = f" for {claims.variant}" if claims.variant else ""
     reason = f"no known build{variant} meets the wheel's requirement on its Pythons"
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
@@ -131,7 +139,7 @@ def _what_users_get(
 
 def _not_checked(wheel: AuditedWheel, criteria: Criteria) -> Iterator[str]:
     if wheel.torches and not criteria.torches and selection.admits_older_than_shipped(wheel.claims):
-        yield f"the releases before {min(shipped().torches).release} that it admits"
+        yield f"the releases before {min(wheel.table.torches).release} that it admits"
     if not wheel.package.is_whole:
         yield f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB"
     elif wheel.new_syntax() is None:

@@ -12,21 +12,21 @@ from torchwheel.indexes.settings import IndexSettings, OutageError, UnreachableE
 from torchwheel.indexes.sources import UnavailableError, find_listed
 from torchwheel.install import Uv
 from torchwheel.system import Runner
-from torchwheel.variants import REFERENCE, RUNNING_PYTHON, TorchBuild, facts
+from torchwheel.variants import RUNNING_PYTHON, Platform, TorchBuild, facts
 from torchwheel.wheel.identify import build_of_wheel
 
 
 class Fetcher:
-    """Its methods raise UncheckedError for what cannot be had."""
+    """For one platform. Its methods raise UncheckedError for what cannot be had."""
 
-    def __init__(self, settings: IndexSettings) -> None:
-        self.client = IndexClient(settings)
+    def __init__(self, settings: IndexSettings, platform: Platform) -> None:
+        self.client, self.platform = IndexClient(settings), platform
         self._packages: dict[str, list[Library]] = {}
 
     def labelled(self, build: TorchBuild) -> Torch | None:
         """From a wheelhouse or the variant's index, or None if neither has it."""
         try:
-            wheel = find_listed(build, REFERENCE, None, self.client).wheel
+            wheel = find_listed(build, self.platform, None, self.client).wheel
         except OutageError:
             raise
         except (UnavailableError, UnreachableError):
@@ -47,9 +47,9 @@ class Fetcher:
         return self._with_packages(*own)
 
     def _with_packages(self, build: TorchBuild, own: list[Library], requires: list[str]) -> Torch:
-        wanted = [*map(str, runtime_requirements(requires))]
+        wanted = [*map(str, runtime_requirements(requires, self.platform))]
         uv = Uv(Runner(), self.client.settings)
-        versions = uv.resolve(wanted, RUNNING_PYTHON) if wanted else {}
+        versions = uv.resolve(wanted, RUNNING_PYTHON, self.platform) if wanted else {}
         if versions is None:
             raise UncheckedError("the default index lacks the GPU packages that it requires")
         for name in filter(facts.is_gpu_runtime, sorted(versions)):
@@ -58,16 +58,16 @@ class Fetcher:
                 with downloaded(wheel, self.client.settings) as path:
                     self._packages[wheel.file] = read_package(path, name)[0]
             own += self._packages[wheel.file]
-        return Torch(build, tuple(own))
+        return Torch(build, tuple(own), self.platform)
 
     def _on_default_index(self, project: str, release: Version) -> ListedWheel:
         try:
             wheels = self.client.wheels(self.client.settings.default_page(project), project)
         except UnreachableError as error:
             raise UncheckedError(f"the default index did not list {project}: {error}") from None
-        if wheel := by_release(wheels, None, REFERENCE, None).get(release):
+        if wheel := by_release(wheels, None, self.platform, None).get(release):
             return wheel
-        where = f"Linux on {REFERENCE.machine}"
+        where = self.platform.in_words
         raise UncheckedError(f"the default index has no {project} {release} for {where}")
 
 

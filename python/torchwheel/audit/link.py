@@ -93,22 +93,26 @@ class _Resolver:
         """The libraries in scope that could define anything, because their exports are unknown."""
         others = {name for name, kind in self._absent.items() if kind is GapKind.OTHER_LIBRARY}
         system = self.scope.outside & policy.system_libraries()
-        return others | (system - {library.name for library in shipped().system})
+        return others | (
+            system - {library.name for library in shipped(self.claims.platform).system}
+        )
 
     def _kind_of_library(self, name: str) -> GapKind:
         if Provider.DRIVER.provides(name):
             return GapKind.DRIVER
         if symbols.is_gpu_runtime(name):
-            is_required = shipped().packages_with(name) & self.claims.dependencies
+            is_required = (
+                shipped(self.claims.platform).packages_with(name) & self.claims.dependencies
+            )
             return GapKind.OTHER_LIBRARY if is_required else GapKind.TORCH_LIBRARY
         return GapKind.TORCH_LIBRARY if Provider.TORCH.provides(name) else GapKind.OTHER_LIBRARY
 
     def _symbol(self, name: str, version: Needed | None) -> GapKind | None:
         # Names that the same libraries of the table export fare alike, and nearly all are found.
-        mask = shipped().mask(name)
+        mask = shipped(self.claims.platform).mask(name)
         if mask in self._found or (version and version.library in self._absent):
             return None
-        known = shipped().exporters(name)
+        known = shipped(self.claims.platform).exporters(name)
         if system := [library.name for library in known if not library.package]:
             is_torchs_too = len(known) > len(system) or self.torch.exporters(name)
             return GapKind.BORROWED if "libstdc++.so.6" in system and is_torchs_too else None

@@ -2,51 +2,88 @@
 
 import contextlib
 import lzma
-import re
 import sys
 import zipfile
 import zlib
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from torchwheel.audit import table
-from torchwheel.audit.selection import Unknown
+from torchwheel.audit.selection import Unknown, version_in
 from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
 from torchwheel.system import storage
-from torchwheel.variants import TorchBuild, Variant
+from torchwheel.variants import REFERENCE, Platform, TorchBuild, Variant
 from torchwheel.wheel.archive import UnreadableError, open_archive
-from torchwheel.wheel.identify import build_in
+from torchwheel.wheel.identify import build_in, platform_in, platform_of_wheel
 
 if TYPE_CHECKING:  # slow to import, and `known` does without
     from torchwheel.audit.fetch import Fetcher
+    from torchwheel.indexes.settings import IndexSettings
 
 
-def find(text: str, fetcher: "Fetcher") -> Torch | Unknown:
-    """Raises UsageError if the text is neither a build's name nor the path of one."""
-    if "/" in text or text.endswith(".whl") or not (version := _version(text)):
-        return _at(Path(text), fetcher)
-    if torch := known(str(version)):
+@dataclass
+class Finder:
+    """Looks each thing up once. A name means another build on each platform, and a path one."""
+
+    settings: "IndexSettings"
+    _fetchers: dict[str, "Fetcher"] = field(default_factory=dict)
+    _found: dict[tuple[str, str], Torch | Unknown] = field(default_factory=dict)
+
+    def named(self, version: Version, platform: Platform) -> Torch | Unknown:
+        key = str(version), platform.name
+        if key not in self._found:
+            self._found[key] = known(str(version), platform) or self._new(version, platform)
+        return self._found[key]
+
+    def at(self, path: Path) -> Torch | Unknown:
+        """Raises UsageError if no torch is there."""
+        if not path.is_dir() and not path.is_file():
+            raise UsageError(
+                f"--torch {path} is neither a build of torch nor a path",
+                fix="write a release and variant, such as 2.9.1+cu128, or the path of a torch "
+                "wheel or of a venv",
+            )
+        try:
+            return _in_folder(path) if path.is_dir() else self._in_wheel(path)
+        except UnreadableError as error:
+            raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
+        except UncheckedError as error:
+            return Unknown(path.name, error.problem)
+
+    def _new(self, version: Version, platform: Platform) -> Torch | Unknown:
+        try:
+            torch = _installed(version, platform) or _fetch(version, self._fetcher(platform))
+        except TorchwheelError as error:
+            return Unknown(str(version), error.problem)
+        _save(str(version), torch)
         return torch
-    try:
-        torch = _installed(version) or _fetch(version, fetcher)
-    except TorchwheelError as error:
-        return Unknown(str(version), error.problem)
-    _save(str(version), torch)
-    return torch
+
+    def _in_wheel(self, wheel: Path) -> Torch:
+        name, platform = _fingerprint(wheel), platform_of_wheel(wheel)
+        if not (torch := _load(name, platform)):
+            _save(name, torch := self._fetcher(platform).from_wheel(wheel))
+        return torch
+
+    def _fetcher(self, platform: Platform) -> "Fetcher":
+        from torchwheel.audit.fetch import Fetcher
+
+        return self._fetchers.setdefault(platform.name, Fetcher(self.settings, platform))
 
 
 def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
-    release = Version(version.public)
+    release, platform = Version(version.public), fetcher.platform
     if not version.local:
         return fetcher.default(release)
     build = TorchBuild(release, Variant(version.local))
     if not (torch := fetcher.labelled(build)):
-        torch = known(version.public)
-        # PyPI's builds are of one family, and it would take gigabytes to learn that.
-        if not torch and build.variant.accelerator.is_on_pypi:
+        torch = known(version.public, platform)
+        # PyPI's builds for x86_64 are of one family, and it would take gigabytes to learn that.
+        families = {it.variant.accelerator.family for it in table.shipped(platform).pypi}
+        if not torch and build.variant.accelerator.family in families:
             _save(version.public, torch := fetcher.default(release))
     if not torch or torch.build != build:
         instead = f", only {torch.build}" if torch else ""
@@ -54,46 +91,26 @@ def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
     return torch
 
 
-def _at(path: Path, fetcher: "Fetcher") -> Torch | Unknown:
-    if path.is_dir():
-        of_a_venv = [*sorted(path.glob("lib/python*/site-packages")), path / "Lib/site-packages"]
-        places = [path, path.parent, *of_a_venv]
-        return read_installed(next(filter(build_in, places), path))
-    if not path.is_file():
-        raise UsageError(
-            f"--torch {path} is neither a build of torch nor a path",
-            fix="write a release and variant, such as 2.9.1+cu128, or the path of a torch "
-            "wheel or of a venv",
-        )
-    try:
-        name = _fingerprint(path)
-        if not (torch := _load(name)):
-            _save(name, torch := fetcher.from_wheel(path))
-    except UnreadableError as error:
-        raise UsageError(f"--torch {path}: {error.problem}", fix=error.fix) from None
-    except UncheckedError as error:
-        return Unknown(path.name, error.problem)
-    return torch
+def _in_folder(path: Path) -> Torch:
+    in_venv = [*sorted(path.glob("lib/python*/site-packages")), path / "Lib" / "site-packages"]
+    return read_installed(next(filter(build_in, [path, path.parent, *in_venv]), path))
 
 
-def known(name: str) -> Torch | None:
+def known(name: str, platform: Platform = REFERENCE) -> Torch | None:
     """A shipped or cached build. A name without a variant stands for PyPI's."""
-    version = _version(name)
-    return (table.shipped().named(str(version)) or _load(str(version))) if version else None
+    if not (version := version_in(name)):
+        return None
+    return table.shipped(platform).named(str(version)) or _load(str(version), platform)
 
 
-def _version(text: str) -> Version | None:
-    """None unless it is an exact release."""
-    with contextlib.suppress(InvalidVersion):
-        return Version(text) if re.match(r"\d+\.\d+\.\d+", text) else None
-    return None
-
-
-def _installed(version: Version) -> Torch | None:
+def _installed(version: Version, platform: Platform) -> Torch | None:
     """The torch beside torchwheel, if it is that very build."""
     folders = (Path(entry) for entry in sys.path if entry.endswith("-packages"))
-    folder = next((it for it in folders if str(build_in(it)) == str(version)), None)
-    return read_installed(folder) if folder else None
+    for folder in (it for it in folders if str(build_in(it)) == str(version)):
+        with contextlib.suppress(UncheckedError):
+            if platform_in(folder).name == platform.name:
+                return read_installed(folder)
+    return None
 
 
 def _fingerprint(wheel: Path) -> str:
@@ -102,16 +119,18 @@ def _fingerprint(wheel: Path) -> str:
         return storage.digest([(entry.filename, entry.CRC) for entry in archive.entries])
 
 
-def _cached(name: str) -> Path:
-    return storage.cache_folder() / "exports" / f"v{table.FORMAT}" / f"{name}.zip"
+def _cached(name: str, platform: Platform) -> Path:
+    """Those for x86_64 stay where the releases that knew no other platform put them."""
+    folder = "" if platform.name == REFERENCE.name else platform.name
+    return storage.cache_folder() / "exports" / f"v{table.FORMAT}" / folder / f"{name}.zip"
 
 
-def _load(name: str) -> Torch | None:
+def _load(name: str, platform: Platform) -> Torch | None:
     """None also for a damaged file, so that it is written anew."""
     try:
-        with zipfile.ZipFile(_cached(name)) as archive:
+        with zipfile.ZipFile(_cached(name, platform)) as archive:
             is_whole = archive.testzip() is None
-        (torch,) = table.Table(_cached(name).read_bytes()).torches.values()
+        (torch,) = table.Table(_cached(name, platform).read_bytes(), platform).torches.values()
     except (
         OSError,
         EOFError,
@@ -127,5 +146,5 @@ def _load(name: str) -> Torch | None:
 
 def _save(name: str, torch: Torch) -> None:
     """A cache that cannot be written only costs time."""
-    with contextlib.suppress(OSError), storage.replacing(_cached(name)) as partial:
+    with contextlib.suppress(OSError), storage.replacing(_cached(name, torch.platform)) as partial:
         partial.write_bytes(table.pack([torch]))

@@ -46,8 +46,9 @@ def policy_of(tag: str, platform: Platform) -> Policy | None:
     if not (glibc := _glibc(name)):
         return None
     # auditwheel has no policy for a glibc that no distribution kept, so take the one before.
-    older = [policy for policy in _policies() if _glibc(policy["name"]) <= glibc]
-    nearest = max(older or _policies()[:1], key=lambda policy: _glibc(policy["name"]))
+    known = [policy for policy in _policies() if platform.machine in policy["symbol_versions"]]
+    older = [policy for policy in known if _glibc(policy["name"]) <= glibc]
+    nearest = max(older or known[:1], key=lambda policy: _glibc(policy["name"]))
     return Policy(tag, glibc, nearest["symbol_versions"][platform.machine])
 
 

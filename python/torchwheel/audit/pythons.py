@@ -23,7 +23,7 @@ def with_torch() -> list[str]:
 def of_users(claims: Claims) -> list[str]:
     """Those that the wheel admits and a torch that it admits runs on, oldest first."""
     admitted = sorted({python for python, _ in claims.pins}, key=minor)
-    builds = shipped().pypi.items() if len(admitted) > 1 else ()
+    builds = shipped(claims.platform).pypi.items() if len(admitted) > 1 else ()
     served = [
         python
         for python in admitted

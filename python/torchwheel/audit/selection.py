@@ -1,19 +1,20 @@
 """Which builds of torch a wheel is held to when none is named: those that its users would get."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from torchwheel.audit import symbols
 from torchwheel.audit.claims import Claims
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.variants import CPU, Provider, TorchBuild
+from torchwheel.variants import CPU, Platform, Provider, TorchBuild
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,29 @@ class Unknown:
 
     name: str
     reason: str
+
+
+def version_in(text: str) -> Version | None:
+    """None unless it names an exact release, and so is no path."""
+    with contextlib.suppress(InvalidVersion):
+        return (
+            Version(text)
+            if re.match(r"\d+\.\d+\.\d+", text) and not text.endswith(".whl")
+            else None
+        )
+    return None
+
+
+def of_platform(torches: Sequence[Torch | Unknown], platform: Platform) -> list[Torch | Unknown]:
+    """Another platform's torch says nothing of a wheel. It is passed over if any other is given."""
+    others = [it for it in torches if isinstance(it, Torch) and it.platform.name != platform.name]
+    return [it for it in torches if not any(it is other for other in others)] or [
+        Unknown(
+            str(it.build),
+            f"it is for {it.platform.in_words}, and the wheel for {platform.in_words}",
+        )
+        for it in others
+    ]
 
 
 def uses_torch(scopes: Iterable[Scope]) -> bool:
@@ -34,7 +58,7 @@ def uses_torch(scopes: Iterable[Scope]) -> bool:
 
 def for_pythons(claims: Claims) -> list[Torch]:
     """The shipped builds that suit the wheel's Pythons, whatever it requires."""
-    table, pythons = shipped(), {python for python, _ in claims.pins}
+    table, pythons = shipped(claims.platform), {python for python, _ in claims.pins}
     return [
         torch
         for build, torch in table.torches.items()
@@ -45,12 +69,12 @@ def for_pythons(claims: Claims) -> list[Torch]:
 def _suits(build: TorchBuild, claims: Claims) -> bool:
     if claims.accelerator:
         return claims.accelerator.is_served_by(build.variant.accelerator)
-    return build in shipped().pypi
+    return build in shipped(claims.platform).pypi
 
 
 def admitted(claims: Claims) -> list[Torch]:
     """A pin such as `==2.13.0+cpu` names its build, whatever the wheel's variant."""
-    table = shipped()
+    table = shipped(claims.platform)
     candidates = {torch.build for torch in for_pythons(claims) if _suits(torch.build, claims)}
     spelled_out = set(map(str, claims.named_versions()))
     return [
@@ -76,7 +100,7 @@ def pinned_but_not_shipped(claims: Claims) -> Iterator[str]:
 
 
 def admits_older_than_shipped(claims: Claims) -> bool:
-    oldest = min(shipped().torches).release.release[:2]
+    oldest = min(shipped(claims.platform).torches).release.release[:2]
     return any(minor < oldest for it in claims.specifiers for minor in admitted_minors(it))
 
 

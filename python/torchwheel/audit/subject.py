@@ -13,9 +13,9 @@ from torchwheel.audit.gaps import GapKind, Linked
 from torchwheel.audit.package import Package
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.syntax import NewSyntax
-from torchwheel.audit.table import shipped
+from torchwheel.audit.table import Table, shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.variants import TorchBuild
+from torchwheel.variants import Platform, TorchBuild
 from torchwheel.wheel.contents import Binary, Contents
 
 # For each name that a member wants, the builds on which it does not get it.
@@ -37,6 +37,14 @@ class AuditedWheel:
     torches: Mapping[TorchBuild, Torch]
     links: Mapping[TorchBuild, Linked]
     not_vendored: Collection[str] = ()
+
+    @property
+    def table(self) -> Table:
+        """The shipped one, for the wheel's platform."""
+        return shipped(self.contents.platform)
+
+    def spell(self, builds: Iterable[TorchBuild]) -> str:
+        return spell(builds, self.contents.platform)
 
     def wants(self, kind: GapKind) -> Mapping[str, Wants]:
         """The gaps of one kind, by member."""
@@ -68,10 +76,10 @@ def builds_in(wants: Wants) -> list[TorchBuild]:
     return sorted({build for builds in wants.values() for build in builds})
 
 
-def spell(builds: Iterable[TorchBuild]) -> str:
+def spell(builds: Iterable[TorchBuild], platform: Platform) -> str:
     """Name builds briefly: three or more of PyPI's in a row become `2.8.0 to 2.10.0`."""
     chosen, parts = set(builds), []
-    for is_chosen, group in itertools.groupby(sorted(shipped().pypi), chosen.__contains__):
+    for is_chosen, group in itertools.groupby(sorted(shipped(platform).pypi), chosen.__contains__):
         if is_chosen and len(run := list(group)) > 2:
             parts.append((run[0], f"{run[0].release} to {run[-1].release}"))
             chosen = chosen.difference(run)

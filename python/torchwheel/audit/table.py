@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import cast
 
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.variants import TorchBuild
+from torchwheel.variants import REFERENCE, Platform, TorchBuild
+from torchwheel.variants.platforms import AUDITED
 
 FORMAT = 1
-SHIPPED = Path(__file__).parent / "data" / "exports.zip"
 
 _BLOCK_LINES = 4096
 
@@ -28,7 +28,8 @@ _BLOCK_LINES = 4096
 class Table:
     """`pypi` has the builds that PyPI serves, each with the Pythons that it has wheels for."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, platform: Platform = REFERENCE) -> None:
+        self.platform = platform
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         index = json.loads(self._zip.read("index.json"))
         if index["format"] != FORMAT:
@@ -45,7 +46,7 @@ class Table:
         self.system = tuple(self.libraries[bit] for bit in index["system"])
         builds = {TorchBuild.parse(name): bits for name, bits in index["builds"].items()}
         self.torches = {
-            build: Torch(build, tuple(self.libraries[bit] for bit in bits))
+            build: Torch(build, tuple(self.libraries[bit] for bit in bits), platform)
             for build, bits in builds.items()
         }
         self._build_masks = {b: sum(1 << bit for bit in set(bits)) for b, bits in builds.items()}
@@ -98,9 +99,18 @@ class _Exports:
         return bool(self.table.mask(str(symbol)) & self.bit)
 
 
+def shipped_file(platform: Platform) -> Path:
+    return Path(__file__).parent / "data" / f"exports-{platform.name}.zip"
+
+
+def shipped(platform: Platform = REFERENCE) -> Table:
+    """It is read when it is first asked for."""
+    return _shipped(next(it for it in AUDITED if it.name == platform.name))
+
+
 @functools.cache
-def shipped() -> Table:
-    return Table(SHIPPED.read_bytes())
+def _shipped(platform: Platform) -> Table:
+    return Table(shipped_file(platform).read_bytes(), platform)
 
 
 def pack(

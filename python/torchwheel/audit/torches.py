@@ -9,12 +9,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel.errors import UsageError
-from torchwheel.variants import REFERENCE, RUNNING_PYTHON, TorchBuild, facts
+from torchwheel.variants import REFERENCE, RUNNING_PYTHON, Platform, TorchBuild, facts
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.built import is_library_name
 from torchwheel.wheel.elf import ELF_MAGIC, Elf, read_elf
-from torchwheel.wheel.identify import build_in
+from torchwheel.wheel.identify import build_in, platform_in
 from torchwheel.wheel.image import DamagedError
+
+# Some releases for aarch64 were repaired by auditwheel, which put libgomp and others in the second.
+_FOLDERS = ("torch/lib", "torch.libs")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Torch:
 
     build: TorchBuild
     libraries: tuple[Library, ...]
+    platform: Platform = REFERENCE
 
     @functools.cached_property
     def by_name(self) -> Mapping[str, Library]:
@@ -64,11 +68,13 @@ class Torch:
         return [library.name for library in self.libraries if symbol in library.exports]
 
 
-def runtime_requirements(requires: Iterable[str], extras: Iterable[str] = ()) -> list[Requirement]:
+def runtime_requirements(
+    requires: Iterable[str], platform: Platform, extras: Iterable[str] = ()
+) -> list[Requirement]:
     """Those of a package's requirements that bring a GPU's libraries, without their markers."""
     wanted = []
     for requirement in map(Requirement, requires):
-        holds = any(REFERENCE.needs(requirement, RUNNING_PYTHON, extra) for extra in ("", *extras))
+        holds = any(platform.needs(requirement, RUNNING_PYTHON, extra) for extra in ("", *extras))
         if holds and facts.is_gpu_runtime(canonicalize_name(requirement.name)):
             requirement.marker = None
             wanted.append(requirement)
@@ -89,14 +95,15 @@ def read_installed(site_packages: Path) -> Torch:
     """Quick enough to need no cache, which could go stale."""
     if not (build := build_in(site_packages)):
         raise UsageError(f"there is no torch in {site_packages}")
-    files = [("torch", path) for path in sorted(site_packages.glob("torch/lib/*"))]
-    files += _installed_runtime_files(site_packages)
+    platform = platform_in(site_packages)
+    files = [("torch", path) for it in _FOLDERS for path in sorted(site_packages.glob(f"{it}/*"))]
+    files += _installed_runtime_files(site_packages, platform)
     libraries = (
         read_library(path, package)
         for package, path in files
         if _is_linkable(package, PurePosixPath(path.relative_to(site_packages)))
     )
-    return Torch(build, tuple(filter(None, libraries)))
+    return Torch(build, tuple(filter(None, libraries)), platform)
 
 
 def read_library(path: Path, package: str) -> Library | None:
@@ -120,11 +127,11 @@ def library_of(name: str, package: str, elf: Elf) -> Library:
 
 
 def _is_linkable(package: str, path: PurePosixPath) -> bool:
-    in_place = package != "torch" or str(path.parent) == "torch/lib"
+    in_place = package != "torch" or str(path.parent) in _FOLDERS
     return in_place and path.name.startswith("lib") and is_library_name(path.name)
 
 
-def _installed_runtime_files(site_packages: Path) -> Iterator[tuple[str, Path]]:
+def _installed_runtime_files(site_packages: Path, platform: Platform) -> Iterator[tuple[str, Path]]:
     """Only what torch requires: the user will not have what else lies in a build's venv."""
     from importlib import metadata
 
@@ -136,6 +143,6 @@ def _installed_runtime_files(site_packages: Path) -> Iterator[tuple[str, Path]]:
             continue
         seen.add(key)
         for found in metadata.distributions(name=name, path=[str(site_packages)]):
-            pending += runtime_requirements(found.requires or (), requirement.extras)
+            pending += runtime_requirements(found.requires or (), platform, requirement.extras)
             if name != "torch":
                 yield from ((name, site_packages / file) for file in found.files or ())

@@ -18,6 +18,7 @@ from torchwheel.findings.diagnosis import ConflictError, diagnose
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.plan import Target
 from torchwheel.system import Command, Completed, Runner, environ
+from torchwheel.variants import Platform
 
 
 def with_own_tools() -> dict[str, str]:
@@ -47,9 +48,11 @@ class Uv:
         if not (done := self.run(arguments, env)).ok:
             raise diagnose(problem, done)
 
-    def resolve(self, requirements: Sequence[str], python: str) -> dict[str, str] | None:
+    def resolve(
+        self, requirements: Sequence[str], python: str, platform: Platform | None = None
+    ) -> dict[str, str] | None:
         """What the default index would install, by name and version; None if nothing fits."""
-        text = self._compile(requirements, python, "resolved.txt")
+        text = self._compile(requirements, python, "resolved.txt", platform)
         return None if text is None else dict(re.findall(r"(?m)^([\w.-]+)==(\S+)", text))
 
     def lock(self, requirements: Sequence[str], python: str) -> list[dict[str, Any]] | None:
@@ -57,12 +60,19 @@ class Uv:
         text = self._compile(requirements, python, "pylock.toml")
         return None if text is None else list(tomllib.loads(text)["packages"])
 
-    def _compile(self, requirements: Sequence[str], python: str, output: str) -> str | None:
+    def _compile(
+        self,
+        requirements: Sequence[str],
+        python: str,
+        output: str,
+        platform: Platform | None = None,
+    ) -> str | None:
         with tempfile.TemporaryDirectory() as folder:
             wanted, resolved = Path(folder, "wanted.txt"), Path(folder, output)
             wanted.write_text("\n".join(requirements), encoding="utf-8")
             options = ["--quiet", "--python-version", python.removesuffix("t")]
             options += ["--python", sys.executable]  # uv wants one, and the PATH may have none
+            options += ["--python-platform", platform.uv_name] if platform else []
             done = self.run(["pip", "compile", wanted, "--output-file", resolved, *options])
             if done.ok:
                 return resolved.read_text(encoding="utf-8")

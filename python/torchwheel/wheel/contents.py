@@ -3,7 +3,7 @@
 import email.message
 import email.parser
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
 from torchwheel.variants import Platform, Variant
+from torchwheel.variants.platforms import AUDITED, audited_for
 from torchwheel.wheel.alternatives import Purpose, groups_of, releases_of
 from torchwheel.wheel.archive import Member, UnreadableError, open_archive
 from torchwheel.wheel.built import installed_path, is_library_name
@@ -83,17 +84,21 @@ class Contents:
         return bool(self.build_info) and all(tag.platform == "any" for tag in self.tags)
 
 
-def read_contents(path: Path, platform: Platform) -> Contents:
-    """Raises UnreadableError, or UncheckedError for another platform's wheel."""
+def read_contents(path: Path, preferred: Platform | None = None) -> Contents:
+    """For the platform that its tags name, or for `preferred` if that is one of several.
+
+    Raises UnreadableError, or UncheckedError for a platform that the audit does not know.
+    """
     with open_archive(path) as archive:
-        name, version, build, tags = _parse_name(path.name, platform)
+        name, version, build, tags = _parse_name(path.name)
+        platforms = _platforms(tags, preferred)
         dist_info, metadata = archive.dist_info, archive.metadata()
         contents = Contents(
             name,
             version,
             build,
             tags,
-            platform,
+            platforms[0],
             dist_info,
             metadata,
             wheel=email.parser.BytesHeaderParser().parsebytes(archive.info_file("WHEEL")),
@@ -106,22 +111,29 @@ def read_contents(path: Path, platform: Platform) -> Contents:
         if is_library_name(member.name) and not member.elf and not _is_text(member.head):
             problem = f"{member.name} is damaged: it does not begin as an ELF file does"
             raise UnreadableError(problem, member.name)
-    return contents
+    # A wheel that is tagged for any platform is for that of its libraries.
+    readings = (replace(contents, platform=platform) for platform in platforms)
+    return next((it for it in readings if it.libraries), contents)
 
 
-def _parse_name(file_name: str, platform: Platform) -> tuple[str, Version, str, frozenset[Tag]]:
+def _parse_name(file_name: str) -> tuple[str, Version, str, frozenset[Tag]]:
     try:
         name, version, build, tags = parse_wheel_filename(file_name)
     except (InvalidWheelFilename, ValueError):
         fix = "name it as its builder did: NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
         raise UnreadableError("that is not the name of a wheel", fix=fix) from None
-    if not platform.installs(tags, None):
+    return name, version, "".join(map(str, build)), tags
+
+
+def _platforms(tags: frozenset[Tag], preferred: Platform | None) -> list[Platform]:
+    if not (platforms := audited_for(tags)):
         named = ", ".join(sorted({tag.platform for tag in tags}))
+        known = ", ".join(platform.in_words for platform in AUDITED)
         raise UncheckedError(
-            f"it is for {named}, and the audit knows only glibc Linux on {platform.machine}",
+            f"it is for {named}, and the audit knows only {known}; Linux has to have glibc",
             fix="check it by importing it on that platform",
         )
-    return name, version, "".join(map(str, build)), tags
+    return [it for it in platforms if preferred and it.name == preferred.name] or platforms
 
 
 def _requirements(metadata: RawMetadata, member: str) -> tuple[Requirement, ...]:

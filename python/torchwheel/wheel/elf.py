@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from torchwheel.variants import PLATFORMS
+from torchwheel.variants.platforms import X86_64
 from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_embedded, read_fatbin
 from torchwheel.wheel.image import DamagedError, Image, Seekable
 from torchwheel.wheel.traits import Pybind11, Traits, read_pybind11
@@ -23,7 +24,7 @@ _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6
 _GNU_HASH, _VERSYM, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFE
 _LOCAL, _WEAK = 0, 2
 _SYMBOL, _SYMBOL_SIZE = "<IBxH16x", 24  # name, binding and type, section
-_PAGE = 4096
+_PAGE, _LARGE_PAGE = 4096, 65536
 _MOST_VERSIONS = 0x7FFF  # a symbol has 15 bits to name its version
 _REACH_THE_DRIVER = ("cu", "dlsym")
 
@@ -50,6 +51,7 @@ class Elf:
     versions: frozenset[Needed] = frozenset()
     executable_stack: bool = False
     misaligned: bool = False
+    needs_small_pages: bool = False  # it cannot be loaded where a page has 64 KiB
     flushes_to_zero: bool = False
     static_tls: int = 0  # the bytes of thread-local storage that must lie in the static block
     pybind11: Pybind11 | None = None
@@ -67,6 +69,7 @@ class _Segment(NamedTuple):
     address: int
     size: int
     in_memory: int
+    alignment: int
 
 
 class _Section(NamedTuple):
@@ -88,7 +91,7 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
     if kind not in {_EXECUTABLE, _SHARED} or all(machine != it.elf_machine for it in PLATFORMS):
         return Elf(machine)
     at, sections_at, count, section_count, names = image.one("<32xQQ8xH2xHH", 0, "the ELF header")
-    segments = [*map(_Segment._make, image.many("<IIQQ8xQQ8x", at, count, "the segment table"))]
+    segments = [*map(_Segment._make, image.many("<IIQQ8xQQQ", at, count, "the segment table"))]
     rows = image.many("<II8xQQQ24x", sections_at, section_count, "the section table")
     sections = [*map(_Section._make, rows)]
     dynamic = next((s for s in segments if s.kind == _PT_DYNAMIC and s.size), None)
@@ -102,7 +105,10 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
     # Misaligned segments lead to the wrong bytes, but the sections still tell the rest.
     spans = [s for s in sections if s.address and s.kind != _SHT_NOBITS] if misaligned else loads
     reader = _Dynamic(image, dynamic, spans)
-    elf, traits = reader.read(machine, sections), Traits(image, reader.tags, reader.offset_of)
+    elf, traits = (
+        reader.read(machine, sections),
+        Traits(image, machine, reader.tags, reader.offset_of),
+    )
     tls = sum(segment.in_memory for segment in segments if segment.kind == _PT_TLS)
     named = functools.partial(_section, image, sections, names)
     constants = named(b".rodata") if "PyErr_SetString" in elf.imports else None
@@ -113,9 +119,13 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         elf,
         is_library=not is_program,
         misaligned=misaligned,
-        # Without that segment, the loader assumes the worst.
+        needs_small_pages=any(
+            (it.address - it.offset | it.alignment) % _LARGE_PAGE for it in loads
+        ),
+        # Without that segment, the loader assumes the worst on x86_64.
         executable_stack=next(
-            (bool(s.flags & 1) for s in segments if s.kind == _PT_GNU_STACK), True
+            (bool(s.flags & 1) for s in segments if s.kind == _PT_GNU_STACK),
+            machine == X86_64.elf_machine,
         ),
         flushes_to_zero=traits.flushes_to_zero(),
         static_tls=tls if tls and traits.has_static_tls(reader.is_defined) else 0,

@@ -5,15 +5,14 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from torchwheel.variants.platforms import AARCH64, X86_64
 from torchwheel.wheel.image import DamagedError, Image
 
 _RELA, _RELASZ, _INIT_ARRAY, _INIT_ARRAYSZ, _FLAGS = 7, 8, 25, 27, 30
 _STATIC_TLS = 0x10
-_RELATIVE, _TLS_OFFSET = 8, 18  # x86_64's relocations
 _MOST_INITIALISERS = 20_000
-# crtfastmath.o's initialiser: stmxcsr, an `or` with the bits of FTZ and DAZ, and ldmxcsr.
-_SETS_FAST_MATH = re.compile(rb"(?s)\x0f\xae\x5c\x24.{1,12}\x40\x80\x00\x00.{0,8}\x0f\xae\x54\x24")
 _INITIALISER_BYTES = 48
 
 _INTERNALS = re.compile(rb"__pybind11_internals_v\d\w{0,150}")
@@ -27,6 +26,29 @@ _BOUND_BY_TORCH = {
     "N5torch3jit5GraphE": "torch::jit::Graph",
 }
 _PIECE, _OVERLAP = 4 << 20, 256
+
+
+class _Processor(NamedTuple):
+    relative: int  # two kinds of relocation
+    tls_offset: int
+    flags_static_tls: bool  # every linker marks a library that has such a relocation
+    sets_fast_math: re.Pattern[bytes]  # the code of crtfastmath.o's initialiser
+
+
+_PROCESSORS = {
+    # stmxcsr, an `or` with the bits of FTZ and DAZ, and ldmxcsr
+    X86_64.elf_machine: _Processor(
+        8, 18, flags_static_tls=True,
+        sets_fast_math=re.compile(
+            rb"(?s)\x0f\xae\x5c\x24.{1,12}\x40\x80\x00\x00.{0,8}\x0f\xae\x54\x24"
+        ),
+    ),
+    # a `mov` of the bit of FZ, and `msr fpcr`
+    AARCH64.elf_machine: _Processor(
+        1027, 1030, flags_static_tls=False,
+        sets_fast_math=re.compile(rb"[\x00-\x1f]\x20\xa0[\x52\xd2][\x00-\x1f]\x44\x1b\xd5"),
+    ),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,18 +65,24 @@ class Traits:
     """Reads them. `offset` turns an address into a place in the file, given what lies there."""
 
     image: Image
+    machine: int
     tags: Mapping[int, int]  # of the dynamic segment
     offset: Callable[[int, str], int]
 
+    @property
+    def _processor(self) -> _Processor:
+        return _PROCESSORS[self.machine]
+
     def flushes_to_zero(self) -> bool:
         with contextlib.suppress(DamagedError):  # an initialiser may be another library's
-            return any(map(_SETS_FAST_MATH.search, self._initialisers()))
+            return any(map(self._processor.sets_fast_math.search, self._initialisers()))
         return False
 
     def has_static_tls(self, is_defined: Callable[[int], bool]) -> bool:
         """The flag alone may be for another library's variable, so the relocations decide."""
-        return bool(self.tags.get(_FLAGS, 0) & _STATIC_TLS) and any(
-            kind == _TLS_OFFSET and (not symbol or is_defined(symbol))
+        may_have = self.tags.get(_FLAGS, 0) & _STATIC_TLS or not self._processor.flags_static_tls
+        return bool(may_have) and any(
+            kind == self._processor.tls_offset and (not symbol or is_defined(symbol))
             for _, kind, symbol, _ in self._relocations()
         )
 
@@ -67,7 +95,7 @@ class Traits:
             addresses = tuple(
                 addend
                 for place, kind, _, addend in self._relocations()
-                if kind == _RELATIVE and start <= place < start + 8 * count
+                if kind == self._processor.relative and start <= place < start + 8 * count
             )
         for address in addresses[:_MOST_INITIALISERS]:
             offset = self.offset(address, what)

@@ -102,7 +102,7 @@ def test_bad_files_are_explained_and_the_others_still_audited(project, tmp_path)
     assert list(tmp_path.rglob("x")) == []
 
 
-@pytest.mark.parametrize("platform", ["manylinux_2_28_aarch64", "musllinux_1_2_x86_64"])
+@pytest.mark.parametrize("platform", ["manylinux_2_28_ppc64le", "musllinux_1_2_x86_64", "win32"])
 def test_another_platform_cannot_be_checked(project, tmp_path, platform):
     result = project.run("audit", wheel(tmp_path, tag=f"py3-none-{platform}"), status=3)
     assert f"it is for {platform}" in result.stdout

@@ -165,7 +165,7 @@ def test_the_shipped_table_is_small_and_has_every_minor_release():
     minors = sorted({build.release.minor for build in shipped.pypi})
     assert minors == list(range(6, max(16, minors[-1]) + 1))
     assert shipped.builds_with(IN_EVERY_TORCH) == list(shipped.torches)
-    assert table.SHIPPED.stat().st_size < 2_000_000
+    assert table.shipped_file(shipped.platform).stat().st_size < 2_000_000
 
 
 def test_every_shipped_torch_has_what_its_own_libraries_need():

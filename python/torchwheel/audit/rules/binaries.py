@@ -8,6 +8,7 @@ from torchwheel.audit.selection import admitted_minors
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
+from torchwheel.variants.platforms import AARCH64
 from torchwheel.wheel.built import is_library_name
 from torchwheel.wheel.contents import Binary
 
@@ -73,3 +74,7 @@ def segments(wheel: AuditedWheel) -> Iterator[Finding]:
         if binary.elf.misaligned:
             message = "has a segment whose offset and address disagree, so it cannot be loaded"
             yield finding("misaligned-segment", binary.member, message)
+        elif binary.elf.needs_small_pages and wheel.contents.platform == AARCH64:
+            message = "cannot be loaded where pages have 64 KiB, as on Grace and on RHEL 8"
+            details = ["link it with -Wl,-z,max-page-size=65536"]
+            yield warning("misaligned-segment", binary.member, message, details)

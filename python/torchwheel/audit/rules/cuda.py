@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchwheel.audit import symbols
 from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.gpus import with_gpu_code
-from torchwheel.audit.subject import AuditedWheel, spell
+from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding
@@ -25,7 +25,7 @@ def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
             if symbols.is_gpu_runtime(name) and (other := _counterpart(name, wheel.torches[build]))
         }
         if builds := sorted({build for *_, build in clashes}):
-            message = f"was built with another CUDA major than torch {spell(builds)}"
+            message = f"was built with another CUDA major than torch {wheel.spell(builds)}"
             details = sorted({f"{name}  (torch brings {other})" for name, other, _ in clashes})
             yield finding("cuda-major", member, message, details, builds)
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from torchwheel.audit import dependencies, symbols
 from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.scopes import is_portable
-from torchwheel.audit.subject import AuditedWheel, spell
+from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import Provider, TorchBuild
@@ -21,7 +21,7 @@ def missing(wheel: AuditedWheel) -> Iterator[Finding]:
                 message = f"needs {name}, which is left to {provider}, and was not checked"
                 yield finding("dependency-library", member, message)
             elif len(builds) < len(wheel.links) and Provider.OPENMP.provides(name):
-                message = f"needs {name}, which torch {spell(builds)} does not bring"
+                message = f"needs {name}, which torch {wheel.spell(builds)} does not bring"
                 yield finding("missing-library", member, message, torch=builds)
             else:
                 message = f"needs {name}, which is not in the wheel, in torch or on every system"
@@ -47,7 +47,7 @@ def unserved(wheel: AuditedWheel) -> Iterator[Finding]:
     for member in sorted(builds):
         known = sorted(builds[member] & wheel.torches.keys())
         message = (
-            f"does not load{f' on torch {spell(known)}' if known else ''}, so the users whom "
+            f"does not load{f' on torch {wheel.spell(known)}' if known else ''}, so the users whom "
             "it is for get a fallback or nothing"
         )
         details = [f"it lacks {symbols.demangle(name)}" for name in sorted(names[member])]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torchwheel.audit import symbols
 from torchwheel.audit.gaps import Verdict
-from torchwheel.audit.subject import AuditedWheel, spell
+from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import Provider
@@ -46,9 +46,8 @@ def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
         for build, torch in wheel.torches.items()
     }
     if builds := [build for build, names in bound.items() if names]:
-        message = (
-            f"is a second OpenMP runtime, which gets calls beside that of torch {spell(builds)}"
-        )
+        message = "is a second OpenMP runtime, which gets calls beside that of torch "
+        message += wheel.spell(builds)
         details = sorted(set().union(*bound.values()))
         return finding("vendored-runtime", runtime.member, message, details, builds)
     unused = ", to which nothing binds once torch is imported" if bound else ""
@@ -79,7 +78,7 @@ def pybind11(wheel: AuditedWheel) -> Iterator[Finding]:
         }
         if not differing:
             continue
-        message = f"has other pybind11 internals than torch {spell(differing)}, so it cannot"
+        message = f"has other pybind11 internals than torch {wheel.spell(differing)}, so it cannot"
         details = [
             f"it has {own.internals}",
             *(f"torch has {it}" for it in sorted({*differing.values()})),

@@ -9,8 +9,7 @@ from torchwheel.audit import symbols
 from torchwheel.audit.dependencies import chooser_of_torch
 from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.selection import admitted_minors, uses_torch
-from torchwheel.audit.subject import AuditedWheel, builds_in, spell
-from torchwheel.audit.table import shipped
+from torchwheel.audit.subject import AuditedWheel, builds_in
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import TorchBuild, facts
@@ -25,14 +24,14 @@ def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.TORCH_LIBRARY).items():
         for builds in dict.fromkeys(map(tuple, wants.values())):
             names = ", ".join(name for name, its in wants.items() if tuple(its) == builds)
-            message = f"needs {names}, which torch {spell(builds)} does not bring"
+            message = f"needs {names}, which torch {wheel.spell(builds)} does not bring"
             yield finding("torch-library", member, message, torch=builds)
 
 
 def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.TORCH_SYMBOL).items():
         builds = builds_in(wants)
-        message = f"misses {counted(len(wants), 'symbol')} on torch {spell(builds)}"
+        message = f"misses {counted(len(wants), 'symbol')} on torch {wheel.spell(builds)}"
         # Those that rule out the most builds come first, as a long list is cut.
         names = sorted(wants, key=lambda name: -len(wants[name]))
         details = [f"{symbols.demangle(n)}  ({_whereabouts(wheel, n, wants[n][0])})" for n in names]
@@ -42,11 +41,11 @@ def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
 def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
     if unlinked := wheel.torches[lacking].exporters(symbol):
         return f"in {unlinked[0]}, which it does not link"
-    table = shipped()
+    table = wheel.table
     own = {build: it for build, it in wheel.torches.items() if it is not table.torches.get(build)}
     having = [build for build in table.builds_with(symbol) if build not in own]
     having += [build for build, torch in own.items() if torch.exporters(symbol)]
-    return f"in {spell(having) or 'no known release'}"
+    return f"in {wheel.spell(having) or 'no known release'}"
 
 
 def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -54,7 +53,9 @@ def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
         builds = builds_in(wants)
         releases = sorted({scope.binary.release for scope in wheel.scopes} - {()})
         having = ", ".join(".".join(map(str, release)) for release in releases)
-        message = f"the wheel has libraries for each torch release, but none for {spell(builds)}"
+        message = (
+            f"the wheel has libraries for each torch release, but none for {wheel.spell(builds)}"
+        )
         yield finding("torch-folder", None, message, [f"it has them for {having}"], builds)
 
 
@@ -68,13 +69,15 @@ def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:
             ("C++11", "old", [build for build in builds_in(with_new) if build in old]),
         ):
             if builds:
-                message = f"has the {ours} std::string, and torch {spell(builds)} the {theirs} one"
+                message = (
+                    f"has the {ours} std::string, and torch {wheel.spell(builds)} the {theirs} one"
+                )
                 yield finding("string-abi", member, message, torch=builds)
 
 
 def stable_floor(wheel: AuditedWheel) -> Iterator[Finding]:
     """From the shipped table, so that a build, which has one torch, is checked for it too."""
-    table, claims = shipped(), wheel.claims
+    table, claims = wheel.table, wheel.claims
     admitted = [build for build, on in table.pypi.items() if claims.admits(str(build), on)]
     if not admitted or not claims.requires_torch or wheel.classic_symbols:
         return
@@ -121,6 +124,6 @@ def dropped_names(wheel: AuditedWheel) -> Iterator[Finding]:
         builds = [build for build in wheel.torches if build.release >= Version(release)]
         for name in names if builds else ():
             for place in (it for it in wheel.package.attribute_uses(name) if it.is_certain):
-                message = f"uses {name} on import, which torch {spell(builds)} lacks"
+                message = f"uses {name} on import, which torch {wheel.spell(builds)} lacks"
                 report = finding if wheel.package.is_always_run(place.file) else warning
                 yield report("torch-name", str(place.file), message, torch=builds)

@@ -1,19 +1,26 @@
 """`torchwheel audit`."""
 
+import functools
 import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torchwheel.audit.engine import Audit, Criteria, audit_wheel
-from torchwheel.audit.selection import Unknown
+from torchwheel.audit.engine import Audit, Criteria, audit_contents
+from torchwheel.audit.selection import Unknown, version_in
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
 from torchwheel.findings import render
 from torchwheel.findings.rules import parse_waivers
+from torchwheel.variants import Platform
+from torchwheel.wheel.contents import read_contents
+
+if TYPE_CHECKING:
+    from torchwheel.audit.lookup import Finder
 
 _GRAVEST_FIRST = (ExitStatus.USAGE, ExitStatus.FAILED, ExitStatus.UNCHECKED, ExitStatus.OK)
 
@@ -46,8 +53,8 @@ def run(arguments: Namespace) -> ExitStatus:
         waive = parse_waivers(arguments.waive)
     except ValueError as error:
         raise UsageError(f"--waive: {error}") from None
-    criteria = Criteria(_torches(arguments), waive=waive)
-    results = [_audit(path, criteria) for path in arguments.wheels]
+    torches = _Torches(arguments)
+    results = [_audit(path, torches, waive) for path in arguments.wheels]
     if arguments.json:
         print(json.dumps({"wheels": [_as_json(result) for result in results]}, indent=2))
     else:
@@ -60,23 +67,42 @@ def run(arguments: Namespace) -> ExitStatus:
     return min((result.status for result in results), key=_GRAVEST_FIRST.index)
 
 
-def _torches(arguments: Namespace) -> Sequence[Torch | Unknown]:
-    names = dict.fromkeys(arguments.torch)
-    at_hand = [torch for name in names if (torch := shipped().named(name))]
-    if len(at_hand) == len(names):
-        return at_hand
-    from torchwheel.audit.fetch import Fetcher  # slow to import
-    from torchwheel.audit.lookup import find
-    from torchwheel.indexes.settings import IndexSettings
+class _Torches:
+    """What `--torch` names. Paths are read at once, and names when a platform needs them."""
 
-    settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
-    fetcher = Fetcher(settings)
-    return [find(name, fetcher) for name in names]
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments = arguments
+        self._versions = {text: version_in(text) for text in arguments.torch}
+        paths = (text for text, version in self._versions.items() if not version)
+        self._at_paths = {text: self._finder.at(Path(text)) for text in paths}
+
+    @property
+    def platform(self) -> Platform | None:
+        """Of the first that is given by its path."""
+        return next((it.platform for it in self._at_paths.values() if isinstance(it, Torch)), None)
+
+    def on(self, platform: Platform) -> list[Torch | Unknown]:
+        return [
+            shipped(platform).named(text) or self._finder.named(version, platform)
+            if version
+            else self._at_paths[text]
+            for text, version in self._versions.items()
+        ]
+
+    @functools.cached_property
+    def _finder(self) -> "Finder":
+        from torchwheel.audit.lookup import Finder  # slow to import
+        from torchwheel.indexes.settings import IndexSettings
+
+        links, offline = self._arguments.find_links, self._arguments.offline
+        return Finder(IndexSettings.from_environment(links, offline=offline))
 
 
-def _audit(path: Path, criteria: Criteria) -> Audit:
+def _audit(path: Path, torches: _Torches, waive: Sequence[str]) -> Audit:
     try:
-        return audit_wheel(path, criteria)
+        contents = read_contents(path, torches.platform)
+        criteria = Criteria(torches.on(contents.platform), waive=waive)
+        return audit_contents(path.name, contents, criteria)
     except TorchwheelError as error:
         return Audit.refused(path.name, error)
     except OSError as error:
@@ -91,6 +117,7 @@ def _as_json(audit: Audit) -> dict[str, object]:
     ]
     return {
         "file": audit.file,
+        "platform": audit.platform and audit.platform.name,
         "ok": audit.status is ExitStatus.OK,
         "torch": audit.verdicts,
         "findings": [render.as_json(replace(it, file=audit.file)) for it in audit.findings],

@@ -11,7 +11,7 @@ from torchwheel.cli.report.lines import print_lines
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.digest import digest
 from torchwheel.findings.render import Line, as_markdown, code_span, outline, printable
-from torchwheel.variants import TorchBuild
+from torchwheel.variants import REFERENCE, TorchBuild
 
 MOST_LINES = 50  # for one wheel, unless all is asked for
 
@@ -62,7 +62,11 @@ def markdown_report(audits: Sequence[Audit], *, in_full: bool) -> str:
 def _verdicts(audit: Audit) -> Iterator[Line]:
     for verdict, (word, style, _) in _VERDICTS.items():
         if names := [name for name, its in audit.verdicts.items() if its is verdict]:
-            builds = names if verdict is Verdict.UNKNOWN else [spell(map(TorchBuild.parse, names))]
+            builds = (
+                names
+                if verdict is Verdict.UNKNOWN
+                else [spell(map(TorchBuild.parse, names), audit.platform or REFERENCE)]
+            )
             yield Line(0, f"{word:14}", f"torch {', '.join(builds)}", style)
 
 
