@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from torchwheel.build.records import Record, Role, record_of
 from torchwheel.build.stages.repair import Finished, debug_symbols_of
 from torchwheel.build.variables import hashed
 from torchwheel.plan import Part, is_torch, required_of
-from torchwheel.system import storage
+from torchwheel.system import locks, storage
 from torchwheel.wheel.built import build_tag_of
 
 
@@ -87,18 +87,25 @@ class Dist(Inputs):
             revision=self.snapshot.revision.commit,
             dirty=self.snapshot.revision.dirty,
             locked=self.lock is not None,
-            inputs=self.fingerprint,
+            inputs=self.fingerprint_of(role),
             unversioned=self.snapshot.unversioned,
             variables=hashed(self.snapshot.variables.settings),
         )
 
-    def wheel_record(self, finished: Finished, part: Part) -> Record:
+    def wheel_records(self, made: Mapping[Part, Finished]) -> dict[Path, Record]:
+        parent = made["parent"].wheel.requires if "parent" in made else None
+        return {it.wheel.path: self._wheel_record(it, part, parent) for part, it in made.items()}
+
+    def _wheel_record(
+        self, finished: Finished, part: Part, parent_requires: Sequence[str] | None
+    ) -> Record:
         wheel = finished.wheel
         return replace(
             self.new_record(wheel.path, part, wheel.name, wheel.version),
             required=required_of(self.cell, wheel.requires) if part == "extension" else [],
             changes=finished.changes,
             requires_torch=any(map(is_torch, wheel.requires)),
+            parent_requires=parent_requires if part == "extension" else None,
         )
 
     def deliver(
@@ -117,20 +124,25 @@ class Dist(Inputs):
             note = "files changed during the build, so the next one will not skip it"
             note += f" ({changed[0]}, for one)" if changed else ""
             records = [replace(record, inputs=None).adding((), (), [note]) for record in records]
-        for path, record in zip(files, records, strict=True):
-            # The record goes first: without its file it is harmless, since it names the bytes.
-            if memo:
-                memo.save(self.workspace, record)
-            record.save(self.workspace.record(record.file))
-            if path.parent != self.workspace.dist:
-                with storage.replacing(self.workspace.dist / path.name, published=True) as partial:
-                    shutil.move(path, partial, copy_function=shutil.copyfile)
-                storage.remove(kept := self.workspace.debug_symbols(path.name))
-                if (symbols := debug_symbols_of(path)).is_dir():
-                    kept.parent.mkdir(exist_ok=True)
-                    shutil.move(symbols, kept)
-            self._remove_superseded(record)
+        # Two platforms' builds both deliver the parent, whose record must be that of the last.
+        with locks.locked(self.workspace.lock("dist")):
+            for path, record in zip(files, records, strict=True):
+                self._put(path, record, memo)
         return records
+
+    def _put(self, path: Path, record: Record, memo: Memo | None) -> None:
+        # The record goes first: without its file it is harmless, since it names the bytes.
+        if memo:
+            memo.save(self.workspace, record)
+        record.save(self.workspace.record(record.file))
+        if path.parent != self.workspace.dist:
+            with storage.replacing(self.workspace.dist / path.name, published=True) as partial:
+                shutil.move(path, partial, copy_function=shutil.copyfile)
+            storage.remove(kept := self.workspace.debug_symbols(path.name))
+            if (symbols := debug_symbols_of(path)).is_dir():
+                kept.parent.mkdir(exist_ok=True)
+                shutil.move(symbols, kept)
+        self._remove_superseded(record)
 
     def invalidate(self, cell_ids: list[str]) -> None:
         """After a failure, an earlier wheel from the same inputs no longer counts as up to date."""

@@ -7,13 +7,13 @@ compared anywhere. What is the builder's own stays in a memo in the builder's ch
 import functools
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from torchwheel import toolchain
 from torchwheel.build.fingerprint import Snapshot
-from torchwheel.build.records import Record
+from torchwheel.build.records import Record, Role
 from torchwheel.build.variables import hashed
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.fetch import known_version
@@ -67,6 +67,16 @@ class Inputs:
     def fingerprint(self) -> str:
         return self.snapshot.fingerprint(self.cell)
 
+    def fingerprint_of(self, role: Role) -> str:
+        """An sdist or a parent is one file, whichever platform's cell made it."""
+        is_shared = role != "extension" and self.cell.target.platforms
+        return self._for_every_platform if is_shared else self.fingerprint
+
+    @functools.cached_property
+    def _for_every_platform(self) -> str:
+        target = replace(self.cell.target, archs=(), march_native=None)
+        return self.snapshot.fingerprint(replace(self.cell, target=target))
+
     def why_stale(self, record: Record) -> str | None:
         return next(self._differences(record), None)
 
@@ -75,7 +85,7 @@ class Inputs:
         return Memo(self._tools(), outside_files, storage.digest(self.lock), had_gpu, pip_arguments)
 
     def _differences(self, record: Record) -> Iterator[str]:
-        if record.inputs != self.fingerprint:
+        if record.inputs != self.fingerprint_of(record.role):
             yield self._other_sources(record)
         if self.lock and not record.locked:
             yield "it was built without --locked"
@@ -87,7 +97,8 @@ class Inputs:
         # Nor does a variable that only another machine than the builder's sets.
         then, now = record.variables or {}, hashed(self.snapshot.variables.settings)
         yield from _changed(then, now, {*then, *now} if memo else then, "the variable ")
-        if not memo:
+        # A parent's memo is that of an extension, which is judged itself and may be another's.
+        if not memo or record.role == "parent":
             return
         if self.lock and memo.lock != storage.digest(self.lock):
             yield "the lock has changed"

@@ -133,7 +133,7 @@ class Matrix:
         else:
             pipeline = pipelines[first.id] = self._start(dist, reuse, result.notes)
             made = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
-            files = {it.wheel.path: dist.wheel_record(it, part) for part, it in made.items()}
+            files = dist.wheel_records(made)
             memo, is_settled = dist.memo(pipeline.outside_files, ""), pipeline.is_settled
         extension = next(iter(files.values()))
         artifact = candidates.narrowed_to(extension.file)

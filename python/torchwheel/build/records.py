@@ -46,6 +46,7 @@ class Record:
     operators: Operators | None = None  # None if they are not known
     changes: Sequence[Change] = ()  # to the metadata that the project declares
     requires_torch: bool = True
+    parent_requires: Sequence[str] | None = None  # of the parent that it was built with
 
     @classmethod
     def load(cls, path: Path) -> Self | None:

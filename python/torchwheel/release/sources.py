@@ -52,6 +52,6 @@ def stale_wheels(
             # It is of an earlier release, whose sources are not here to be compared.
             inputs = inputs_of(group)[0]
             reasons[path] = inputs.why_stale(
-                replace(record, inputs=record.inputs and inputs.fingerprint)
+                replace(record, inputs=record.inputs and inputs.fingerprint_of(record.role))
             )
     return {path: reason for path, reason in reasons.items() if reason}

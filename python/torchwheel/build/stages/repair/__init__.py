@@ -218,6 +218,8 @@ class Repair:
         more = {"flavour": target.is_flavour and target.name, **more, **invented}
         build_info |= {key: value for key, value in more.items() if value}
         is_extension = cell.project == self.cell.project
+        if target.platforms and not is_extension:  # each platform's build gives the same bytes
+            build_info |= {"archs": [], "toolchain": ""}
         loaders = tree.rglob("_loader.py") if is_extension else ()
         for path in (
             dist_info / BUILD_INFO,
