@@ -34,6 +34,8 @@ class Advice:
 
 def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str]) -> Advice:
     """`asked` names the builds that it was to be held to, which may not all be known."""
+    if (own := wheel.claims.accelerator) and own.is_apart and not wheel.torches:
+        return Advice(None, f"it takes a build of torch for {own.brand} to tell")
     advice = _by_trying(wheel, findings)
     if advice.requirement:
         unknown = sorted({*asked} - {*map(str, wheel.torches)})

@@ -1,8 +1,8 @@
 """What a wheel promises: its variant, its GPU archs, and which torch on which Python."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -10,9 +10,9 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchwheel.variants import Accelerator, Arch, Platform, Variant, parse_archs
+from torchwheel.variants import Accelerator, Cuda, GpuArch, Platform, Variant
 from torchwheel.wheel.archive import BUILD_INFO, UnreadableError
-from torchwheel.wheel.contents import Contents
+from torchwheel.wheel.contents import Binary, Contents
 
 _MINORS = range(6, 30)  # of Python 3
 
@@ -23,11 +23,13 @@ class Claims:
 
     platform: Platform
     variant: Variant | None
-    archs: tuple[Arch, ...]
+    archs: tuple[GpuArch, ...]
     pins: tuple[tuple[str, SpecifierSet], ...]
     requires_torch: bool
     only_in_extra: bool
     dependencies: frozenset[str]
+    # In a wheel for several kinds of GPU, the family of each library that only one opens.
+    reserved: Mapping[Binary, str] = field(default_factory=dict, compare=False)
 
     @property
     def accelerator(self) -> Accelerator | None:
@@ -72,7 +74,7 @@ def _read(contents: Contents) -> Claims:
     pins = always or tuple(_pins(contents, pythons, extras))
     return Claims(
         contents.platform,
-        contents.variant,
+        contents.apparent_variant,
         _archs(contents),
         pins or tuple((python, SpecifierSet()) for python in pythons),
         requires_torch=bool(pins),
@@ -85,9 +87,11 @@ def _read(contents: Contents) -> Claims:
     )
 
 
-def _archs(contents: Contents) -> tuple[Arch, ...]:
+def _archs(contents: Contents) -> tuple[GpuArch, ...]:
+    accelerator = contents.variant.accelerator if contents.variant else None
     try:
-        return parse_archs(contents.build_info.get("archs", ()))
+        kind = type(accelerator) if accelerator and accelerator.has_gpu else Cuda
+        return kind.parse_archs(contents.build_info.get("archs", ()))
     except (TypeError, ValueError) as error:
         member = f"{contents.dist_info}/{BUILD_INFO}"
         raise UnreadableError(f"{member} is damaged: {error}", member) from None

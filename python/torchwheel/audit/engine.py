@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from torchwheel.audit import pythons, selection, syntax
+from torchwheel.audit import accelerators, pythons, selection, syntax
 from torchwheel.audit.advice import Advice, advise
 from torchwheel.audit.claims import Claims, read_claims
 from torchwheel.audit.dependencies import chooser_of_torch
@@ -21,7 +21,7 @@ from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import finding, narrowest_waiver, waives
-from torchwheel.variants import Arch, Platform
+from torchwheel.variants import GpuArch, Platform
 from torchwheel.wheel.archive import MOST_SOURCE_BYTES
 from torchwheel.wheel.contents import Contents, read_contents
 
@@ -31,7 +31,7 @@ class Criteria:
     """What a wheel is held to. Where `torches` or `archs` is empty, the wheel's own word counts."""
 
     torches: Sequence[Torch | Unknown] = ()
-    archs: tuple[Arch, ...] = ()
+    archs: tuple[GpuArch, ...] = ()
     waive: Collection[str] = ()
     strict: Collection[str] = ()  # whose warnings count as errors
     not_vendored: Collection[str] = ()
@@ -69,8 +69,9 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
 
 def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
     claims = read_claims(contents)
-    claims = replace(claims, archs=criteria.archs or claims.archs)
     package, its_pythons = Package.of(contents), pythons.of_users(claims)
+    reserved = accelerators.reserved(contents, package)
+    claims = replace(claims, archs=criteria.archs or claims.archs, reserved=reserved)
     with syntax.checking(its_pythons, package.files) as new_syntax:
         scopes = read_scopes(contents.libraries)
         groups = [
@@ -81,6 +82,7 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
         held_to = selection.of_platform(criteria.torches, contents.platform)
         if is_torchs and not held_to:
             held_to = _what_users_get(contents, claims, scopes)
+        held_to = accelerators.of_accelerator(held_to, claims) if is_torchs else held_to
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
         links = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
         links = links or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
@@ -100,12 +102,13 @@ def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Cr
         findings.append(finding("torch-unknown", None, message, torch=[unknown.name]))
     weighed = in_order(_weigh(found, criteria) for found in findings)
     has_advice = criteria.with_advice and wheel.is_torchs and wheel.scopes
+    unjudged = {it for libraries in accelerators.unjudged(wheel).values() for it in libraries}
     return Audit(
         file,
         _status(weighed),
         weighed,
         verdicts,
-        coverage(wheel.contents, wheel.spare),
+        coverage(wheel.contents, wheel.spare - unjudged),
         wheel.claims.declared if wheel.claims.requires_torch else None,
         advise(wheel, findings, [*verdicts]) if has_advice else None,
         [*_not_checked(wheel, criteria)],
@@ -134,12 +137,15 @@ def _what_users_get(
         )
     variant = f" for {claims.variant}" if claims.variant else ""
     reason = f"no known build{variant} meets the wheel's requirement on its Pythons"
+    if (own := claims.accelerator) and own.is_apart:
+        reason = f"the wheel is for {own.brand}, and the exports of no such build are shipped"
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
 
 
 def _not_checked(wheel: AuditedWheel, criteria: Criteria) -> Iterator[str]:
     if wheel.torches and not criteria.torches and selection.admits_older_than_shipped(wheel.claims):
         yield f"the releases before {min(wheel.table.torches).release} that it admits"
+    yield from accelerators.not_checked(wheel)
     if not wheel.package.is_whole:
         yield f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB"
     elif wheel.new_syntax() is None:

@@ -1,14 +1,16 @@
-"""Which of NVIDIA's GPUs a wheel's kernels run on."""
+"""Which GPUs a wheel's kernels run on."""
 
 import enum
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
 
-from torchwheel.variants import Arch, Cuda, arch_names
+from torchwheel.variants import Accelerator, Cuda, GpuArch, Rocm
 from torchwheel.wheel.contents import Binary, Contents
-from torchwheel.wheel.fatbin import Container
+from torchwheel.wheel.gpu_code import Container, family_of
+
+Code = Mapping[Container, int]
 
 
 class Extent(enum.StrEnum):
@@ -22,10 +24,13 @@ class Extent(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Coverage:
-    """How many of the wheel's `total` groups of kernels one GPU runs as cubins, and from PTX."""
+    """How many of the wheel's `total` groups of kernels one GPU runs as they are, and from PTX.
+
+    For AMD's GPUs, SPIR-V takes the place of PTX.
+    """
 
     name: str
-    arch: Arch
+    arch: GpuArch
     native: int
     from_ptx: int
     total: int
@@ -38,37 +43,42 @@ class Coverage:
 
 
 def coverage(contents: Contents, spare: Collection[Binary] = ()) -> list[Coverage]:
-    """A row for each GPU that has a name or that the wheel names. None without GPU code."""
-    if not (slots := with_gpu_code(contents, spare)):
-        return []
-    # Of a wheel that names no CUDA, the strictest rules are asked.
+    """A row for each GPU that has a name or that the wheel names, of each kind that it serves."""
     claimed = contents.variant.accelerator if contents.variant else None
+    # Of a wheel that names no CUDA, the strictest rules are asked.
     cuda = claimed if isinstance(claimed, Cuda) else Cuda(Version("0"))
-    names = arch_names()
-    gpus = {arch for arch, name in names.items() if "Tegra" not in name}
-    containers = {archs for slot in slots for binary in slot for archs in binary.elf.gpu_code}
-    gpus |= {Arch(arch.major, arch.minor) for archs in containers for arch in archs}
-    rows = []
-    for gpu in sorted(gpus):
-        usable = {archs: [it for it in archs if cuda.runs(it, gpu)] for archs in containers}
-        best = [max((_count(it.elf.gpu_code, usable) for it in slot), key=_merit) for slot in slots]
-        rows.append(Coverage(names.get(gpu, ""), gpu, *map(sum, zip(*best, strict=True))))
-    return rows
+    return [row for kind in (cuda, Rocm()) for row in _rows(kind, contents, spare)]
 
 
-def with_gpu_code(contents: Contents, spare: Collection[Binary]) -> list[list[Binary]]:
-    """The libraries that have some. Alternatives share a list, as a GPU needs only one of them."""
+def _rows(kind: Accelerator, contents: Contents, spare: Collection[Binary]) -> Iterator[Coverage]:
+    if not (slots := with_gpu_code(contents, spare, kind.family)):
+        return
+    containers = {archs for slot in slots for code in slot.values() for archs in code}
+    for gpu, name in kind.gpus({arch for archs in containers for arch in archs}).items():
+        usable = {archs: [it for it in archs if kind.runs(it, gpu)] for archs in containers}
+        best = [max((_count(it, usable) for it in slot.values()), key=_merit) for slot in slots]
+        yield Coverage(name, gpu, *map(sum, zip(*best, strict=True)))
+
+
+def with_gpu_code(
+    contents: Contents, spare: Collection[Binary], family: str
+) -> list[dict[Binary, Code]]:
+    """Each library's code for that family. Alternatives stand together, as a GPU needs only one."""
+
+    def code_of(binary: Binary) -> Code:
+        return {it: n for it, n in binary.elf.gpu_code.items() if family_of(it) == family}
+
     grouped = {binary for group in contents.alternatives for binary in group}
     slots = [*contents.alternatives, *([it] for it in contents.libraries if it not in grouped)]
-    loaded = ([it for it in slot if it.elf.gpu_code and it not in spare] for slot in slots)
+    loaded = ({it: code_of(it) for it in slot if code_of(it) and it not in spare} for slot in slots)
     return list(filter(None, loaded))
 
 
-def _count(
-    code: Mapping[Container, int], usable: Mapping[Container, Sequence[Arch]]
-) -> tuple[int, int, int]:
+def _count(code: Code, usable: Mapping[Container, Sequence[GpuArch]]) -> tuple[int, int, int]:
     running = sum(number for archs, number in code.items() if usable[archs])
-    native = sum(n for archs, n in code.items() if any(not arch.ptx for arch in usable[archs]))
+    native = sum(
+        n for archs, n in code.items() if any(not it.is_intermediate for it in usable[archs])
+    )
     return native, running - native, sum(code.values())
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
 from torchwheel.audit import policy, symbols
 from torchwheel.audit.choice import Chooser, Group
@@ -11,17 +12,27 @@ from torchwheel.audit.gaps import Gap, GapKind, Linked
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.variants import Provider, TorchBuild
+from torchwheel.variants import Provider, TorchBuild, facts
 from torchwheel.wheel.elf import Needed
 
 NO_TORCH = Torch(TorchBuild.parse("0+none"), ())
 
 
 def link(scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims: Claims) -> Linked:
-    serving = [scope for scope in scopes if scope.binary.serves(torch.build.release)]
+    accelerator = torch.build.variant.accelerator
+    family = accelerator.family
+    # A cpu torch does judge CUDA's libraries: some packages open them whatever the torch.
+    foreign = {
+        it
+        for it, own in claims.reserved.items()
+        if own != family and (own != "cuda" or accelerator.is_apart)
+    }
+    serving = [
+        it for it in scopes if it.binary.serves(torch.build.release) and it.binary not in foreign
+    ]
     gaps = {scope.binary: [*_Resolver(scope, torch, claims).gaps()] for scope in serving}
-    family = torch.build.variant.accelerator.family
     linked = Chooser(gaps, {it.binary: it.brings for it in scopes}, family).settle(groups)
+    linked = replace(linked, unused=linked.unused | foreign)
     backed = {binary for group in groups if not all(it.release for it in group) for binary in group}
     is_tied = any(scope.binary.release and scope.binary not in backed for scope in scopes)
     if is_tied and not any(binary.release for binary in gaps):
@@ -100,12 +111,16 @@ class _Resolver:
     def _kind_of_library(self, name: str) -> GapKind:
         if Provider.DRIVER.provides(name):
             return GapKind.DRIVER
-        if symbols.is_gpu_runtime(name):
+        if symbols.is_gpu_runtime(name) or self._comes_with_its_torch(name):
             is_required = (
                 shipped(self.claims.platform).packages_with(name) & self.claims.dependencies
             )
             return GapKind.OTHER_LIBRARY if is_required else GapKind.TORCH_LIBRARY
         return GapKind.TORCH_LIBRARY if Provider.TORCH.provides(name) else GapKind.OTHER_LIBRARY
+
+    def _comes_with_its_torch(self, library: str) -> bool:
+        own = self.claims.accelerator
+        return any(fnmatchcase(library, it) for it in facts.also_brought(own.family if own else ""))
 
     def _symbol(self, name: str, version: Needed | None) -> GapKind | None:
         # Names that the same libraries of the table export fare alike, and nearly all are found.

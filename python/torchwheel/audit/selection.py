@@ -96,6 +96,7 @@ def pinned_but_not_shipped(claims: Claims) -> Iterator[str]:
             # PyPI's build serves a cpu wheel, and `cu12` is no build's name.
             variant = claims.variant
             names_a_build = variant and variant != CPU and not variant.is_partial
+            names_a_build = names_a_build or (variant and variant.accelerator.is_apart)
             yield f"{exact[0]}+{variant}" if names_a_build and "+" not in exact[0] else exact[0]
 
 

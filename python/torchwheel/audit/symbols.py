@@ -33,9 +33,9 @@ def is_gpu_runtime(name: str) -> bool:
     return Provider.GPU_RUNTIME.provides(name) or name.startswith(_NEVER_WITH_TORCH)
 
 
-def needs_cuda(name: str) -> bool:
-    """Whether a library is CUDA's, the driver's, or one that only a CUDA torch has."""
-    of_torch = Provider.TORCH.provides(name) and re.search("cuda|nvrtc|nvshmem", name)
+def needs_gpu(name: str) -> bool:
+    """Whether a library is a GPU's runtime, its driver, or one that only a GPU's torch has."""
+    of_torch = Provider.TORCH.provides(name) and re.search("cuda|nvrtc|shmem|hip|xpu", name)
     return bool(of_torch) or is_gpu_runtime(name) or Provider.DRIVER.provides(name)
 
 

@@ -27,6 +27,15 @@ _ARCH = r"(?:sm_?)?(\d+)\.?(\d)([af]?)(\+PTX)?"
 # Jetson GPUs share no machine code with the rest of their major version.
 _JETSON = frozenset({(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)})
 _JETSON_FROM_CUDA_13_2 = _JETSON - {(7, 2), (8, 7)}
+# The processors that each of LLVM's generic targets runs on.
+GFX_GENERICS = {
+    "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
+    "gfx9-4-generic": "gfx942 gfx950",
+    "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
+    "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    "gfx12-generic": "gfx1200 gfx1201",
+}
 
 _loaded: dict[str, Path] = {}
 
@@ -91,6 +100,17 @@ def select_arch(
             # Machine code before PTX, then the nearest GPU, then the most specialised code.
             ranked.append((native, built, ["", "f", "a"].index(kind), arch))
     return max(ranked)[-1] if ranked else None
+
+
+def gfx_runs(code: str, gpu: str) -> bool:
+    """Return whether code for an AMD arch, such as ``gfx90a:xnack-``, runs on `gpu`.
+
+    `gpu` is spelled as torch's ``gcnArchName``. A mode that it leaves out is the usual one.
+    """
+    (built, *bound), (processor, *modes) = code.split(":"), gpu.split(":")
+    actual = {mode[:-1]: mode for mode in ["xnack-", "sramecc+", *modes]}
+    fits = built in {processor, "amdgcnspirv"} or processor in GFX_GENERICS.get(built, "").split()
+    return fits and all(actual.get(mode[:-1]) == mode for mode in bound)
 
 
 def build_info() -> dict[str, Any] | None:

@@ -37,7 +37,8 @@ class Proposal:
 
     @property
     def archs(self) -> tuple[Arch, ...]:
-        return self.variant.accelerator.default_archs([self.torch.release], host())
+        archs = self.variant.accelerator.default_archs([self.torch.release], host())
+        return tuple(Arch.among(archs))
 
     @property
     def names_its_variant(self) -> bool:

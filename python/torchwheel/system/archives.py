@@ -3,7 +3,8 @@
 import zipfile
 from pathlib import Path
 
-from backports import tarfile  # the standard library has `filter` only from 3.11.4 on
+# The standard library has `filter` only from 3.11.4 on.
+from backports import tarfile  # type: ignore[attr-defined, unused-ignore]
 
 
 def is_archive(path: Path) -> bool:

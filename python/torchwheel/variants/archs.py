@@ -1,21 +1,48 @@
-"""GPU architectures, in the spelling of `TORCH_CUDA_ARCH_LIST`."""
+"""GPU architectures: what all have in common, and CUDA's, as `TORCH_CUDA_ARCH_LIST` spells them."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from torchwheel.variants import facts
 from torchwheel.wording import nearest
 
 
+class GpuArch:
+    """A GPU, or code for it. `str` gives the spelling of the configuration."""
+
+    family: ClassVar[str]  # of its accelerator
+
+    @classmethod
+    def among(cls, archs: Iterable["GpuArch"]) -> list[Self]:
+        return [arch for arch in archs if isinstance(arch, cls)]
+
+    @staticmethod
+    def words(items: Iterable[str]) -> list[str]:
+        """An item may itself be a list, as in a variable."""
+        return re.findall(r"[^\s;,]+", " ".join(items))
+
+    @property
+    def is_intermediate(self) -> bool:
+        """Whether the driver has to compile such code first."""
+        return False
+
+
 @dataclass(frozen=True, order=True)
-class Arch:
+class Arch(GpuArch):
     """A compute capability to compile for. `suffix` is "", "a" (that GPU only) or "f" (family)."""
 
     major: int
     minor: int
     suffix: str = ""
     ptx: bool = False
+
+    family = "cuda"
+
+    @property
+    def is_intermediate(self) -> bool:
+        return self.ptx
 
     @property
     def sm(self) -> str:
@@ -28,8 +55,7 @@ class Arch:
 
 def parse_archs(items: Iterable[str]) -> tuple[Arch, ...]:
     """Expand names and lists into sorted, distinct archs. Raises ValueError."""
-    words = re.findall(r"[^\s;,]+", " ".join(items))
-    archs = {arch for word in words for arch in _one(word)}
+    archs = {arch for word in GpuArch.words(items) for arch in _one(word)}
     return tuple(sorted(a for a in archs if a.ptx or replace(a, ptx=True) not in archs))
 
 

@@ -1,7 +1,7 @@
 """NVIDIA's GPUs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -13,7 +13,7 @@ from packaging.version import Version
 from torchwheel.helpers._loader import select_arch
 from torchwheel.variants import facts
 from torchwheel.variants.accelerator import GIB, Accelerator
-from torchwheel.variants.archs import Arch, parse_archs
+from torchwheel.variants.archs import Arch, GpuArch, arch_names, parse_archs
 from torchwheel.variants.platforms import Platform
 
 
@@ -24,11 +24,14 @@ class Cuda(Accelerator):
     version: Version
 
     family = "cuda"
+    brand = "CUDA"
     pattern = r"cu[1-9]\d1?\d"  # cu1310 is 13.10, while cu1300 and cu1281 hold a patch release
     label = r"cu(?:da)?(?:\d\d\.\d|\d{2,4}x?)"
     version_variable = "cuda"
     runtime_package = r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?"
     has_gpu = is_on_pypi = True
+    archs_variable = "TORCH_CUDA_ARCH_LIST"
+    example_archs = ("9.0", "12.0+PTX")
     source_suffixes = (".cu",)
     hiding_variables = MappingProxyType({"CUDA_VISIBLE_DEVICES": ""})
     compile_memory = 7 * GIB // 2  # nvcc was seen to take 3.1 GB
@@ -42,6 +45,10 @@ class Cuda(Accelerator):
     def parse(cls, text: str) -> Self:
         digits = re.sub(r"\D", "", "".join(text.split(".")[:2]))
         return cls(Version(f"{digits[:2]}.{digits[2:]}".rstrip(".")))
+
+    @classmethod
+    def parse_archs(cls, items: Iterable[str]) -> tuple[Arch, ...]:
+        return parse_archs(items)
 
     @property
     def variant_name(self) -> str:
@@ -59,9 +66,9 @@ class Cuda(Accelerator):
             return parse_archs([*archs, *further["archs"]])
         return parse_archs(archs)
 
-    def build_variables(self, archs: Sequence[Arch]) -> dict[str, str]:
-        for_cmake = (arch.sm if arch.ptx else f"{arch.sm}-real" for arch in archs)
-        return {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, archs)), "CUDAARCHS": ";".join(for_cmake)}
+    def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
+        for_cmake = (arch.sm if arch.ptx else f"{arch.sm}-real" for arch in Arch.among(archs))
+        return {self.archs_variable: ";".join(map(str, archs)), "CUDAARCHS": ";".join(for_cmake)}
 
     def is_served_by(self, torchs: Accelerator) -> bool:
         return isinstance(torchs, Cuda) and torchs.version.major == self.version.major
@@ -69,7 +76,15 @@ class Cuda(Accelerator):
     def is_present(self) -> bool:
         return Path("/dev/nvidiactl").exists()
 
-    def runs(self, code: Arch, gpu: Arch) -> bool:
+    def gpus(self, code: Iterable[GpuArch]) -> dict[GpuArch, str]:
+        names = arch_names()
+        gpus = {arch for arch, name in names.items() if "Tegra" not in name}
+        gpus |= {Arch(arch.major, arch.minor) for arch in Arch.among(code)}
+        return {gpu: names.get(gpu, "") for gpu in sorted(gpus)}
+
+    def runs(self, code: GpuArch, gpu: GpuArch) -> bool:
         """The loader's rule, since that is the one that users meet."""
+        if not isinstance(gpu, Arch):
+            return False
         cuda = self.version.major, self.version.minor
         return select_arch((gpu.major, gpu.minor), [str(code)], cuda=cuda) is not None

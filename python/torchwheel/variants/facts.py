@@ -3,6 +3,7 @@
 import enum
 import functools
 import tomllib
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,15 @@ def is_gpu_runtime(package: str) -> bool:
     return any(fnmatchcase(package, pattern) for pattern in table("packages")["gpu-runtime"])
 
 
+def index_only(family: str) -> list[str]:
+    """Patterns of the packages that a torch of that family needs from its own index."""
+    return list(table("index-only").get(family, ()))
+
+
 def is_part_of_torch(package: str) -> bool:
     """Of the packages that torch requires, those that are built along with it or its GPU's."""
-    return is_gpu_runtime(package) or package.endswith(("triton", "cuda-bindings"))
+    endings = ("triton", "triton-rocm", "triton-xpu", "cuda-bindings")
+    return is_gpu_runtime(package) or package.endswith(endings)
 
 
 def for_version(name: str, version: Version) -> Any:  # noqa: ANN401
@@ -53,9 +60,28 @@ class Provider(enum.Enum):
 
     @property
     def patterns(self) -> list[str]:
-        return list(table("libraries")[self.value])
+        others = (it for own in table("libraries-of").values() for it in own.get(self.value, ()))
+        return [*table("libraries")[self.value], *others]
 
     def provides(self, library: str) -> bool:
-        # Compiling every pattern would take a fortieth of a small audit.
-        likely = (it for it in self.patterns if library.startswith(it.partition("*")[0]))
-        return any(fnmatchcase(library, pattern) for pattern in likely)
+        return _matches(library, self.patterns)
+
+
+@functools.cache
+def family_of_library(library: str) -> str | None:
+    """`rocm` or `xpu`, for one that only that accelerator has."""
+    for family, own in table("libraries-of").items():
+        if any(_matches(library, own.get(provider.value, ())) for provider in Provider):
+            return family
+    return None
+
+
+def also_brought(family: str) -> list[str]:
+    """Patterns of libraries of general use that come with a torch of that family."""
+    return list(table("libraries-of").get(family, {}).get("also", ()))
+
+
+def _matches(library: str, patterns: Iterable[str]) -> bool:
+    # Compiling every pattern would take a fortieth of a small audit.
+    likely = (it for it in patterns if library.startswith(it.partition("*")[0]))
+    return any(fnmatchcase(library, pattern) for pattern in likely)

@@ -13,18 +13,19 @@ from packaging.version import Version
 from torchwheel.variants import facts
 from torchwheel.variants.accelerator import Accelerator
 from torchwheel.variants.cuda import Cuda
+from torchwheel.variants.rocm import Rocm
+from torchwheel.variants.xpu import Xpu
 
-ACCELERATORS: tuple[type[Accelerator], ...] = (Accelerator, Cuda)
+ACCELERATORS: tuple[type[Accelerator], ...] = (Accelerator, Cuda, Rocm, Xpu)
 
 FAMILIES = "|".join(kind.family for kind in ACCELERATORS)
 PATTERN = "|".join(kind.pattern for kind in ACCELERATORS)
 LABEL = "|".join(kind.label for kind in ACCELERATORS)
 TARGET_NAME = r"[a-z0-9]+(?:[-_.][a-z0-9]+)*"  # a variant, or a flavour of one
-_UNSUPPORTED_LABEL = r"xpu|rocm(?:\d+(?:\.\d+)?)?"
 
 
-class _Unsupported(Accelerator):
-    """What torchwheel can meet but not build for, such as ROCm."""
+class _Unknown(Accelerator):
+    """That of a torch whose label names none that torchwheel knows, such as `2.13.0+npu`."""
 
     has_gpu = True
 
@@ -41,12 +42,8 @@ class Variant:
     @classmethod
     def of_wheel(cls, name: str, local_version: str) -> Self | None:
         """The variant that a wheel is labelled with, as in `1.0+cu12torch2.9` or `ops-cuda12x`."""
-        labels = f"{LABEL}|{_UNSUPPORTED_LABEL}"
-        found = re.search(labels, local_version) or re.search(f"(?<=-)({labels})$", name)
-        if not found:
-            return None
-        accelerator = cls(found[0]).accelerator
-        return cls(found[0] if isinstance(accelerator, _Unsupported) else accelerator.variant_name)
+        found = re.search(LABEL, local_version) or re.search(f"(?<=-)({LABEL})$", name)
+        return cls(cls(found[0]).accelerator.variant_name) if found else None
 
     @classmethod
     def of_requirements(cls, versions: Mapping[str, str]) -> Self | None:
@@ -68,7 +65,7 @@ class Variant:
     @functools.cached_property
     def accelerator(self) -> Accelerator:
         kinds = (kind for kind in ACCELERATORS if re.fullmatch(kind.label, self.name))
-        return next(kinds, _Unsupported).parse(self.name)
+        return next(kinds, _Unknown).parse(self.name)
 
     def __str__(self) -> str:
         return self.name
@@ -95,13 +92,12 @@ class TorchBuild:
         assignment = r"""(?m)^(\w+)\s*(?::[^=\n]+)?=\s*['"]([^'"\n]+)['"]"""
         values = dict(re.findall(assignment, text))
         release, _, local = values.get("__version__", "").partition("+")
-        variant = default
+        variant, label = default, Variant.of_wheel("", local) or CPU
         if kind := next((kind for kind in ACCELERATORS if kind.version_variable in values), None):
-            variant = Variant(kind.parse(values[kind.version_variable]).variant_name)
-        elif "hip" in values:
-            variant = Variant(local or f"rocm{values['hip']}")
-        elif Variant(local).is_supported or "xpu" in values:
-            variant = Variant(local or "xpu")
+            variant = Variant(kind.of_torch(values, label.accelerator).variant_name)
+        elif Variant(local).is_supported:
+            denial = rf"(?m)^{label.accelerator.version_variable}\s*(:[^=\n]+)?=\s*None\b"
+            variant = CPU if re.search(denial, text) else label
         return cls(Version(release), variant) if release and variant else None
 
     def __str__(self) -> str:
@@ -109,8 +105,9 @@ class TorchBuild:
 
 
 def plain_name(distribution: str) -> str:
-    """A distribution's name without its `-cpu` or `-cuNNN` ending."""
-    return re.sub(rf"[-_.]({PATTERN})$", "", distribution, flags=re.IGNORECASE)
+    """A distribution's name without an ending such as `-cpu`, `-cu130` or `-rocm7.1`."""
+    anyhow = PATTERN.replace(r"\.", "[-_.]")  # to a name, the three are one
+    return re.sub(rf"[-_.]({anyhow})$", "", distribution, flags=re.IGNORECASE)
 
 
 def same_project(one: str, other: str) -> bool:
@@ -119,7 +116,13 @@ def same_project(one: str, other: str) -> bool:
 
 
 def variant_advice(mistyped: str) -> str:
-    """From the CUDA version in it. A major alone fits several variants, so those are listed."""
+    """From the version in it. A major alone fits several variants, so those are listed."""
+    if re.match(r"(?i)rocm|hip|amd", mistyped):
+        meant = Variant(Rocm.parse(mistyped).variant_name)
+        example = "write rocm and its release as PyTorch's index does, such as rocm7.1"
+        return f"did you mean {meant.name!r}?" if meant.is_supported else example
+    if re.match(r"(?i)xpu|sycl|intel|oneapi", mistyped):
+        return "did you mean 'xpu'?"
     found = re.fullmatch(
         r"(?:cu(?:da)?)?\D?(1\d)(?:[-_.]?(\d+)(?:[-_.]\d+)*|\.?x)?", mistyped.lower()
     )
@@ -129,4 +132,4 @@ def variant_advice(mistyped: str) -> str:
     known = sorted({*facts.table("pypi-variant").values()})
     if found and (alike := [name for name in known if name.startswith(f"cu{found[1]}")]):
         return f"add the minor release: choose from {', '.join(alike)}"
-    return "write cpu, or cu and the digits of the CUDA version, such as cu130"
+    return "write cpu, or cu and the digits of the CUDA version, such as cu130; or rocm7.1, or xpu"

@@ -20,6 +20,7 @@ from torchwheel.wheel.alternatives import Purpose, groups_of, releases_of
 from torchwheel.wheel.archive import Member, UnreadableError, open_archive
 from torchwheel.wheel.built import installed_path, is_library_name
 from torchwheel.wheel.elf import Elf
+from torchwheel.wheel.families import families_of, family_of_wheel
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,33 @@ class Contents:
     def alternatives(self) -> list[dict[Binary, Purpose]]:
         """The groups of libraries of which the package loads one."""
         by_path = {binary.path: binary for binary in self.libraries}
-        return [{by_path[p]: it for p, it in group.items()} for group in groups_of(by_path)]
+
+        def corrected(binary: Binary, purpose: Purpose) -> Purpose:
+            """A ROCm build of `_ops_cuda.so` keeps that name."""
+            variant = self.apparent_variant
+            family = self.families.get(binary) or (variant and variant.accelerator.family)
+            is_hips = purpose.family == "cuda" and family == "rocm"
+            return replace(purpose, family="rocm") if is_hips else purpose
+
+        return [
+            {by_path[path]: corrected(by_path[path], it) for path, it in group.items()}
+            for group in groups_of(by_path)
+        ]
+
+    @functools.cached_property
+    def families(self) -> dict[Binary, str]:
+        """The accelerator of each library that is for one."""
+        found = families_of({binary.path: binary.elf for binary in self.libraries})
+        return {binary: found[binary.path] for binary in self.libraries if binary.path in found}
+
+    @functools.cached_property
+    def apparent_variant(self) -> Variant | None:
+        """Its `variant`, or else the accelerator that its libraries give away."""
+        if self.variant:
+            return self.variant
+        elves = {binary.path: binary.elf for binary in self.libraries}
+        family = family_of_wheel(elves, groups_of(elves))
+        return Variant(family) if family else None
 
     @property
     def variant(self) -> Variant | None:

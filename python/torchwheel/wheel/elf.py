@@ -5,13 +5,19 @@ This uses `struct`: pyelftools takes twenty times as long over a table such as l
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from torchwheel.variants import PLATFORMS
 from torchwheel.variants.platforms import X86_64
-from torchwheel.wheel.fatbin import CUBIN_MACHINE, SECTION, Container, read_embedded, read_fatbin
+from torchwheel.wheel.gpu_code import (
+    FAMILY_OF_MACHINE,
+    Container,
+    family_of,
+    read_gpu_code,
+    unread_families,
+)
 from torchwheel.wheel.image import DamagedError, Image, Seekable
 from torchwheel.wheel.traits import Pybind11, Traits, read_pybind11
 
@@ -26,7 +32,6 @@ _LOCAL, _WEAK = 0, 2
 _SYMBOL, _SYMBOL_SIZE = "<IBxH16x", 24  # name, binding and type, section
 _PAGE, _LARGE_PAGE = 4096, 65536
 _MOST_VERSIONS = 0x7FFF  # a symbol has 15 bits to name its version
-_REACH_THE_DRIVER = ("cu", "dlsym")
 
 
 class Needed(NamedTuple):
@@ -56,10 +61,17 @@ class Elf:
     static_tls: int = 0  # the bytes of thread-local storage that must lie in the static block
     pybind11: Pybind11 | None = None
     gpu_code: Mapping[Container, int] = field(default_factory=dict)
+    unread_gpu_code: frozenset[str] = frozenset()  # the families of code whose archs are not read
+
+    @property
+    def code_families(self) -> set[str]:
+        """The accelerators that it has code for."""
+        alone = filter(None, [FAMILY_OF_MACHINE.get(self.machine)])
+        return {*map(family_of, self.gpu_code), *self.unread_gpu_code, *alone}
 
     @property
     def has_gpu_code(self) -> bool:
-        return bool(self.gpu_code) or self.machine == CUBIN_MACHINE
+        return bool(self.code_families)
 
 
 class _Segment(NamedTuple):
@@ -130,19 +142,9 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         flushes_to_zero=traits.flushes_to_zero(),
         static_tls=tls if tls and traits.has_static_tls(reader.is_defined) else 0,
         pybind11=read_pybind11(image, constants.offset, constants.size) if constants else None,
-        gpu_code=_gpu_code(image, named, elf) if with_gpu_code else {},
+        gpu_code=read_gpu_code(image, named, elf.imports) if with_gpu_code else {},
+        unread_gpu_code=unread_families(named) if with_gpu_code else frozenset(),
     )
-
-
-def _gpu_code(
-    image: Image, named: Callable[[bytes], _Section | None], elf: Elf
-) -> Mapping[Container, int]:
-    if code := named(SECTION):
-        return read_fatbin(image, code.offset, code.size)
-    if not any(name.startswith(_REACH_THE_DRIVER) for name in elf.imports):
-        return {}
-    data = filter(None, map(named, (b".rodata", b".data")))
-    return read_embedded(image, [(section.offset, section.size) for section in data])
 
 
 def _section(

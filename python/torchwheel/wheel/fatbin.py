@@ -1,4 +1,4 @@
-"""The GPU code in a library, from the headers of its fatbins alone.
+"""The code for NVIDIA's GPUs in a library, from the headers of its fatbins alone.
 
 NVIDIA does not document the format. nvcc writes one container for each source file, and in
 it one entry for each arch, so the kernels of a container all have the same archs.

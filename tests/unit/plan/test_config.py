@@ -144,7 +144,7 @@ def test_a_bad_value_gets_its_remedy(problems_of, line, advice):
         ('torch = "2.13.0"', "name at least one"),
         ('torch = "2.13.0"\n[targets.cuda130]', "did you mean 'cu130'?"),
         ('torch = "2.13.0"\n[targets.cu13.0]', "did you mean 'cu130'?"),
-        ('torch = "2.13.0"\n[targets.rocm]', "write cpu, or cu and the digits"),
+        ('torch = "2.13.0"\n[targets.npu]', "write cpu, or cu and the digits"),
         ('torch = "2.13.0"\n[targets.cpu]\n[targets.CPU]', "repeats the target cpu"),
         ('suffix = ""\n' + MINIMAL, "belongs in a [targets.X] table"),
         (MINIMAL + 'archs = ["9.0"]', "a cpu target has no GPU archs"),

@@ -49,7 +49,8 @@ def test_a_wheel_is_served_by_its_own_family_and_major():
 
     assert served("cpu") == ["cpu", "cu126", "cu128", "cu130"]
     assert served("cu12") == served("cu128") == ["cu126", "cu128"]
-    assert served("rocm7.2") == []
+    assert served("rocm7.2") == served("rocm") == ["rocm7.2"]
+    assert served("rocm6.4") == served("xpu") == []
 
 
 @pytest.mark.parametrize(("variant", "cuda"), [("cu128", (12, 8)), ("cu132", (13, 2))])

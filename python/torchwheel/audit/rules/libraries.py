@@ -56,7 +56,7 @@ def unserved(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def driver(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.DRIVER).items():
-        message = "links the NVIDIA driver, so it cannot be loaded on a machine without one"
+        message = "links the GPU's driver, so it cannot be loaded on a machine without one"
         yield finding("driver-linked", member, message, list(wants))
 
 

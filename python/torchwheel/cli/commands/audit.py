@@ -8,6 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
+from torchwheel.audit.accelerators import build_meant
 from torchwheel.audit.engine import Audit, Criteria, audit_contents
 from torchwheel.audit.selection import Unknown, version_in
 from torchwheel.audit.table import shipped
@@ -16,7 +19,7 @@ from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
 from torchwheel.findings import render
 from torchwheel.findings.rules import parse_waivers
-from torchwheel.variants import Platform
+from torchwheel.variants import Platform, Variant
 from torchwheel.wheel.contents import read_contents
 
 if TYPE_CHECKING:
@@ -81,13 +84,21 @@ class _Torches:
         """Of the first that is given by its path."""
         return next((it.platform for it in self._at_paths.values() if isinstance(it, Torch)), None)
 
-    def on(self, platform: Platform) -> list[Torch | Unknown]:
+    def on(self, platform: Platform, variant: Variant | None) -> list[Torch | Unknown]:
         return [
-            shipped(platform).named(text) or self._finder.named(version, platform)
+            self._named(build_meant(version, variant), platform)
             if version
             else self._at_paths[text]
             for text, version in self._versions.items()
         ]
+
+    def _named(self, version: Version, platform: Platform) -> Torch | Unknown:
+        if (variant := Variant(version.local or "")).is_partial and variant.accelerator.is_apart:
+            brand = variant.accelerator.brand
+            return Unknown(
+                str(version), f"the wheel is for {brand}, and does not say which release"
+            )
+        return shipped(platform).named(str(version)) or self._finder.named(version, platform)
 
     @functools.cached_property
     def _finder(self) -> "Finder":
@@ -101,7 +112,7 @@ class _Torches:
 def _audit(path: Path, torches: _Torches, waive: Sequence[str]) -> Audit:
     try:
         contents = read_contents(path, torches.platform)
-        criteria = Criteria(torches.on(contents.platform), waive=waive)
+        criteria = Criteria(torches.on(contents.platform, contents.apparent_variant), waive=waive)
         return audit_contents(path.name, contents, criteria)
     except TorchwheelError as error:
         return Audit.refused(path.name, error)

@@ -1,5 +1,6 @@
 """An audit for people: each wheel's status, its verdict on each torch, and its findings."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -26,9 +27,10 @@ _VERDICTS = {  # on a terminal, and in Markdown
     Verdict.LINKS: ("links on", "green", "links"),
     Verdict.UNKNOWN: ("unknown on", "yellow", "*unknown*"),
 }
+_FAMILIES = {"cuda": ("GPUs", "PTX"), "rocm": ("AMD GPUs", "SPIR-V")}
 _EXTENTS = {
     Extent.NATIVE: "all kernels",
-    Extent.PTX: "all, by compiling PTX",
+    Extent.PTX: "all, by compiling {}",
     Extent.PARTIAL: "some groups of kernels",
     Extent.NONE: "none",
 }
@@ -91,9 +93,11 @@ def _outline(audit: Audit, *, in_full: bool) -> list[Line]:
 
 def _closing(audit: Audit) -> list[tuple[str, str]]:
     closing = []
-    for extent, words in _EXTENTS.items():
-        if gpus := [_gpu(row) for row in audit.gpus if row.extent is extent]:
-            closing.append(("GPUs", f"{words}: {', '.join(gpus)}"))
+    for family, rows in itertools.groupby(audit.gpus, lambda row: row.arch.family):
+        own, (label, portable) = list(rows), _FAMILIES[family]
+        for extent, words in _EXTENTS.items():
+            if gpus := [_gpu(row) for row in own if row.extent is extent]:
+                closing.append((label, f"{words.format(portable)}: {', '.join(gpus)}"))
     closing += [("not checked", text) for text in audit.not_checked]
     if advice := audit.advice:
         closing.append(("declares", audit.declared or "no torch"))

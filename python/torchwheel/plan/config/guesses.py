@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from torchwheel.variants import facts
+from torchwheel.variants import Accelerator, Cuda, Rocm, facts
 from torchwheel.variants.archs import guess_arch
+from torchwheel.variants.rocm import guess_gfx
 
 SECONDS = {"h": 3600, "m": 60, "s": 1}
 _TIME = r"(\d+(?:\.\d+)?)\s*(?:(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|(s)(?:ec(?:ond)?s?)?)"
@@ -84,9 +85,21 @@ def recursive_pattern(text: str) -> str:
     return "/".join(map(spelt, text.split("/")))
 
 
-def arch_advice(texts: Sequence[str]) -> str:
+def kind_meant(word: str) -> type[Accelerator]:
+    """Whose GPUs a word that is no arch is most likely about."""
+    return Rocm if re.match(r"(?i)gfx|mi\d|[rc]dna", word) else Cuda
+
+
+def examples(kind: type[Accelerator]) -> str:
+    return " or ".join(map(json.dumps, kind.example_archs))
+
+
+def arch_advice(texts: Sequence[str], kind: type[Accelerator]) -> str:
     if any(re.search(r"(?i)\b(all|common|default)\b", text) for text in texts):
         return "remove the key, and the wheel covers all that torch's own does"
+    if kind is not Cuda:
+        guessed = rewritten(list(texts), guess_gfx, r",;\s") if kind is Rocm else None
+        return guessed or f"name the users' GPUs as {kind.archs_variable} does: {examples(kind)}"
     joined = [re.sub(r"(?i)\s*\+\s*ptx", "+PTX", text) for text in texts]
     names = ", ".join(facts.table("arch-names"))
     return rewritten(joined, guess_arch, r",;\s") or (

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from torchwheel.plan.config import values
 from torchwheel.plan.config.sources import DeclaredSource, parse_sources
-from torchwheel.variants import RUNNING_PYTHON, Arch, Variant
+from torchwheel.variants import RUNNING_PYTHON, GpuArch, Variant
 
 FORMAT = 1
 
@@ -44,7 +44,7 @@ class Target:
     debug_symbols: bool = _key(values.boolean, default=False)
     torch_index: str | None = _key(values.torch_index)
     extra_indexes: tuple[str, ...] = _key(values.addresses, ())
-    archs: tuple[Arch, ...] = _key(values.archs, ())
+    archs: tuple[GpuArch, ...] = _key(values.archs, ())
     env: Mapping[str, str] = _key(values.environment, {})
     config_settings: Mapping[str, str | list[str]] = _key(values.config_settings, {})
     build_requires: tuple[str, ...] = _key(values.requirements_besides_torch, ())

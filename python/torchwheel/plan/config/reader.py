@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
+from torchwheel.plan.config.accelerators import fitted
 from torchwheel.plan.config.model import Config, Target, keys_of
 from torchwheel.system import read_toml
 from torchwheel.variants import Variant
@@ -53,17 +54,18 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
     for written, own in reader.target_tables(table.get("targets")):
         where, name = f"targets.{written}.", _normal(written)
         reader.refuse_unknown(own, where, _TARGET_KEYS)
-        keys = shared | reader.parse(own, where, _TARGET_KEYS)
+        # What `archs` means depends on the variant, so `fitted` reads it.
+        keys = shared | reader.parse({k: own[k] for k in own if k != "archs"}, where, _TARGET_KEYS)
         target = Target(name, keys.pop("variant", Variant(name)), **keys)
-        variant, accelerator = target.variant, target.variant.accelerator
         if target.is_flavour and Variant(name).is_supported:
             reader.complain(f"{where}variant", f"{name} is a variant itself; rename the target")
         if "torch" not in own and "torch" not in table:
             reader.complain("torch", 'is missing; name an exact release, such as torch = "2.13.0"')
-        if "archs" in own and not accelerator.has_gpu:
-            reader.complain(f"{where}archs", "a cpu target has no GPU archs; remove the key")
-        if variant.is_supported:
-            targets.append(target if accelerator.has_gpu else dataclasses.replace(target, archs=()))
+        if target.variant.is_supported:
+            target, mistakes = fitted(target, own)
+            targets.append(target)
+            for key, message in mistakes.items():
+                reader.complain(where + key, message)
     return Config(file, prefix, tuple(targets), **reader.parse(table, "", _PROJECT_KEYS))
 
 
@@ -135,11 +137,11 @@ class _Reader:
             self.complain("targets", f"name at least one, each as a table: {headers}")
             return []
         found: list[tuple[str, dict[str, Any]]] = []
-        for written, own in tables.items():
+        for written, own in _with_dotted_names(tables):
             key, name = f"targets.{written}", _normal(written)
             is_flavour = isinstance(own, dict) and "variant" in own
             if not (is_flavour or Variant(name).is_supported):
-                self.complain(key, f"is not a variant; {_variant_advice(written, own)}")
+                self.complain(key, f"is not a variant; {_variant_advice(written)}")
             elif not re.fullmatch(TARGET_NAME, name):
                 self.complain(key, "ends up in a wheel's name, so use letters, digits and hyphens")
                 continue
@@ -153,13 +155,23 @@ class _Reader:
         return found
 
 
+def _with_dotted_names(tables: Mapping[str, Any], stem: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads [targets.rocm7.1] as a table "1" inside "rocm7". No key begins with a digit."""
+    for name, own in tables.items():
+        items = own.items() if isinstance(own, dict) else ()
+        inner = {key: it for key, it in items if key[:1].isdigit() and isinstance(it, dict)}
+        if not inner:
+            yield stem + name, own
+        elif rest := {key: it for key, it in items if key not in inner}:
+            yield stem + name, rest
+        yield from _with_dotted_names(inner, f"{stem}{name}.")
+
+
 def _normal(name: str) -> str:
     return name.strip().lower()
 
 
-def _variant_advice(name: str, table: object) -> str:
+def _variant_advice(name: str) -> str:
     if flavoured := re.match(rf"({PATTERN})[-_]\w", _normal(name)):
         return f'to make it a flavour, add variant = "{flavoured[1]}" to its table'
-    # TOML reads [targets.cu13.0] as a table "0" inside the target "cu13".
-    inner = [key for key in table if key.isdigit()] if isinstance(table, dict) else []
-    return variant_advice(".".join([_normal(name), *inner[:1]]))
+    return variant_advice(_normal(name))

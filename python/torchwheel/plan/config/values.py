@@ -1,5 +1,6 @@
 """Parsers for configuration values. Each raises ValueError with the remedy in its message."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -12,9 +13,9 @@ from packaging.version import Version
 
 from torchwheel.findings.rules import parse_waivers
 from torchwheel.plan.config import guesses
-from torchwheel.variants import PLATFORMS, Arch, Variant, facts, parse_archs
+from torchwheel.variants import PLATFORMS, Accelerator, Cuda, GpuArch, Variant, facts
 from torchwheel.variants.mentions import words_in_name
-from torchwheel.variants.names import variant_advice
+from torchwheel.variants.names import ACCELERATORS, variant_advice
 from torchwheel.wording import nearest, redact, suggest
 
 _FIRST_STABLE_ABI = Version("2.9")
@@ -125,15 +126,31 @@ def stable_abi(value: object) -> Version | None:
     return Version(floor)
 
 
-def archs(value: object) -> tuple[Arch, ...]:
+def archs(value: object, own: Accelerator | None = None) -> tuple[GpuArch, ...]:
+    """Those of a target are for its `own` GPUs. At the top, each family's may stand together."""
     texts = strings(_numbers_as_text(value))
-    try:
-        parsed = parse_archs(texts)
-    except ValueError as error:
-        raise ValueError(f"{error}; {guesses.arch_advice(texts)}") from None
-    if not parsed:
+    if not (words := GpuArch.words(texts)):
         raise ValueError("names no arch; list some, or remove the key for the default")
-    return parsed
+    kinds = {word: _kind_of_arch(word) for word in words}
+    for word, kind in kinds.items():
+        if not kind:
+            advice = guesses.arch_advice(texts, type(own) if own else guesses.kind_meant(word))
+            raise ValueError(f"{word!r} is not a GPU arch; {advice}")
+        if own and not isinstance(own, kind):
+            raise ValueError(
+                f"{word!r} is an arch for {kind.brand}, and this target is for {own.brand}; "
+                f"name archs such as {guesses.examples(type(own))}"
+            )
+    by_kind = {kind: [it for it in words if kinds[it] is kind] for kind in ACCELERATORS}
+    return tuple(arch for kind, its in by_kind.items() for arch in kind.parse_archs(its))
+
+
+def _kind_of_arch(word: str) -> type[Accelerator] | None:
+    for kind in ACCELERATORS:
+        with contextlib.suppress(ValueError):
+            if kind.parse_archs([word]):
+                return kind
+    return None
 
 
 def variant(value: object) -> Variant:
@@ -277,7 +294,7 @@ def environment(value: object) -> dict[str, str]:
         if name in _SET_BY_THE_TOOL:
             key = _SET_BY_THE_TOOL[name]
             further = (
-                f": {guesses.arch_advice([guesses.with_cmakes_ptx(name, text)])}"
+                f": {guesses.arch_advice([guesses.with_cmakes_ptx(name, text)], Cuda)}"
                 if key == "archs"
                 else ""
             )

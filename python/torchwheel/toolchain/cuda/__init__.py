@@ -19,7 +19,7 @@ from torchwheel.toolchain.cuda.gpus import StandInGpus
 from torchwheel.toolchain.hiding import Traces
 from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit, ask, host_program, host_setting
 from torchwheel.toolchain.wrappers import Wrappers
-from torchwheel.variants import Cuda
+from torchwheel.variants import Arch, Cuda
 
 _FIRST_WITH_SEED = Version("12.9")  # without --frandom-seed, no two compiles give the same bytes
 # How the toolkit's own header refuses a host compiler that is too new.
@@ -177,7 +177,9 @@ class CudaToolkit(Toolkit):
     def _know_archs(self, cell: Cell) -> None:
         codes = re.findall(r"(?m)^sm_(\d+)(\d)$", ask(self.nvcc, "--list-gpu-code"))
         gpus, target = sorted(map(".".join, codes), key=Version), cell.target
-        if lacking := [str(a) for a in target.archs if f"{a.major}.{a.minor}" not in gpus]:
+        if lacking := [
+            str(a) for a in Arch.among(target.archs) if f"{a.major}.{a.minor}" not in gpus
+        ]:
             raise BuildError(
                 f"nvcc {self.version} cannot compile for arch {', '.join(lacking)}",
                 cause=f"it knows {', '.join(gpus)}",
@@ -188,7 +190,7 @@ class CudaToolkit(Toolkit):
         self, cell: Cell, toolchain: Toolchain, folder: Path, runner: Runner
     ) -> None:
         """Finds what no version number shows, such as an nvvm that is newer than ptxas."""
-        archs, compiler = cell.target.archs, toolchain.compiler
+        archs, compiler = Arch.among(cell.target.archs), toolchain.compiler
         passed = storage.digest(repr(toolchain), archs)
         if storage.read_stamp(folder / "passed") == passed:
             return

@@ -11,6 +11,7 @@ from torchwheel.install import Venv
 from torchwheel.plan import Target
 from torchwheel.system import environ, storage
 from torchwheel.toolchain.wrappers import Wrappers
+from torchwheel.variants import Arch
 
 NO_GPU = "TORCHWHEEL_NO_GPU"  # in a target's `env`, it has the build told of none
 
@@ -56,7 +57,9 @@ class StandInGpus:
         """The oldest is first, since code for it runs on the most GPUs."""
         if self.target.env.get(NO_GPU, "0") not in {"", "0"}:
             return []
-        return [*dict.fromkeys(f"{it.major}.{it.minor}" for it in sorted(self.target.archs))]
+        return [
+            *dict.fromkeys(f"{it.major}.{it.minor}" for it in sorted(Arch.among(self.target.archs)))
+        ]
 
     def applied_to(self, env: dict[str, str], venv: Venv, cuda: Version) -> dict[str, str]:
         """Only a process with that environment, in that venv, gets the answers."""
@@ -76,7 +79,7 @@ class StandInGpus:
         """Shell code for a wrapper of nvcc, which makes "this machine's GPU" mean `archs`."""
         codes = " ".join(
             f"-gencode=arch=compute_{arch.sm},code={kind}_{arch.sm}"
-            for arch in self.target.archs
+            for arch in Arch.among(self.target.archs)
             for kind in (("sm", "compute") if arch.ptx else ("sm",))
         )
         self._folder.mkdir(exist_ok=True)

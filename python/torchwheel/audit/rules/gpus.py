@@ -1,4 +1,4 @@
-"""Whether the wheel's CUDA libraries and GPU code are those of its variant."""
+"""Whether the wheel's GPU libraries and GPU code are those of its variant."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -11,8 +11,8 @@ from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding
-from torchwheel.variants import CPU, Arch, Cuda
-from torchwheel.wheel.fatbin import Container
+from torchwheel.variants import CPU, Arch, Cuda, GfxArch, GpuArch, Rocm
+from torchwheel.wheel.gpu_code import Container
 from torchwheel.wording import counted
 
 
@@ -44,30 +44,58 @@ def _counterpart(library: str, torch: Torch) -> str | None:
 
 def in_cpu_wheel(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.libraries if wheel.claims.variant == CPU else ():
-        if names := [n for n in binary.elf.needed if symbols.needs_cuda(symbols.unhashed(n))]:
+        if names := [n for n in binary.elf.needed if symbols.needs_gpu(symbols.unhashed(n))]:
             message = f"needs {', '.join(names)}, though the wheel is a cpu one"
             yield finding("cuda-in-cpu-wheel", binary.member, message)
 
 
 def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
-    has_code = any(member.elf.has_gpu_code for member in wheel.contents.members if member.elf)
-    if isinstance(wheel.claims.accelerator, Cuda) and not has_code and not wheel.contents.is_parent:
-        message = f"the wheel is a {wheel.claims.variant} one, but holds no GPU code"
+    contents, variant = wheel.contents, wheel.contents.variant
+    if not variant or not variant.accelerator.has_gpu or contents.is_parent:
+        return
+    held = {family for it in contents.members if it.elf for family in it.elf.code_families}
+    if variant.accelerator.family not in held:
+        code = f"code for {variant.accelerator.brand}" if held else "code"
+        message = f"the wheel is a {variant} one, but holds no GPU {code}"
         yield finding("no-device-code", None, message)
 
 
 def promised_archs(wheel: AuditedWheel) -> Iterator[Finding]:
-    for alternatives in with_gpu_code(wheel.contents, wheel.spare) if wheel.claims.archs else ():
+    archs = wheel.claims.archs
+    for alternatives in (
+        with_gpu_code(wheel.contents, wheel.spare, archs[0].family) if archs else ()
+    ):
         # What was vendored is someone else's code, built for their archs.
-        if alternatives[0].path.parts[0].endswith(".libs"):
+        if next(iter(alternatives)).path.parts[0].endswith(".libs"):
             continue
-        for arch in wheel.claims.archs:
-            faults = [[*_promised(it.member, it.elf.gpu_code, arch)] for it in alternatives]
+        for arch in archs:
+            faults = [[*_promised(it.member, code, arch)] for it, code in alternatives.items()]
             if all(faults):
                 yield from itertools.chain(*faults)
 
 
-def _promised(member: str, code: Mapping[Container, int], arch: Arch) -> Iterator[Finding]:
+def _promised(member: str, code: Mapping[Container, int], arch: GpuArch) -> Iterator[Finding]:
+    if isinstance(arch, Arch):
+        yield from _promised_for_cuda(member, code, arch)
+    elif isinstance(arch, GfxArch):
+        lacking = sum(number for archs, number in code.items() if not _has_gfx(archs, arch))
+        if lacking:
+            total = counted(sum(code.values()), "group")
+            yield finding(
+                "missing-arch", member, f"lacks {arch} in {lacking} of its {total} of kernels"
+            )
+
+
+def _has_gfx(archs: Container, wanted: GfxArch) -> bool:
+    """Code that serves the same GPUs keeps the promise: a generic target's, or one in any mode."""
+    if wanted.is_intermediate:
+        return wanted in archs
+    native = [it for it in archs if not it.is_intermediate]
+    gpus = (GfxArch(processor, wanted.features) for processor in wanted.processors)
+    return all(any(Rocm().runs(it, gpu) for it in native) for gpu in gpus)
+
+
+def _promised_for_cuda(member: str, code: Mapping[Container, int], arch: Arch) -> Iterator[Finding]:
     cubin, ptx = replace(arch, ptx=False), replace(arch, ptx=True)
     total = counted(sum(code.values()), "group")
     states = [(_has(archs, cubin), _has(archs, ptx), number) for archs, number in code.items()]

@@ -1,0 +1,70 @@
+"""Which torch can judge a library for ROCm or XPU: only one of its own accelerator.
+
+No such torch is on PyPI or in the shipped tables. That such a library fails on a CUDA torch says
+nothing against it, and that it would link there would say nothing for it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from packaging.version import Version
+
+from torchwheel.audit.claims import Claims
+from torchwheel.audit.package import Package
+from torchwheel.audit.selection import Unknown
+from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.torches import Torch
+from torchwheel.variants import Accelerator, Variant
+from torchwheel.variants.names import ACCELERATORS
+from torchwheel.wheel.contents import Binary, Contents
+from torchwheel.wording import counted
+
+
+def build_meant(version: Version, variant: Variant | None) -> Version:
+    """To a wheel for such an accelerator, a bare release stands for its own variant's build."""
+    is_apart = variant and variant.accelerator.is_apart
+    return Version(f"{version}+{variant}") if is_apart and not version.local else version
+
+
+def of_accelerator(torches: Sequence[Torch | Unknown], claims: Claims) -> list[Torch | Unknown]:
+    """Another accelerator's torch is passed over if any other is given."""
+    if not (own := claims.accelerator) or not own.is_apart:
+        return list(torches)
+    others = [it for it in torches if isinstance(it, Torch) and _family(it) != own.family]
+    return [it for it in torches if not any(it is other for other in others)] or [
+        Unknown(
+            str(it.build),
+            f"it is a {it.build.variant.accelerator.brand} build, and the wheel is for {own.brand}",
+        )
+        for it in others
+    ]
+
+
+def reserved(contents: Contents, package: Package) -> dict[Binary, str]:
+    """A wheel that serves several kinds of GPU opens each library only on a torch of its kind."""
+    if contents.apparent_variant or len({*contents.families.values()}) < 2:
+        return {}
+    return {it: own for it, own in contents.families.items() if not package.always_loads(it.path)}
+
+
+def unjudged(wheel: AuditedWheel) -> dict[type[Accelerator], list[Binary]]:
+    """The libraries for each such accelerator of which no torch was at hand."""
+    judging, families = set(map(_family, wheel.torches.values())), wheel.contents.families
+    return {
+        kind: libraries
+        for kind in ACCELERATORS
+        if kind.is_apart and kind.family not in judging
+        if (libraries := [it for it, family in families.items() if family == kind.family])
+    }
+
+
+def not_checked(wheel: AuditedWheel) -> Iterator[str]:
+    for kind, libraries in unjudged(wheel).items() if wheel.is_torchs else ():
+        own = counted(len(libraries), f"{kind.brand} library", f"{kind.brand} libraries")
+        yield f"whether its {own} would link, which takes --torch with a build for {kind.brand}"
+    unread = {family for it in wheel.contents.libraries for family in it.elf.unread_gpu_code}
+    for kind in (kind for kind in ACCELERATORS if kind.family in unread):
+        yield f"which GPUs its {kind.brand} kernels run on, as their archs cannot be read"
+
+
+def _family(torch: Torch) -> str:
+    return torch.build.variant.accelerator.family
