@@ -8,12 +8,15 @@ from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.system import Runner
 from torchwheel.toolchain.old_system import install_python
+from torchwheel.variants import host
 from torchwheel.wheel.elf import read_elf
 
 
 def exports_of(python: str) -> set[str]:
     """conda-forge links libpython into the program, which so exports all of it."""
-    with install_python(python, Uv(Runner(), IndexSettings.from_environment())).open("rb") as file:
+    with install_python(python, host(), Uv(Runner(), IndexSettings.from_environment())).open(
+        "rb"
+    ) as file:
         return set(filter(PYTHON.match, read_elf(file).exports))
 
 

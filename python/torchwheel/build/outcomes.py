@@ -25,6 +25,13 @@ def failures(checks: Iterable[Check]) -> list[Check]:
     return [check for check in checks if check.outcome == Outcome.FAILED]
 
 
+def passed_in_words(checks: Sequence[Check]) -> list[str]:
+    """It says so where only an emulator has seen one pass."""
+    passed = [check for check in checks if check.outcome == Outcome.PASSED]
+    for_real = {check.subject for check in passed if not check.emulated}
+    return [it.subject if it.subject in for_real else f"{it.subject} (emulated)" for it in passed]
+
+
 def still_open(checks: Sequence[Check]) -> list[Check]:
     """Those that were not run in one place, and not made up for in another."""
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 from torchwheel.build import outcomes
 from torchwheel.build.changes import Change
 from torchwheel.errors import TorchwheelError
-from torchwheel.plan import Check, Operators, Outcome
+from torchwheel.plan import Check, Operators
 from torchwheel.system import storage
 
 FORMAT = 1
@@ -70,7 +70,7 @@ class Record:
     def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
         """The same record, with what has been learnt since."""
         every = outcomes.merged([*self.checks, *checks])
-        passed = [it.subject for it in every if it.outcome == Outcome.PASSED]
+        passed = outcomes.passed_in_words(every)
         not_run = [f"{it.subject} ({it.reason})" for it in outcomes.still_open(every) if it.subject]
         return replace(
             self,

@@ -17,6 +17,7 @@ from torchwheel.errors import BuildError, TorchwheelError, UsageError
 from torchwheel.plan import Cell, Check, CheckFailedError, CheckId, Outcome, checks_of
 from torchwheel.system import storage
 from torchwheel.system.process import CancelledError
+from torchwheel.toolchain import cross
 from torchwheel.wheel.built import Wheel
 
 _THE_SAME_EVERYWHERE = {CheckId.AUDIT, CheckId.GLIBC, CheckId.OLD_CPU, CheckId.FLOOR}
@@ -31,7 +32,9 @@ def test_wheels(matrix: Matrix, cells: Sequence[Cell], *, skip_absent: bool) -> 
     for cell in cells:
         with matrix.hold_folders(cell):
             dist = replace(matrix.dist(cell), settings=None)  # it needs no tools
-            if not skip_absent or dist.named():
+            if skip_absent and not cross.can_run(cell):
+                matrix.progress.say(cell.id, "not tested: this machine cannot run it")
+            elif not skip_absent or dist.named():
                 results.append(_test(matrix, dist))
             else:
                 matrix.progress.say(cell.id, "not tested: dist/ has no wheel for it")
@@ -49,6 +52,7 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
         return result
     wanted, name = _wanted(cell, next(iter(files.values())).checks), f"{cell.id}-test"
     try:
+        cross.require_runnable(cell)
         pipeline = matrix.pipeline(cell, dist.snapshot, name, result.notes)
         result.pip_arguments = pipeline.installer.source.pip_arguments
         result.learn(cell, pipeline.check([*map(Wheel.read, files)], wanted))

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.sources import Source, exactly
 from torchwheel.install.companions import bound_on, choose_companion
+from torchwheel.install.programs import with_native_wheels
 from torchwheel.install.pylock import Lock
 from torchwheel.install.request import Request
 from torchwheel.install.uv import Uv
@@ -34,7 +35,8 @@ class Installer:
         python, overrides = self.cell.python, self.cell.target.overrides
         pins = self.lock.of(lock_group) if self.lock else ()
         venv = Venv(path, python, self.source, self.uv, overrides, pins, self.spare_python)
-        if self.spare_python and self.cell.platform.is_newer_than_host:
+        venv = replace(venv, platform=self.cell.platform)
+        if self.spare_python and (self.cell.is_cross or self.cell.platform.is_newer_than_host):
             return replace(venv, interpreter=self.spare_python())
         return venv
 
@@ -61,10 +63,12 @@ class Installer:
 
     def resolve(self, requirements: Sequence[str], folder: Path) -> list[dict[str, Any]]:
         """The packages that a venv with those requirements would hold, as a lock lists them."""
+        cell = self.cell
         request = Request(
-            folder, self.source, self.cell.python, self.uv, self.cell.target.overrides
+            folder, self.source, cell.python, self.uv, cell.target.overrides, cell.platform
         )
-        return request.resolve(requirements)
+        packages = request.resolve(requirements)
+        return with_native_wheels(packages, cell.python, self.uv) if cell.is_cross else packages
 
     @property
     def _configured(self) -> list[str]:

@@ -40,15 +40,15 @@ def find_floor(cell: Cell, floor: TorchBuild, own: Source, uv: Uv) -> Source:
     try:
         return find_torch(replace(cell, torch=floor), uv)
     except UnavailableError:
-        if cell.accelerator.is_on_pypi and (other := _default_build(floor, cell.python, uv)):
+        if cell.accelerator.is_on_pypi and (other := _default_build(floor, cell, uv)):
             return other
         raise
 
 
-def _default_build(torch: TorchBuild, python: str, uv: Uv) -> Source | None:
+def _default_build(torch: TorchBuild, cell: Cell, uv: Uv) -> Source | None:
     """The default index's build of that release, in whatever variant it is."""
     source = Source(SourceKind.DEFAULT_INDEX, torch, str(torch.release))
-    if (versions := uv.resolve([source.requirement], python)) is None:
+    if (versions := uv.resolve([source.requirement], cell.python, cell.platform)) is None:
         return None
     # Where the requirements do not tell, the check after installing does.
     variant = Variant.of_requirements(versions) or torch.variant
@@ -59,14 +59,15 @@ def _from_default_index(cell: Cell, uv: Uv, detour: str) -> Source:
     # A published release keeps its variant, so one that is the wrong variant is asked about once.
     torch, question = cell.torch, (redact(uv.settings.mirror or ""), cell.torch, cell.platform)
     memo = storage.cache_folder() / "sources" / storage.digest(question)
-    if not memo.exists() and (source := _default_build(torch, cell.python, uv)):
+    if not memo.exists() and (source := _default_build(torch, cell, uv)):
         if source.torch == torch:
             return replace(source, detour=detour)
         storage.write_atomically(memo, str(source.torch.variant))
     found = f" has no torch {torch.release} for Python {cell.python}"
     if variant := storage.read_stamp(memo):
         found = f"'s torch {torch.release} is the {variant} variant"
-    cause = f"{detour}, and the default index{found}"
+    where = f"for {cell.platform.machine}, " if cell.target.platforms else ""
+    cause = f"{detour}, and {where}the default index{found}"
     raise UnavailableError(torch, cause, certain=not uv.settings.torch_index)
 
 

@@ -23,9 +23,9 @@ from torchwheel.indexes.settings import as_url, split_credentials
 from torchwheel.indexes.sources import Source, SourceKind
 from torchwheel.install.companions import comes_with_torch
 from torchwheel.install.locate import find_python
-from torchwheel.install.uv import Uv
+from torchwheel.install.uv import Uv, resolving_for
 from torchwheel.system import Command, Completed, read_toml, storage
-from torchwheel.variants import facts
+from torchwheel.variants import Platform, facts
 
 _Place = tuple[str, str]  # a URL or folder, and its format for uv
 
@@ -39,6 +39,7 @@ class Request:
     python: str
     uv: Uv
     overrides: Sequence[str] = ()
+    platform: Platform | None = None
 
     def run(self, arguments: Command, requirements: Sequence[str]) -> Completed:
         """Run a command of uv that reads them from `pyproject.toml`."""
@@ -71,7 +72,16 @@ class Request:
         # uv wants an interpreter, and only a free-threaded one can stand for such a Python.
         interpreter = find_python(self.python) if self.python.endswith("t") else sys.executable
         python = ["--python", interpreter, "--python-version", self.python.removesuffix("t")]
-        return ["pip", "compile", "pyproject.toml", "--quiet", "-o", "pylock.toml", *python]
+        return [
+            "pip",
+            "compile",
+            "pyproject.toml",
+            "--quiet",
+            "-o",
+            "pylock.toml",
+            *python,
+            *resolving_for(self.platform),
+        ]
 
     def _resolved(self, done: Completed) -> list[dict[str, Any]]:
         if not done.ok:

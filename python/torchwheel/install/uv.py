@@ -27,6 +27,11 @@ def with_own_tools() -> dict[str, str]:
     return environ.inherited() | {"PATH": environ.search_path(*tools), "PYTHONUTF8": "1"}
 
 
+def resolving_for(platform: Platform | None) -> list[str]:
+    """The options that make uv resolve for it. This machine's needs none."""
+    return ["--python-platform", platform.uv_name] if platform and not platform.is_host else []
+
+
 @dataclass(frozen=True)
 class Uv:
     """The uv that torchwheel depends on, never one from the PATH."""
@@ -72,7 +77,7 @@ class Uv:
             wanted.write_text("\n".join(requirements), encoding="utf-8")
             options = ["--quiet", "--python-version", python.removesuffix("t")]
             options += ["--python", sys.executable]  # uv wants one, and the PATH may have none
-            options += ["--python-platform", platform.uv_name] if platform else []
+            options += resolving_for(platform)
             done = self.run(["pip", "compile", wanted, "--output-file", resolved, *options])
             if done.ok:
                 return resolved.read_text(encoding="utf-8")

@@ -15,10 +15,11 @@ from torchwheel.findings.diagnosis import diagnose
 from torchwheel.indexes.sources import Source
 from torchwheel.install.bytecode import share_packages, share_standard_library
 from torchwheel.install.locate import find_python, lacks_headers
+from torchwheel.install.programs import make_native
 from torchwheel.install.request import Request
 from torchwheel.install.uv import Uv
 from torchwheel.system import Command, Completed, Runner, environ, storage
-from torchwheel.variants import facts
+from torchwheel.variants import Platform, facts, host
 from torchwheel.wheel.identify import build_in
 
 _SLOW_TO_IMPORT = ("_dynamo", "_functorch", "_inductor")
@@ -46,6 +47,7 @@ class Venv:
     pins: Sequence[str] = ()  # from a lock, with hashes: nothing else may be installed
     spare_python: Callable[[], Path] | None = None  # if the machine's will not do
     interpreter: Path | None = None  # if it is known already that the machine's will not
+    platform: Platform = field(default_factory=host)
 
     @property
     def bin(self) -> Path:
@@ -156,7 +158,10 @@ class Venv:
         self._stamp.unlink(missing_ok=True)
         folder, requirements = self.path / "request", state.base + state.added
         overrides = [self._locked(text) for text in self.overrides]
-        request, more = Request(folder, self.source, self.python_version, self.uv, overrides), []
+        request = Request(
+            folder, self.source, self.python_version, self.uv, overrides, self.platform
+        )
+        more = []
         if self.pins:
             storage.write_atomically(folder / "pins.txt", "\n".join(self.pins))
             more = ["--constraints", "pins.txt", "--require-hashes"]
@@ -171,6 +176,8 @@ class Venv:
             raise failure
         if error := self._mismatch():
             raise error
+        if not self.platform.is_host:
+            make_native(self.python, self.site_packages, self.pins, self.uv)
         share_packages(self.bytecode, self.site_packages)
         self._save(state)
 

@@ -44,7 +44,11 @@ class Cell:
 
     @property
     def id(self) -> str:
-        return self.id_for(f"cp{self.python.replace('.', '')}")
+        return self.id_for(self.python_tag)
+
+    @property
+    def python_tag(self) -> str:
+        return f"cp{self.python.replace('.', '')}"
 
     def id_for(self, python_tag: str) -> str:
         """That of its group's cell on another Python, or with `*` a pattern of them all."""
@@ -119,6 +123,8 @@ class Cell:
         }
         if target.is_flavour:
             own["TORCHWHEEL_FLAVOUR"] = target.name
+        if self.is_cross:
+            own["TORCHWHEEL_EMULATED"] = "1"
         if target.stable_abi:
             own["TORCHWHEEL_STABLE_ABI"] = str(target.stable_abi)
         return {**target.env, **own, **self.accelerator.build_variables(target.archs)}

@@ -33,13 +33,16 @@ class Check:
     transient: bool = False  # what kept it from running may pass, like an outage
     optional: bool = False  # it is left out on purpose, so no release waits for it
     deferred: bool = False  # a build has left it to `test` and `release`
+    emulated: bool = False  # it ran under an emulator of the wheel's processor
     # Where and when `torchwheel test` made it. The checks of a build have neither.
     machine: str = ""
     time: str = ""
 
     def on(self, cell: Cell) -> "Check":
         """With the cell's environment, where it names none of its own."""
-        return replace(self, python=cell.python, torch=self.torch or str(cell.torch))
+        runs_it = self.outcome != Outcome.NOT_RUN and self.id not in {CheckId.AUDIT, CheckId.SDIST}
+        torch, emulated = self.torch or str(cell.torch), cell.is_cross and runs_it
+        return replace(self, python=cell.python, torch=torch, emulated=emulated)
 
     def as_json(self) -> dict[str, object]:
         return {name: value for name, value in asdict(self).items() if value}

@@ -31,7 +31,7 @@ def provide(
     if target.debug_symbols:
         wrappers.last_flags.append("-g")
         wrappers.hidden_inputs.append("-g")  # nvcc passes it on to the host compiler unseen
-    native.replace_in(wrappers, target, build_env.uv.runner.log)
+    native.replace_in(wrappers, cell, build_env.uv.runner.log)
     if target.is_managed:
         tools, own_path = managed.provide(cell, wrappers, build_env, toolkit, lock), None
     else:

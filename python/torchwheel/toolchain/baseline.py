@@ -22,18 +22,20 @@ Tool = Callable[..., str]
 
 _SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name, binding and type, visibility, section, ...
 _GLOBAL = 1 << 4
+_TOO_NEW = "GLIBCXX_3.4.25"  # gcc 8 has it, and manylinux_2_28 does not allow it
 
 
 def make_baseline(folder: Path, old: Path, archive: Path, tool: Tool) -> None:
-    """Fill `folder` from the old libraries in `old`. `tool` runs one of the binutils."""
+    """Fill `folder` from the old shared library. `tool` runs one of the binutils."""
     folder.mkdir()
-    for name in ("libstdc++.so.6", "libgcc_s.so.1"):
-        (folder / name).write_bytes((old / name).read_bytes())
+    (folder / "libstdc++.so.6").write_bytes(old.read_bytes())
     (folder / "libstdc++.so").write_text("GROUP(libstdc++.so.6 libstdc++.a)\n")
-    (folder / "libgcc_s.so").write_text("GROUP(libgcc_s.so.1 -lgcc)\n")
+    # The archive comes first, so that only the unwinder is shared. Every old system has that.
+    (folder / "libgcc_s.so").write_text("GROUP(-lgcc libgcc_s.so.1)\n")
 
     listing = tool("nm", "--dynamic", "--just-symbols", folder / "libstdc++.so.6").split()
-    shared = {name.partition("@@")[0] for name in listing if "@@" in name}
+    versions = (name.partition("@@") for name in listing)
+    shared = {name for name, _, version in versions if version not in {"", _TOO_NEW}}
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         tool("ar", "x", "--output", scratch, archive)
         members = sorted(Path(scratch).iterdir())

@@ -22,6 +22,10 @@ def toolchains_folder() -> Path:
     return storage.cache_folder() / "toolchains"
 
 
+class NoSuchPackageError(BuildError):
+    """The channel has answered, and lacks one."""
+
+
 @dataclass(frozen=True)
 class Packages:
     """A set of packages. `recipe` stands for whatever is done to them after they are unpacked."""
@@ -32,17 +36,26 @@ class Packages:
     glibc: str = "2.28"  # the oldest that they have to run on
     asked: str = ""  # the part that a project chooses; an upgrade of torchwheel may move the rest
     remedy: str = 'toolchain = "host" builds with the tools of this machine'
+    subdir: str = ""  # of the processor that they run on, if that is not this machine's
 
     @classmethod
     def pinned(cls, name: str, platform: Platform, recipe: str = "", **values: object) -> Self:
-        specs = facts.table("conda-packages")[name]
+        table = facts.table("conda-packages")
+        specs = (table if platform.is_host else table | table["cross"])[name]
         values |= {"subdir": platform.conda_subdir, "glibc": platform.glibc}
-        asked = " ".join(f"{key}={it}" for key, it in values.items() if f"{{{key}}}" in str(specs))
-        return cls(name, [spec.format(**values) for spec in specs], recipe, asked=asked)
+        asked = [f"{key}={it}" for key, it in values.items() if f"{{{key}}}" in str(specs)]
+        specs = [spec.format(machine=platform.machine, **values) for spec in specs]
+        if platform.is_host:
+            return cls(name, specs, recipe, asked=" ".join(asked))
+        remedy = f"on an {platform.machine} machine, a build does without them"
+        asked.append(f"on={host().conda_subdir}")
+        return cls(name, specs, recipe, asked=" ".join(asked), remedy=remedy)
 
     @property
     def folder(self) -> Path:
-        key = storage.digest(host().conda_subdir, self.specs, self.recipe, self.glibc)
+        key = storage.digest(
+            self.subdir or host().conda_subdir, self.specs, self.recipe, self.glibc
+        )
         return toolchains_folder() / f"{self.name}-{key}"
 
     @property
@@ -84,20 +97,22 @@ class Packages:
             cause = "it is not in the cache yet, and this run is offline"
             raise BuildError(problem, cause=cause, fix="build once without --offline")
         env = uv.settings.uv_environ() | {CHANNEL_VARIABLE: os.environ.get(CHANNEL_VARIABLE, "")}
-        env["CONDA_OVERRIDE_GLIBC"] = self.glibc
+        env |= {"CONDA_OVERRIDE_GLIBC": self.glibc, "CONDA_SUBDIR": self.subdir}
         script, cache = HERE / "scripts" / "install.py", toolchains_folder() / "conda"
         done = uv.runner.run([sys.executable, "-P", script, cache, prefix, *self.specs], env=env)
         if done.ok:
             lines = done.output.splitlines()
             return tuple(sorted(line[2:] for line in lines if line.startswith("+ ")))
         if done.returncode == _NO_SOLUTION:
-            cause = f"the channel has no such release, or none that runs on glibc {self.glibc}"
+            system = " with ".join(filter(None, (self.subdir, f"glibc {self.glibc}")))
+            cause = f"the channel has no such release, or none that runs on {system}"
             fix = "check the name and the version"
         else:
             cause = "the channel could not be read, or the cache could not be written"
             fix = f"check the network and the disk, or set {CHANNEL_VARIABLE} to a mirror"
         evidence = "\n".join(done.output.splitlines()[:6])
-        raise BuildError(problem, evidence=evidence, cause=cause, fix=f"{fix}; {self.remedy}")
+        kind = NoSuchPackageError if done.returncode == _NO_SOLUTION else BuildError
+        raise kind(problem, evidence=evidence, cause=cause, fix=f"{fix}; {self.remedy}")
 
 
 def availability(uv: Uv, *wanted: Packages) -> str:

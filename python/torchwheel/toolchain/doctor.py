@@ -14,6 +14,7 @@ from torchwheel.plan.config.sources import DeclaredSource
 from torchwheel.plan.placeholders import PROJECT
 from torchwheel.toolchain import TOOLKITS, gcc, libraries, managed, old_system
 from torchwheel.toolchain.conda import availability
+from torchwheel.toolchain.cross import system as emulated
 from torchwheel.toolchain.model import host_compiler
 
 # For each thing that a build needs: where it would come from, or why it cannot.
@@ -26,6 +27,8 @@ def needs_of(cell: Cell, root: Path, uv: Uv) -> Answers:
     questions = {"project": _project, "python": _python, "torch": _torch, "compiler": _compiler}
     if (toolkit := TOOLKITS[cell.accelerator.family]).name:
         questions[toolkit.name] = toolkit.source
+    if cell.is_cross:
+        questions["emulator"] = _emulator
     if cell.target.is_managed:
         questions["old-system"] = _old_system
     if cell.target.libraries:
@@ -48,11 +51,16 @@ def _project(cell: Cell, _uv: Uv) -> str:
 
 
 def _python(cell: Cell, uv: Uv) -> str:
+    if cell.is_cross:
+        managed.check_platform(cell)
+        wanted = old_system.python_packages(cell.python, cell.platform)
+        return f"{cell.python} for {cell.platform.machine} {availability(uv, wanted)}"
     if (found := uv.run(["python", "find", "--no-project", find_python(cell.python)])).ok:
         return f"{cell.python} at {found.output.splitlines()[-1]}"
     if cell.target.is_managed:
         managed.check_platform(cell)
-        return f"{cell.python} {availability(uv, old_system.python_packages(cell.python))}"
+        wanted = old_system.python_packages(cell.python, cell.platform)
+        return f"{cell.python} {availability(uv, wanted)}"
     raise BuildError(
         f"this machine has no Python {cell.python}",
         fix=f"install it (`uv python install {cell.python}`), or change `python`",
@@ -65,12 +73,20 @@ def _torch(cell: Cell, uv: Uv) -> str:
 
 
 def _compiler(cell: Cell, uv: Uv) -> str:
+    managed.check_platform(cell)
     if not cell.target.is_managed:
         compiler = host_compiler(cell.target)
         return f"{compiler} at {compiler.cxx}"
+    system = f"glibc {cell.platform.glibc}"
+    if cell.is_cross:
+        system += f" on {cell.platform.machine}"
+    return f"gcc for {system} {availability(uv, *gcc.packages(cell.platform))}"
+
+
+def _emulator(cell: Cell, uv: Uv) -> str:
     managed.check_platform(cell)
-    wanted = gcc.packages(cell.platform)
-    return f"gcc for glibc {cell.platform.glibc} {availability(uv, *wanted)}"
+    where = availability(uv, *emulated.packages(cell.platform))
+    return f"qemu for {cell.platform.machine} {where}"
 
 
 def _libraries(cell: Cell, uv: Uv) -> str:
@@ -83,6 +99,9 @@ def _source(source: DeclaredSource, root: Path, _cell: Cell, uv: Uv) -> str:
 
 def _old_system(cell: Cell, uv: Uv) -> str:
     managed.check_platform(cell)
-    wanted = old_system.python_packages(cell.python), old_system.packages(cell.platform)
+    wanted = (
+        old_system.python_packages(cell.python, cell.platform),
+        old_system.packages(cell.platform),
+    )
     run = f"the run on glibc {cell.platform.glibc}"
     return f"a Python and libstdc++ for {run} {availability(uv, *wanted)}"

@@ -62,5 +62,5 @@ def _finish(gcc: Gcc, baseline: Packages, uv: Uv) -> None:
     specs = gcc.support / "specs"
     text = re.sub(r"%\{!static:-rpath .*/lib\}", "", specs.read_text(encoding="utf-8"))
     storage.write_atomically(specs, text)
-    old = baseline.install(uv)
-    make_baseline(gcc.support / "baseline", old / "lib", gcc.support / "libstdc++.a", tool)
+    old = min(baseline.install(uv).rglob("libstdc++.so.6"))
+    make_baseline(gcc.support / "baseline", old, gcc.support / "libstdc++.a", tool)

@@ -9,6 +9,7 @@ from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
 from torchwheel.system import environ, storage
 from torchwheel.toolchain.conda import Packages
+from torchwheel.toolchain.cross import system
 
 _SEARCHED = {
     "CMAKE_PREFIX_PATH": [""],
@@ -36,7 +37,7 @@ class Libraries:
             lock.exactly(wanted.name, wanted.asked)  # unlike the toolchain, these must be in it
         wanted = wanted.held_to(lock)
         link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(wanted.install(uv))
+        link.symlink_to(system.install_runnable(wanted, cell.platform, uv))
         return cls(link, wanted.installed)
 
     def applied_to(self, env: dict[str, str]) -> dict[str, str]:
@@ -49,10 +50,13 @@ class Libraries:
 
 def packages(cell: Cell) -> Packages:
     specs, glibc = sorted(cell.target.libraries), cell.platform.glibc
-    return Packages(
+    # The machine may have none, and its own would offer its libraries. A cross compiler brings one.
+    tools = [] if cell.is_cross else ["pkg-config"]
+    wanted = Packages(
         "libraries",
-        [*specs, "pkg-config"],  # the machine may have none, and its own would offer its libraries
+        [*specs, *tools],
         glibc=glibc,
         asked=f"{', '.join(specs)}; glibc={glibc}",
         remedy="they are named in `libraries`",
     )
+    return system.made_for(cell.platform, wanted)

@@ -12,7 +12,7 @@ from torchwheel.install import Venv
 from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
 from torchwheel.system import storage
-from torchwheel.toolchain import gcc
+from torchwheel.toolchain import cross, gcc
 from torchwheel.toolchain.model import MACHINE_TOOLS, Compiler, Toolchain, Toolkit
 from torchwheel.toolchain.wrappers import LAUNCH, Wrappers
 from torchwheel.variants import PLATFORMS, Platform
@@ -29,6 +29,7 @@ def check_platform(cell: Cell) -> None:
             cause=f"it is for Linux with glibc, on {' and '.join(p.machine for p in PLATFORMS)}",
             fix='set toolchain = "host" to build with the compiler of this machine',
         )
+    cross.require_runnable(cell)
 
 
 def recipe(platform: Platform) -> str:
@@ -68,7 +69,11 @@ def provide(
     version = Compiler.at(installed.program("gcc"), installed.program("g++")).version
     compiler = Compiler(wrappers.bin / "gcc", wrappers.bin / "g++", "gcc", version)
     tag = cell.platform.manylinux_tag
-    return Toolchain(compiler, toolkit, wrappers.bin, variables, tag, is_managed=True)
+    tools = Toolchain(compiler, toolkit, wrappers.bin, variables, tag, is_managed=True)
+    if not cell.is_cross:
+        return tools
+    crossing = cross.Crossing.provide(cell, wrappers, wrappers.folder / "gcc", build_env.uv)
+    return replace(tools, crossing=crossing)
 
 
 def _add_compilers(wrappers: Wrappers, linked: gcc.Gcc) -> None:

@@ -16,6 +16,7 @@ from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell, Target
 from torchwheel.system import Runner, environ
 from torchwheel.system.process import query
+from torchwheel.toolchain.cross import Crossing
 from torchwheel.toolchain.hiding import Hidden, Traces
 from torchwheel.toolchain.libraries import Libraries
 from torchwheel.toolchain.wrappers import Wrappers
@@ -123,6 +124,7 @@ class Toolchain:
     libraries: Libraries | None = None
     is_managed: bool = False
     hidden: tuple[Hidden, ...] = ()
+    crossing: Crossing | None = None
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """That environment, changed so that a build finds this toolchain and no other."""
@@ -131,6 +133,7 @@ class Toolchain:
         }
         for other in self.hidden:
             kept = other.applied_to(kept)
+        kept = self.crossing.applied_to(kept) if self.crossing else kept
         kept = self.libraries.applied_to(kept) if self.libraries else kept
         own = self.toolkit.applied_to(kept, self.compiler)
         own |= {"CC": str(self.compiler.cc), "CXX": str(self.compiler.cxx), **self.variables}

@@ -1,8 +1,9 @@
 """`march-native`: the processors that `-march=native` stands for, in place of the builder's."""
 
-from torchwheel.plan import Target
+from torchwheel.plan import Cell
 from torchwheel.system import Log
 from torchwheel.toolchain.wrappers import Wrappers
+from torchwheel.variants.platforms import AARCH64
 
 # Beside `native`, a script has taken such flags as -mavx2 from the builder's processor too.
 _REWRITE = """\
@@ -17,14 +18,30 @@ case " $* " in *" -march=native "*)
   done
 esac
 """
+# The key names a level of x86-64, so on Arm it is the processor that every other extends.
+_REWRITE_FOR_ARM = """\
+case " $* " in *"=native"*)
+  for _word do
+    shift
+    case $_word in
+      -march=native* | -mcpu=native*) set -- "$@" -march=armv8-a ;;
+      -mtune=native) ;;
+      *) set -- "$@" "$_word" ;;
+    esac
+  done
+esac
+"""
 
 
-def replace_in(wrappers: Wrappers, target: Target, log: Log) -> None:
-    if not target.march_native:
+def replace_in(wrappers: Wrappers, cell: Cell, log: Log) -> None:
+    """A cross compiler has no processor to ask, so there it needs no key."""
+    target = cell.target
+    if not (target.march_native or cell.is_cross):
         return
     if not target.is_managed:
         log.note('`march-native` is ignored, since toolchain = "host"')
         return
-    rewrite = _REWRITE.format(level=target.march_native)
+    is_arm = cell.platform.machine == AARCH64.machine
+    rewrite = _REWRITE_FOR_ARM if is_arm else _REWRITE.format(level=target.march_native)
     wrappers.rewrites.append(rewrite)
     wrappers.hidden_inputs.append(rewrite)  # behind nvcc, ccache does not see it happen

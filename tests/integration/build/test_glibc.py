@@ -112,7 +112,7 @@ def test_says_so_when_the_old_system_cannot_be_had(quick, tmp_path):
     (cell,) = load_plan(quick.root).cells
     (partial := tmp_path / "partial" / "toolchains").mkdir(parents=True)
     for folder in (storage.cache_folder() / "toolchains").glob("*/"):
-        if folder != python_packages(cell.python).folder and folder.name != "conda":
+        if folder != python_packages(cell.python, cell.platform).folder and folder.name != "conda":
             (partial / folder.name).symlink_to(folder)
 
     env = {"TORCHWHEEL_CACHE_DIR": partial.parent, "TORCHWHEEL_CONDA_CHANNEL": NOBODY_LISTENS}

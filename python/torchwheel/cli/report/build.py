@@ -55,7 +55,7 @@ def as_json(results: Sequence[Result]) -> dict[str, object]:
 
 def _row(result: Result) -> list[str | Text]:
     first, *others = result.cells
-    cells = ", ".join([first.id, *(cell.id.rpartition("-")[2] for cell in others)])
+    cells = ", ".join([first.id, *(cell.python_tag for cell in others)])
     minutes, seconds = divmod(round(result.seconds), 60)
     time = f"{minutes}m{seconds:02}s" if minutes else f"{result.seconds:.1f}s"
     wheel, size = Text("FAILED", "bold red"), "-"

@@ -13,6 +13,7 @@ from torchwheel.install import Uv, Venv
 from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell
 from torchwheel.system import Runner, environ, storage
+from torchwheel.toolchain import cross
 from torchwheel.toolchain.conda import toolchains_folder
 from torchwheel.toolchain.cuda import assemble
 from torchwheel.toolchain.cuda.gpus import StandInGpus
@@ -43,26 +44,26 @@ class CudaToolkit(Toolkit):
 
     @classmethod
     def provide(cls, cell: Cell, build_env: Venv, lock: Lock | None) -> Self:
-        return cls._chosen(cell) or cls._at(assemble.install(_cuda_of(cell), build_env, lock))
+        return cls._chosen(cell) or cls._at(assemble.install(_to_assemble(cell), build_env, lock))
 
     @classmethod
     def pin(cls, cell: Cell, uv: Uv) -> dict[str, Pinned]:
-        return {} if cls._chosen(cell) else assemble.pin(_cuda_of(cell), uv)
+        return {} if cls._chosen(cell) else assemble.pin(_to_assemble(cell), cell.platform, uv)
 
     @classmethod
     def driver_stub(cls, cell: Cell, uv: Uv, lock: Lock | None) -> Path | None:
         if chosen := cls._chosen(cell):
             return chosen._find("lib64/stubs/libcuda.so", "lib/stubs/libcuda.so")  # noqa: SLF001
-        return assemble.driver_stub(_cuda_of(cell), uv, lock)
+        return assemble.driver_stub(_cuda_of(cell), cell.platform, uv, lock)
 
     @classmethod
     def identity(cls, cell: Cell) -> str:
-        return str(cls._chosen(cell) or assemble.requirements(_cuda_of(cell)))
+        return str(cls._chosen(cell) or assemble.requirements(_to_assemble(cell)))
 
     @classmethod
     def source(cls, cell: Cell, uv: Uv) -> str:
         if not (chosen := cls._chosen(cell)):
-            return f"{_cuda_of(cell)} {assemble.source_of(_cuda_of(cell), uv)}"
+            return f"{_cuda_of(cell)} {assemble.source_of(_to_assemble(cell), uv)}"
         chosen._match_torch(cell, uv.runner)  # noqa: SLF001
         return f"{chosen.version} at {chosen.nvcc}, named by {chosen.chosen_by}"
 
@@ -212,6 +213,17 @@ class CudaToolkit(Toolkit):
         return next(
             (p for pattern in patterns for p in self.home.glob(pattern) if p.exists()), None
         )
+
+
+def _to_assemble(cell: Cell) -> Version:
+    if cell.is_cross and not assemble.can_cross(_cuda_of(cell)):
+        pattern = f"{cell.target.name}-*-{cell.platform.machine}"
+        raise BuildError(
+            f"CUDA {_cuda_of(cell)} is not cross-compiled for {cell.platform.machine}",
+            cause="the toolkit for that is put together from packages that begin with CUDA 13",
+            fix=f'exclude = ["{pattern}"], or {cross.elsewhere(cell)}',
+        )
+    return _cuda_of(cell)
 
 
 def _cuda_of(cell: Cell) -> Version:

@@ -3,6 +3,7 @@
 import importlib.metadata
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -11,9 +12,10 @@ from packaging.version import Version
 from torchwheel.errors import BuildError
 from torchwheel.install import Uv, Venv
 from torchwheel.install.pylock import Lock, Pinned, with_hashes
+from torchwheel.install.uv import resolving_for
 from torchwheel.system import locks, storage
-from torchwheel.toolchain.conda import Packages, availability, toolchains_folder
-from torchwheel.variants import RUNNING_PYTHON, host
+from torchwheel.toolchain.conda import NoSuchPackageError, Packages, availability, toolchains_folder
+from torchwheel.variants import RUNNING_PYTHON, Platform, host
 
 _FIRST_NVCC_ON_PYPI = 13
 _LAYOUT = 2  # raised when `_complete` changes, so that a cached toolkit is made again
@@ -27,6 +29,11 @@ def requirements(cuda: Version) -> list[str]:
     return [f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={cuda}.*"]
 
 
+def can_cross(cuda: Version) -> bool:
+    """Only from PyPI can one processor's nvcc be had with another's libraries."""
+    return cuda.major >= _FIRST_NVCC_ON_PYPI
+
+
 def source_of(cuda: Version, uv: Uv) -> str:
     """Raises if there is no such nvcc, without downloading one."""
     if cuda.major < _FIRST_NVCC_ON_PYPI:
@@ -36,26 +43,31 @@ def source_of(cuda: Version, uv: Uv) -> str:
     return "from the default index"
 
 
-def pin(cuda: Version, uv: Uv) -> dict[str, Pinned]:
-    stub = _stub_packages(cuda)
+def pin(cuda: Version, platform: Platform, uv: Uv) -> dict[str, Pinned]:
+    stub = _stub_packages(cuda, platform)
     if cuda.major < _FIRST_NVCC_ON_PYPI:
         return {each.name: each.pin(uv) for each in (_conda_packages(cuda), stub)}
     if (packages := uv.lock(requirements(cuda), RUNNING_PYTHON)) is None:
         raise _no_toolkit(cuda)
-    return {"nvcc": Pinned(str(cuda), tuple(map(with_hashes, packages))), stub.name: stub.pin(uv)}
+    pins = {"nvcc": Pinned(str(cuda), tuple(map(with_hashes, packages)))}
+    try:
+        return pins | {stub.name: stub.pin(uv)}
+    except NoSuchPackageError:  # a build goes on without it
+        return pins
 
 
 def install(cuda: Version, build_env: Venv, lock: Lock | None) -> Path:
     """Returns the toolkit's home."""
     libraries, uv = _nvidia_pins(build_env), build_env.uv
     locked = lock.others.get("nvcc") if lock else None
-    stub = driver_stub(cuda, uv, lock)
-    key = storage.digest(requirements(cuda), locked, libraries, stub, _PROFILE, _LAYOUT)
+    platform = build_env.platform
+    stub, other = driver_stub(cuda, platform, uv, lock), resolving_for(platform)
+    key = storage.digest(requirements(cuda), locked, libraries, stub, _PROFILE, _LAYOUT, *other)
     folder = toolchains_folder() / f"cuda-{cuda}-{key}"
     home = folder / "nvidia" / f"cu{cuda.major}"
 
     def fill(_: Path) -> None:
-        pip = ["pip", "install", "--python", str(build_env.python), "--target", str(folder)]
+        pip = ["pip", "install", "--python", sys.executable, "--target", str(folder)]
         problem = f"the CUDA {cuda} toolkit could not be installed"
         if cuda.major < _FIRST_NVCC_ON_PYPI:
             _rearrange(_conda_packages(cuda).held_to(lock).install(uv), home)
@@ -68,8 +80,8 @@ def install(cuda: Version, build_env: Venv, lock: Lock | None) -> Path:
         else:
             uv.runner.log.say(f"installing nvcc {cuda} {source_of(cuda, uv)} into {folder}")
             uv.check(problem, [*pip, *requirements(cuda)])
-        if libraries:
-            uv.check(problem, [*pip, "--no-deps", *libraries])
+        if libraries:  # in a cross build, the runtime among them replaces the one that nvcc brought
+            uv.check(problem, [*pip, *other, "--no-deps", *libraries])
         _complete(home, folder / "nvidia")
         if stub:
             (home / "lib" / "stubs").mkdir(exist_ok=True)
@@ -79,9 +91,9 @@ def install(cuda: Version, build_env: Venv, lock: Lock | None) -> Path:
     return home
 
 
-def driver_stub(cuda: Version, uv: Uv, lock: Lock | None) -> Path | None:
+def driver_stub(cuda: Version, platform: Platform, uv: Uv, lock: Lock | None) -> Path | None:
     """Most builds do without it, so they go on if it cannot be had."""
-    packages = _stub_packages(cuda).held_to(lock)
+    packages = _stub_packages(cuda, platform).held_to(lock)
     try:
         return next(packages.install(uv).glob("targets/*/lib/stubs/libcuda.so"))
     except BuildError as error:
@@ -97,9 +109,9 @@ def _no_toolkit(cuda: Version) -> BuildError:
     )
 
 
-def _stub_packages(cuda: Version) -> Packages:
+def _stub_packages(cuda: Version, platform: Platform) -> Packages:
     limits = {"major": cuda.major, "next_minor": f"{cuda.major}.{cuda.minor + 1}"}
-    return Packages.pinned("driver-stub", host(), "", **limits)
+    return Packages.pinned("driver-stub", platform, "", **limits)
 
 
 def _conda_packages(cuda: Version) -> Packages:

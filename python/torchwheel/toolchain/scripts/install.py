@@ -17,9 +17,11 @@ NO_SOLUTION = 3
 
 async def main(cache: Path, prefix: str, specs: list[str]) -> None:
     client, glibc = rattler.Client.default_client(), os.environ.get("CONDA_OVERRIDE_GLIBC", "2.28")
+    subdir = rattler.Platform(os.environ.get("CONDA_SUBDIR") or str(rattler.Platform.current()))
     records = await rattler.solve(
         [os.environ.get("TORCHWHEEL_CONDA_CHANNEL") or "conda-forge"],
         specs,
+        platforms=[subdir, rattler.Platform("noarch")],
         gateway=rattler.Gateway(cache / "listings", client=client),
         # Whatever is installed has to run on the oldest system that the wheel is for.
         virtual_packages=[
@@ -31,7 +33,12 @@ async def main(cache: Path, prefix: str, specs: list[str]) -> None:
     )
     if prefix:
         await rattler.install(
-            records, prefix, cache_dir=cache / "packages", client=client, show_progress=False
+            records,
+            prefix,
+            cache_dir=cache / "packages",
+            platform=subdir,
+            client=client,
+            show_progress=False,
         )
     for record in records:
         digest = f"[sha256={record.sha256.hex()}]" if record.sha256 else ""

@@ -46,6 +46,7 @@ from torchwheel.wheel.built import Wheel, installed_path
 from torchwheel.wording import abridged
 
 _BUILD_INFO_FORMAT = 1
+_AUDITWHEEL = Path(__file__).with_name("run_auditwheel.py")
 
 
 def debug_symbols_of(wheel: Path) -> Path:
@@ -109,11 +110,12 @@ class Repair:
 
         options = [f"--exclude={name}" for name in (*never_vendored(cell), *needs.dependencies)]
         options += ["--only-plat", f"--plat={self.toolchain.platform_tag}", "-w", "repair/final"]
-        libraries = environ.search_path(linked, *folders)
+        system = [crossing.system.libraries] if (crossing := self.toolchain.crossing) else []
+        libraries = environ.search_path(linked, *folders, *system)
+        auditwheel: Command = [sys.executable, "-P", _AUDITWHEEL, cell.platform.machine]
         try:
-            self._run_module(
-                "auditwheel", "repair", *options, wheel, AUDITWHEEL_LD_LIBRARY_PATH=libraries
-            )
+            command = [*auditwheel, "repair", *options, wheel]
+            self._run("`auditwheel repair` failed", command, AUDITWHEEL_LD_LIBRARY_PATH=libraries)
         except BuildError:
             for sentence in too_new_for(self.toolchain.platform_tag, cell.platform, own):
                 self._log.note(sentence)
@@ -230,9 +232,8 @@ class Repair:
         self._run_module("wheel", "pack", tree, "--dest-dir", tree.parents[1], *tag)
         return next(tree.parents[1].glob("*.whl"))
 
-    def _run_module(self, module: str, *arguments: str | Path, **more: str) -> None:
-        problem = f"`{module} {arguments[0]}` failed"
-        self._run(problem, [sys.executable, "-m", module, *arguments], **more)
+    def _run_module(self, module: str, *arguments: str | Path) -> None:
+        self._run(f"`{module} {arguments[0]}` failed", [sys.executable, "-m", module, *arguments])
 
     def _run(self, problem: str, command: Command, **more: str) -> None:
         """From the work folder, where nothing of the project's can stand in for a module."""

@@ -25,7 +25,7 @@ def local_tags(built: Wheel, cell: Cell) -> set[Tag]:
     ]
     if not modules:
         return {Tag("py3", "none", platform)}
-    abi = f"cp{cell.python.replace('.', '')}"
+    abi = cell.python_tag
     is_stable = all(name.endswith(".abi3.so") for name in modules)
     return {Tag(abi.removesuffix("t"), "abi3" if is_stable else abi, platform)}
 

@@ -14,7 +14,6 @@ from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import explain
 from torchwheel.install.bytecode import share_standard_library
 from torchwheel.plan import Check, CheckId
-from torchwheel.system import environ
 from torchwheel.toolchain import old_system
 from torchwheel.variants import Provider
 
@@ -26,16 +25,12 @@ def probe(installed: Installed) -> Probe | BuildError:
     cell, uv = installed.cell, installed.venv.uv
     try:
         system = old_system.OldSystem.install(cell.platform, uv)
-        python = old_system.install_python(cell.python, uv)
+        python = old_system.install_python(cell.python, cell.platform, uv)
     except BuildError as error:
         return error
     share_standard_library(installed.venv.bytecode, python, cell.python)
-    folders = (*system.folders, python.parents[1] / "lib")
-    # The interpreter's own RPATH leads to new runtimes. To the loader, its name is empty.
-    loader: list[str | Path] = [system.loader, "--inhibit-cache", "--inhibit-rpath", ""]
-    command = [*loader, "--library-path", environ.search_path(*folders), python]
     env = {"TORCHWHEEL_GLIBC": cell.platform.glibc, "PYTHONNOUSERSITE": "1"}
-    return installed.probe(installed.roots_and_torch, command, env)
+    return installed.probe(installed.roots_and_torch, system.command(python, uv), env)
 
 
 def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) -> Iterator[Check]:
@@ -81,8 +76,10 @@ def _newer_library(installed: Installed, seen: dict[str, Any], glibc: str) -> st
     if seen["libc"] != glibc:
         return f"the run had {seen['libc']}"
     old = old_system.packages(installed.cell.platform).folder.resolve()
+    # The old system of a cross build has no libgcc. The audit holds the wheel to an old one.
+    runtimes = ("libstdc++.so",) if installed.cell.is_cross else ("libstdc++.so", "libgcc_s.so")
     for path in map(Path, seen["mapped"]):
-        if path.name.startswith(("libstdc++.so", "libgcc_s.so")) and not path.is_relative_to(old):
+        if path.name.startswith(runtimes) and not path.is_relative_to(old):
             return f"another {path.name} was loaded in place of the old one"
     return None
 

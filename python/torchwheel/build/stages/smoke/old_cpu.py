@@ -13,6 +13,7 @@ from torchwheel.build.stages.smoke.installed import Installed, Probe
 from torchwheel.build.stages.smoke.layout import is_skipped, needs_an_extra
 from torchwheel.errors import BuildError
 from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.toolchain.cross.system import OLDEST_PROCESSOR, PROCESSOR_VARIABLE
 from torchwheel.toolchain.emulator import Emulator, NoEmulatorError
 from torchwheel.wheel.alternatives import purpose_of
 
@@ -20,16 +21,21 @@ SUBJECT = "the oldest processor"
 
 _LEAST_SECONDS = 300  # the emulator is over ten times slower than this machine
 _DISPATCH = (
-    "compile with flags such as -mavx2 or -march only the kernels, in files that have no global "
-    "objects, and call those once __builtin_cpu_supports or torch.backends.cpu allows; if the "
+    "compile with flags such as {flags} only the kernels, in files that have no global "
+    "objects, and call those once {question} or torch.backends.cpu allows; if the "
     "wheel is meant for newer processors only, raise an ImportError on others before loading it"
 )
+_WORDS = {
+    "x86_64": {"newer": "AVX", "flags": "-mavx2 or -march", "question": "__builtin_cpu_supports"},
+    "aarch64": {"newer": "Armv8.2", "flags": "-march or -mcpu", "question": "getauxval(AT_HWCAP)"},
+}
 
 
 def without_emulator(cell: Cell) -> Check | None:
     """The check's outcome, if this machine cannot make it."""
     try:
-        Emulator.find(cell.platform)
+        if not cell.is_cross:
+            Emulator.find(cell.platform)
     except NoEmulatorError as error:
         return CheckId.OLD_CPU.not_run(SUBJECT, "; ".join(filter(None, (error.problem, error.fix))))
     return None
@@ -41,16 +47,19 @@ def check(installed: Installed) -> Iterator[Check]:
     if gap := without_emulator(cell):
         yield gap
         return
-    emulator, roots = Emulator.find(cell.platform), installed.roots
+    emulator, roots = None if cell.is_cross else Emulator.find(cell.platform), installed.roots
+    processor = emulator.processor if emulator else OLDEST_PROCESSOR
     target = replace(cell.target, timeout=max(cell.target.timeout or 0, _LEAST_SECONDS))
-    variables = {**cell.accelerator.hiding_variables, "TORCHWHEEL_OLD_CPU": emulator.processor}
+    variables = {**cell.accelerator.hiding_variables, "TORCHWHEEL_OLD_CPU": processor}
+    variables[PROCESSOR_VARIABLE] = processor  # for a Python that is emulated anyway
     emulated = replace(installed, cell=replace(cell, target=target), variables=variables)
     submodules = [name for root in roots for name in imports.to_import(installed, root)]
     modules = [*installed.roots_and_torch, *submodules]
     with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
-        probe = emulated.probe(modules, [*emulator.command(Path(folder)), installed.venv.python])
+        before = emulator.command(Path(folder)) if emulator else []
+        probe = emulated.probe(modules, [*before, installed.venv.python])
     with CheckId.OLD_CPU.judging():
-        yield from _judge(emulated, probe, f"{SUBJECT}, {emulator.processor}")
+        yield from _judge(emulated, probe, f"{SUBJECT}, {processor}")
 
 
 def _judge(installed: Installed, probe: Probe, subject: str) -> Iterator[Check]:
@@ -103,11 +112,12 @@ def _trap(installed: Installed, probe: Probe) -> str | None:
     is_by_choice = probe.written or module in installed.roots_and_torch
     if not is_by_choice and _is_for_one_processor(installed, library):
         return f"{module} loads {library}, which is for a newer one"
+    words = _WORDS[installed.cell.platform.machine]
     raise BuildError(
         f"`{step}` ends the process on {SUBJECT} that torch runs on, "
         f"{installed.variables['TORCHWHEEL_OLD_CPU']}",
-        cause=f"{library} runs an instruction that it lacks, such as one of AVX",
-        fix=f"{_DISPATCH}, or list {library} in `skip-imports`",
+        cause=f"{library} runs an instruction that it lacks, such as one of {words['newer']}",
+        fix=f"{_DISPATCH.format(**words)}, or list {library} in `skip-imports`",
     )
 
 

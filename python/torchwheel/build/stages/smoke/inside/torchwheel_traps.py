@@ -40,6 +40,9 @@ def report_to(tell: Callable[[str], None]) -> None:
 def _aligned(function: Any) -> int:  # noqa: ANN401
     """The address of x86-64 code that calls it. qemu 7.2 gives a handler a misaligned stack."""
     address = ctypes.c_void_p.from_buffer(function).value or 0
+    if os.uname().machine != "x86_64":
+        _kept.append(function)
+        return address
     code = mmap.mmap(-1, mmap.PAGESIZE, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
     code.write(bytes.fromhex("55 4889e5 4883e4f0"))  # push rbp; mov rbp, rsp; and rsp, -16
     code.write(bytes.fromhex("48b8") + address.to_bytes(8, "little"))  # mov rax, address
