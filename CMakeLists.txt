@@ -33,6 +33,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   add_cpu_kernels(avx2 ${avx2_flags})
   add_cpu_kernels(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_cpu_kernels(neon -DKERNELS_NEON)
 endif()
 
 if(TORCHWHEEL_CUDA)

@@ -31,6 +31,8 @@ constexpr InstructionSet kWidestFirst[] = {
 #ifdef __x86_64__
     {"avx512", avx512, has_avx512},
     {"avx2", avx2, has_avx2},
+#elif defined(__aarch64__)
+    {"neon", neon, [] { return true; }},  // it uses only what armv8-a has
 #endif
     {"baseline", baseline, [] { return true; }},
 };

@@ -9,7 +9,7 @@ namespace kernels::cpu {
 
 const Kernels& active_kernels();
 
-// "avx512", "avx2" or "baseline".
+// "avx512", "avx2", "neon" or "baseline".
 std::string instruction_set();
 
 // For tests and benchmarks. Changes nothing and returns false if the machine lacks it.

@@ -18,8 +18,7 @@ KERNELS_INLINE Vec exp_for_sigmoid(Vec x) {
   // 2^k itself would overflow a little before e^x does.
   constexpr float kShifter = 0x1.8p23f + 126;
 
-  x = x > -30.0f ? x : -30.0f;
-  x = x < 89.0f ? x : 89.0f;
+  x = clamp(x, -30.0f, 89.0f);
   const Vec shifted = x * kLog2E + kShifter;
   const Vec k = shifted - kShifter;
   const Vec r = x - k * kLn2High - k * kLn2Low;

@@ -15,5 +15,6 @@ struct Kernels {
 extern const Kernels baseline;
 extern const Kernels avx2;
 extern const Kernels avx512;
+extern const Kernels neon;
 
 }  // namespace kernels::cpu

@@ -16,6 +16,11 @@
 #pragma GCC diagnostic pop
 #endif
 
+// Every aarch64 compiler defines __ARM_NEON, so it could not tell this table from the baseline.
+#ifdef KERNELS_NEON
+#include <arm_neon.h>
+#endif
+
 #include "formulas.h"
 
 namespace kernels::cpu {
@@ -41,7 +46,7 @@ KERNELS_INLINE To as(From from) {
   return reinterpret_cast<To>(from);
 }
 
-// GCC's generic conversions take several instructions where x86 has one.
+// GCC's generic conversions take several instructions where the processor has one.
 #if defined(__AVX512F__)
 KERNELS_INLINE Bits widen(HalfBits h) { return as<Bits>(_mm512_cvtepu16_epi32((__m256i)h)); }
 KERNELS_INLINE HalfBits narrow(Bits b) { return as<HalfBits>(_mm512_cvtepi32_epi16((__m512i)b)); }
@@ -60,6 +65,9 @@ KERNELS_INLINE Vec from_float16(HalfBits h) { return _mm256_cvtph_ps((__m128i)h)
 KERNELS_INLINE HalfBits to_float16(Vec v) {
   return as<HalfBits>(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
+#elif defined(KERNELS_NEON)
+KERNELS_INLINE Vec from_float16(HalfBits h) { return vcvt_f32_f16(vreinterpret_f16_u16(h)); }
+KERNELS_INLINE HalfBits to_float16(Vec v) { return vreinterpret_u16_f16(vcvt_f16_f32(v)); }
 #else
 KERNELS_INLINE Bits widen(HalfBits h) { return __builtin_convertvector(h, Bits); }
 KERNELS_INLINE HalfBits narrow(Bits b) { return __builtin_convertvector(b, HalfBits); }
@@ -90,6 +98,23 @@ KERNELS_INLINE HalfBits to_float16(Vec v) {
 }
 #endif
 
+// A bfloat16 is the high half of a float32. A NaN needs no case of its own: those that arithmetic
+// makes, or passes on from a bfloat16, have a low half of zeros, so rounding cannot carry.
+#ifdef KERNELS_NEON
+KERNELS_INLINE Vec from_bfloat16(HalfBits h) { return as<Vec>(vshll_n_u16(h, 16)); }
+// raddhn rounds a tie up, so an even high half first loses one. Not vaddhn with 0x7fff: GCC 14
+// takes that for raddhn's own 0x8000.
+KERNELS_INLINE HalfBits to_bfloat16(Vec v) {
+  return vraddhn_u32(as<Bits>(v), vceqzq_u32(as<Bits>(v) & 0x10000));
+}
+#else
+KERNELS_INLINE Vec from_bfloat16(HalfBits h) { return as<Vec>(widen(h) << 16); }
+KERNELS_INLINE HalfBits to_bfloat16(Vec v) {
+  const Bits bits = as<Bits>(v);
+  return narrow((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+}
+#endif
+
 // How T lies in memory, and the way from there to floats and back, rounding to nearest even.
 template <typename T>
 struct Format;
@@ -111,13 +136,8 @@ struct Format<Float16> {
 template <>
 struct Format<BFloat16> {
   using Stored = HalfBits;
-  static Vec decode(HalfBits h) { return as<Vec>(widen(h) << 16); }
-  // A NaN needs no case of its own. Those that arithmetic makes, or passes on from a bfloat16,
-  // have a low half of zeros, so rounding cannot carry into the high half.
-  static HalfBits encode(Vec v) {
-    const Bits bits = as<Bits>(v);
-    return narrow((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
-  }
+  static Vec decode(HalfBits h) { return from_bfloat16(h); }
+  static HalfBits encode(Vec v) { return to_bfloat16(v); }
 };
 
 // Copies `size` bytes, at most a Stored, between memory and a register; the rest reads as zero.
@@ -179,11 +199,23 @@ KERNELS_INLINE void for_vectors(int64_t begin, int64_t end, Step step) {
   if (i < end) step(i, end - i);
 }
 
+// `clamp` turns a NaN into one of its bounds.
+#ifdef KERNELS_NEON
+KERNELS_INLINE float sum_lanes(Vec v) { return vaddvq_f32(v); }
+KERNELS_INLINE Vec clamp(Vec v, float low, float high) {
+  return vminnmq_f32(vmaxnmq_f32(v, vdupq_n_f32(low)), vdupq_n_f32(high));
+}
+#else
 KERNELS_INLINE float sum_lanes(Vec v) {
   float sum = 0;
   for (int lane = 0; lane < kLanes; ++lane) sum += v[lane];
   return sum;
 }
+KERNELS_INLINE Vec clamp(Vec v, float low, float high) {
+  v = v > low ? v : low;
+  return v < high ? v : high;
+}
+#endif
 
 constexpr auto kEachLane = std::make_integer_sequence<int, kLanes>{};
 

@@ -71,6 +71,6 @@ def rotary_embedding(  # noqa: PLR0913, PLR0917 - the signature that inference e
 
 
 def cpu_instruction_set() -> str:
-    """Return which CPU kernels run on this machine: "avx512", "avx2" or "baseline"."""
+    """Return which CPU kernels run on this machine: "avx512", "avx2", "neon" or "baseline"."""
     name: str = _ops.cpu_instruction_set.default()
     return name

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import platform
 from functools import partial
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 
 import torchwheel_kernels as kernels
 
+VECTOR_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}
 WIDEST = kernels.cpu_instruction_set()
 use_instruction_set = torch.ops.torchwheel_kernels._use_cpu_instruction_set
 
@@ -48,7 +50,7 @@ def device(request):
     return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
 
 
-@pytest.fixture(params=["baseline", "avx2", "avx512", "cuda"])
+@pytest.fixture(params=["baseline", *VECTOR_SETS.get(platform.machine(), []), "cuda"])
 def kernel_device(request):
     """A device for each set of kernels, with that set in use."""
     if request.param == "cuda":

@@ -109,3 +109,25 @@ def test_every_16_bit_value_converts_and_rounds_as_in_torch(kernel_device, dtype
     total = x + residual
     kernels.fused_add_rmsnorm(x, residual, torch.ones_like(values))
     assert_equal(residual, total)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("width", [3, 67])  # the end of a row has code of its own
+def test_every_op_rounds_a_tie_to_even(kernel_device, dtype, width):
+    steps = torch.arange(1, width + 1, device=kernel_device)
+    values = (1 + steps * torch.finfo(dtype).eps).to(dtype)
+    expected = (0.75 * values.double()).to(dtype)  # every other one is a tie
+
+    def full(value):
+        return torch.full_like(values, value)
+
+    # In float32 each of these multiplies by exactly 0.75.
+    assert_equal(kernels.rmsnorm(full(1.5), values, 4 - 1.5**2), expected)
+    kernels.fused_add_rmsnorm(x := full(1), full(0.5), values, 4 - 1.5**2)
+    assert_equal(x, expected)
+    assert_equal(kernels.silu_and_mul(torch.cat([full(48), values / 64])), expected)
+    cache = torch.cat([full(0.75), full(0)])[None]
+    for is_neox in (True, False):
+        query, key = values.repeat(2), values.repeat(2)
+        kernels.rotary_embedding(steps[0] - 1, query, key, 2 * width, cache, is_neox)
+        assert_equal([query, key], [expected.repeat(2)] * 2)
