@@ -2,44 +2,69 @@
 
 import json
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 from torchwheel.errors import UsageError
 from torchwheel.init.files import NewFile
+from torchwheel.plan import Cell, CheckId, required_of
 from torchwheel.system.git import top_of
 from torchwheel.variants import RUNNING_PYTHON
 
 PLACE = Path(".github/workflows/wheels.yml")
 
 
-def workflow_file(root: Path, *, to_pypi: bool, with_gpu: bool) -> NewFile:
+@dataclass(frozen=True)
+class Parts:
+    """The optional parts. A line of the template that ends in `#gpu #!arm` needs both to hold."""
+
+    pypi: bool
+    gpu: bool = False
+    arm: bool = False
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell]) -> Self:
+        return cls(
+            pypi=any(cell.target.destination == "pypi" for cell in cells),
+            gpu=any(CheckId.GPU in required_of(cell, ()) for cell in cells),
+            arm=any(cell.id.endswith("-aarch64") for cell in cells),
+        )
+
+    def chosen_from(self, template: str) -> str:
+        def kept(line: re.Match[str]) -> str:
+            marks = re.findall(r"#(!?)(\w+)", line[2])
+            holds = all(getattr(self, name) != bool(negated) for negated, name in marks)
+            return f"{line[1]}\n" if holds else ""
+
+        return re.sub(r"(?m)^(.*?)((?: +#!?(?:pypi|gpu|arm))+)\n", kept, template)
+
+
+def workflow_file(root: Path, parts: Parts) -> NewFile:
     """For the project in `root`. GitHub reads workflows only at the top of a repository."""
     top = top_of(root) or root
     source = source_for_runners(_direct_url(), top)
     folder = str(root.resolve().relative_to(top.resolve()))
-    text = workflow_text(source or "", folder, RUNNING_PYTHON, to_pypi=to_pypi, with_gpu=with_gpu)
+    text = workflow_text(source or "", folder, RUNNING_PYTHON, parts)
     advice = []
     if not source:
         advice.append("set TORCHWHEEL_SOURCE in it: a runner cannot reach this torchwheel's source")
-    if with_gpu:
-        advice.append("in its `gpu` job, set `runs-on` to your GPU runner")
-    if to_pypi:
+    if parts.gpu:
+        runner = "runners, one for each processor" if parts.arm else "runner"
+        advice.append(f"in its `gpu` job, set `runs-on` to your GPU {runner}")
+    if parts.pypi:
         advice.append(f"on PyPI, add a trusted publisher: workflow {PLACE.name}, environment pypi")
         advice.append("a first release that has several names takes a token, once")
     different = "it is not what this torchwheel writes; to replace it, delete it and run this again"
     return NewFile(top / PLACE, text.encode(), "\n".join(advice), different)
 
 
-def workflow_text(
-    source: str, folder: str, python: str, *, to_pypi: bool, with_gpu: bool = False
-) -> str:
-    """In the template `<name>` takes a value. Lines that end in `#pypi` or `#gpu` are optional."""
-    template = Path(__file__).with_name("workflow.yml").read_text(encoding="utf-8")
-    for mark, is_kept in {"pypi": to_pypi, "gpu": with_gpu}.items():
-        template = re.sub(rf"(?m)^(.*?) +#{mark}\n", r"\1\n" if is_kept else "", template)
+def workflow_text(source: str, folder: str, python: str, parts: Parts) -> str:
+    """In the template `<name>` takes a value."""
+    template = parts.chosen_from(Path(__file__).with_name("workflow.yml").read_text("utf-8"))
     for anchor in re.findall(r"- &(\w+)\n", template):
         if f"*{anchor}" not in template:  # actionlint refuses an anchor that nothing uses
             template = re.sub(rf"&{anchor}\n +", "", template)

@@ -33,6 +33,8 @@ jobs:
     outputs:
       matrix: ${{ steps.list.outputs.matrix }}
       tags: ${{ steps.list.outputs.tags }}
+      arm: ${{ steps.list.outputs.arm }} #arm
+      gpu: ${{ steps.list.outputs.gpu }} #arm #gpu
     steps:
       - &checkout
         uses: actions/checkout@9c091bb21b7c1c1d1991bb908d89e4e9dddfe3e0 # v7.0.0
@@ -55,11 +57,16 @@ jobs:
           matrix=$(torchwheel list --github)
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
           echo "tags=$(git tag --merged | tr '\n' ' ')" >> "$GITHUB_OUTPUT"
+          arm=$(torchwheel list --github '*-aarch64') #arm
+          echo "arm=$arm" >> "$GITHUB_OUTPUT" #arm
+          gpu=$(jq -c '.include |= map(select(.variant != "cpu"))' <<< "$matrix") #arm #gpu
+          echo "gpu=$gpu" >> "$GITHUB_OUTPUT" #arm #gpu
 
   build:
     name: ${{ matrix.id }}
     needs: cells
-    runs-on: ubuntu-24.04
+    runs-on: ubuntu-24.04 #!arm
+    runs-on: ${{ matrix.runner }} #arm
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.cells.outputs.matrix) }}
@@ -116,6 +123,7 @@ jobs:
     needs:
       - cells
       - build
+      - arm #arm
       - gpu #gpu
     runs-on: ubuntu-24.04
     steps:
@@ -142,12 +150,19 @@ jobs:
               cp "$wheel.json" .torchwheel/records
             fi
           done
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1 #gpu
-        with: #gpu
-          name: tested #gpu
-          path: ${{ runner.temp }}/tested #gpu
-      - name: Add what the GPU runner found #gpu
-        run: cp -r "$RUNNER_TEMP/tested" .torchwheel/records #gpu
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1 #gpu #!arm
+        with: #gpu #!arm
+          name: tested #gpu #!arm
+          path: ${{ runner.temp }}/tested #gpu #!arm
+      - name: Add what the GPU runner found #gpu #!arm
+        run: cp -r "$RUNNER_TEMP/tested" .torchwheel/records #gpu #!arm
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1 #arm
+        with: #arm
+          pattern: tested-* #arm
+          merge-multiple: true #arm
+          path: ${{ runner.temp }}/tested #arm
+      - name: Add what the other runners found #arm
+        run: cp -r "$RUNNER_TEMP/tested" .torchwheel/records #arm
       - name: Install the emulator of an old processor
         if: runner.environment == 'github-hosted'
         run: sudo apt-get update -qq && sudo apt-get install -qq --yes qemu-user
@@ -200,28 +215,86 @@ jobs:
       - name: Publish #pypi
         working-directory: ${{ runner.temp }}/release #pypi
         run: torchwheel publish #pypi
- #gpu
-  gpu: #gpu
-    needs: [cells, build] #gpu
-    # A fork's code must not run on a machine of yours. #gpu
-    if: ${{ !github.event.pull_request.head.repo.fork }} #gpu
-    # SETTING: the labels of a runner with a GPU that `archs` covers. It needs no compiler. #gpu
-    runs-on: [self-hosted, gpu] #gpu
-    steps: #gpu
-      - *checkout #gpu
-      - *tags #gpu
-      - *python #gpu
-      - *install #gpu
-      - *download #gpu
-      - *gather #gpu
-      - name: Test #gpu
-        run: | #gpu
-          if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi #gpu
-          torchwheel test --verbose "$@" #gpu
-          cp -r .torchwheel/records/tested "$RUNNER_TEMP" #gpu
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1 #gpu
-        with: #gpu
-          name: tested #gpu
-          path: ${{ runner.temp }}/tested #gpu
-          if-no-files-found: error #gpu
-          overwrite: true #gpu
+ #gpu #!arm
+  gpu: #gpu #!arm
+    needs: [cells, build] #gpu #!arm
+    # A fork's code must not run on a machine of yours. #gpu #!arm
+    if: ${{ !github.event.pull_request.head.repo.fork }} #gpu #!arm
+    # SETTING: the labels of a runner with a GPU that `archs` covers. It needs no compiler. #gpu #!arm
+    runs-on: [self-hosted, gpu] #gpu #!arm
+    steps: #gpu #!arm
+      - *checkout #gpu #!arm
+      - *tags #gpu #!arm
+      - *python #gpu #!arm
+      - *install #gpu #!arm
+      - *download #gpu #!arm
+      - *gather #gpu #!arm
+      - name: Test #gpu #!arm
+        run: | #gpu #!arm
+          if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi #gpu #!arm
+          torchwheel test --verbose "$@" #gpu #!arm
+          cp -r .torchwheel/records/tested "$RUNNER_TEMP" #gpu #!arm
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1 #gpu #!arm
+        with: #gpu #!arm
+          name: tested #gpu #!arm
+          path: ${{ runner.temp }}/tested #gpu #!arm
+          if-no-files-found: error #gpu #!arm
+          overwrite: true #gpu #!arm
+ #arm
+  # The build has checked these wheels under an emulator. This checks them on the real processor. #arm
+  arm: #arm
+    name: test ${{ matrix.id }} #arm
+    needs: [cells, build] #arm
+    runs-on: ${{ matrix.test_runner }} #arm
+    strategy: #arm
+      fail-fast: false #arm
+      matrix: ${{ fromJSON(needs.cells.outputs.arm) }} #arm
+    env: #arm
+      CELL: ${{ matrix.id }} #arm
+    steps: #arm
+      - *checkout #arm
+      - *tags #arm
+      - *room #arm
+      - *python #arm
+      - *install #arm
+      - *download #arm
+      - *gather #arm
+      - &test #arm
+        name: Test #arm
+        run: | #arm
+          if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi #arm
+          torchwheel test --verbose "$@" "$CELL" #arm
+          # Runners from one image look like one machine, and would name their files alike. #arm
+          for file in .torchwheel/records/tested/*/*.json; do #arm
+            mv "$file" "${file%.json}-$GITHUB_JOB-$CELL.json" #arm
+          done #arm
+          cp -r .torchwheel/records/tested "$RUNNER_TEMP" #arm
+      - &tested #arm
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1 #arm
+        with: #arm
+          name: tested-${{ github.job }}-${{ matrix.id }} #arm
+          path: ${{ runner.temp }}/tested #arm
+          if-no-files-found: error #arm
+          overwrite: true #arm
+ #gpu #arm
+  gpu: #gpu #arm
+    name: test ${{ matrix.id }} on a GPU #gpu #arm
+    needs: [cells, build] #gpu #arm
+    # A fork's code must not run on a machine of yours. #gpu #arm
+    if: ${{ !github.event.pull_request.head.repo.fork }} #gpu #arm
+    # SETTING: the labels of a runner for each processor, with a GPU that `archs` covers. #gpu #arm
+    runs-on: [self-hosted, gpu, "${{ matrix.platform == 'aarch64' && 'ARM64' || 'X64' }}"] #gpu #arm
+    strategy: #gpu #arm
+      fail-fast: false #gpu #arm
+      matrix: ${{ fromJSON(needs.cells.outputs.gpu) }} #gpu #arm
+    env: #gpu #arm
+      CELL: ${{ matrix.id }} #gpu #arm
+    steps: #gpu #arm
+      - *checkout #gpu #arm
+      - *tags #gpu #arm
+      - *python #gpu #arm
+      - *install #gpu #arm
+      - *download #gpu #arm
+      - *gather #gpu #arm
+      - *test #gpu #arm
+      - *tested #gpu #arm

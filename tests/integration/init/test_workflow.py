@@ -7,12 +7,13 @@ import yaml
 
 from support.conda import conda_programs
 from support.projects import Project
-from torchwheel.init.workflow import PLACE, workflow_text
+from torchwheel.init.workflow import PLACE, Parts, workflow_text
 
 
+@pytest.mark.parametrize("with_arm", [True, False])
 @pytest.mark.parametrize("with_gpu", [True, False])
 @pytest.mark.parametrize("to_pypi", [True, False])
-def test_actionlint_and_shellcheck_find_nothing(to_pypi, with_gpu):
+def test_actionlint_and_shellcheck_find_nothing(to_pypi, with_gpu, with_arm):
     programs = conda_programs("actionlint>=1.7.12", "shellcheck")
 
     def lint(text):
@@ -20,9 +21,12 @@ def test_actionlint_and_shellcheck_find_nothing(to_pypi, with_gpu):
         return subprocess.run(command, input=text, text=True, capture_output=True, check=False)
 
     text = workflow_text(
-        "git+https://git.invalid/tw@abc", "my ops", "3.12", to_pypi=to_pypi, with_gpu=with_gpu
+        "git+https://git.invalid/tw@abc",
+        "my ops",
+        "3.12",
+        Parts(pypi=to_pypi, gpu=with_gpu, arm=with_arm),
     )
-    text = text.replace("[self-hosted, gpu]", "self-hosted")  # actionlint knows no label of ours
+    text = text.replace("[self-hosted, gpu", "[self-hosted")  # actionlint knows no label of ours
     done = lint(text)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert "SC2086" in lint(text.replace('"$wheel" dist', "$wheel dist")).stdout

@@ -12,19 +12,22 @@ import yaml
 
 from support.projects import REPOSITORY
 from torchwheel.errors import UsageError
-from torchwheel.init.workflow import PLACE, source_for_runners, workflow_text
+from torchwheel.init.workflow import PLACE, Parts, source_for_runners, workflow_text
+from torchwheel.plan import load_plan
 
+EVERY_PART = Parts(pypi=True, gpu=True, arm=True)
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123", "requested_revision": "main"}}
 
 
 def test_this_repositorys_workflow_is_the_generated_one():
     """If this fails, delete the file and run `torchwheel init --github` on Python 3.11."""
-    assert (REPOSITORY / PLACE).read_text() == workflow_text(".", ".", "3.11", to_pypi=True)
+    parts = Parts.of(load_plan(REPOSITORY).cells)
+    assert (REPOSITORY / PLACE).read_text() == workflow_text(".", ".", "3.11", parts)
 
 
 @pytest.mark.parametrize("text", ["""a: "b" #pypi 'c' \\1 $(d) é🔥""", "<python>", "no", "3.10"])
 def test_users_text_stays_text(text):
-    workflow = yaml.safe_load(workflow_text(text, text, "3.10", to_pypi=False))
+    workflow = yaml.safe_load(workflow_text(text, text, "3.10", Parts(pypi=False)))
     assert workflow["env"]["TORCHWHEEL_SOURCE"] == text
     assert workflow["defaults"]["run"]["working-directory"] == text
     assert workflow["jobs"]["cells"]["steps"][1]["with"]["python-version"] == "3.10"
@@ -33,18 +36,20 @@ def test_users_text_stays_text(text):
 @pytest.mark.parametrize("text", ["${{ github.token }}", "two\nlines"])
 def test_text_that_github_would_act_on_is_refused(text):
     with pytest.raises(UsageError, match="cannot be written into a workflow"):
-        workflow_text(".", text, "3.11", to_pypi=True)
+        workflow_text(".", text, "3.11", Parts(pypi=True))
 
 
-def test_no_script_has_an_expression_pasted_into_it():
-    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True))["jobs"]
+@pytest.mark.parametrize("parts", [Parts(pypi=True, gpu=True), EVERY_PART])
+def test_no_script_has_an_expression_pasted_into_it(parts):
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", parts))["jobs"]
     scripts = [step["run"] for job in jobs.values() for step in job["steps"] if "run" in step]
     assert scripts
     assert [script for script in scripts if "${{" in script] == []
 
 
-def test_actions_are_pinned_and_a_tag_restores_no_cache():
-    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True, with_gpu=True))["jobs"]
+@pytest.mark.parametrize("parts", [Parts(pypi=True, gpu=True), EVERY_PART])
+def test_actions_are_pinned_and_a_tag_restores_no_cache(parts):
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", parts))["jobs"]
     steps = [step for job in jobs.values() for step in job["steps"] if "uses" in step]
 
     assert [it for it in steps if not re.search(r"@[0-9a-f]{40}$", it["uses"])] == []
@@ -52,14 +57,14 @@ def test_actions_are_pinned_and_a_tag_restores_no_cache():
 
 
 def test_only_a_tag_publishes_and_only_to_pypi():
-    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True, with_gpu=True))["jobs"]
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", Parts(pypi=True, gpu=True)))["jobs"]
     assert [name for name, job in jobs.items() if "permissions" in job] == ["publish"]
     publish = jobs["publish"]
     assert (publish["needs"], publish["if"]) == ("release", "github.ref_type == 'tag'")
     scripts = [step["run"] for step in publish["steps"] if "run" in step]
     assert [it for it in scripts if it.startswith("torchwheel")] == ["torchwheel publish"]
 
-    for_an_index = workflow_text(".", ".", "3.11", to_pypi=False)
+    for_an_index = workflow_text(".", ".", "3.11", Parts(pypi=False))
     assert "publish" not in for_an_index
     assert "id-token" not in for_an_index
 
@@ -74,7 +79,7 @@ def test_only_a_tag_publishes_and_only_to_pypi():
     ],
 )
 def test_the_version_fails_only_a_tags_run(tmp_path, ref_type, errors, status):
-    steps = yaml.safe_load(workflow_text(".", ".", "3.11", to_pypi=True))["jobs"]["release"][
+    steps = yaml.safe_load(workflow_text(".", ".", "3.11", Parts(pypi=True)))["jobs"]["release"][
         "steps"
     ]
     (step,) = [step for step in steps if step.get("name") == "Check the release"]

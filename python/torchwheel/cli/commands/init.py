@@ -11,8 +11,8 @@ from torchwheel.init.evidence import Caution
 from torchwheel.init.files import NewFile, helper_files, noxfile
 from torchwheel.init.starter import starter_files
 from torchwheel.init.targets import propose_targets
-from torchwheel.init.workflow import workflow_file
-from torchwheel.plan import CheckId, load_plan, required_of
+from torchwheel.init.workflow import Parts, workflow_file
+from torchwheel.plan import load_plan
 from torchwheel.plan.config.reader import FILE_NAME, find_config
 
 
@@ -27,24 +27,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     root = Path.cwd()
     # All is read before anything is written, so a project that is refused stays as it was.
-    files, kept, with_gpu = [noxfile(root)], None, False
+    files, kept, parts = [noxfile(root)], None, Parts(pypi=True)
     cautions: list[Caution] = []
     if starter := starter_files(root, arguments.name):
-        files, to_pypi = starter, True
+        files = starter
     elif find_config(root):  # valid or not: a new file would shadow a pyproject's
         plan = load_plan(root)
-        project, kept = plan.cells[0].project, plan.config.file
-        to_pypi = any(target.destination == "pypi" for target in plan.config.targets)
-        with_gpu = any(CheckId.GPU in required_of(cell, ()) for cell in plan.cells)
+        project, kept, parts = plan.cells[0].project, plan.config.file, Parts.of(plan.cells)
     else:
         proposals = propose_targets(root)
         text, cautions = first_configuration(proposals)
-        project, to_pypi = proposals[0].project, True
+        project = proposals[0].project
         files.insert(0, NewFile(root / FILE_NAME, text.encode()))
     if arguments.helpers and not starter:  # a new project has them
         files += helper_files(project)
     if arguments.github:
-        files.append(workflow_file(root, to_pypi=to_pypi, with_gpu=with_gpu))
+        files.append(workflow_file(root, parts))
 
     if kept:
         _tell("kept", kept, "")

@@ -9,6 +9,8 @@ from torchwheel.errors import ExitStatus, UsageError
 from torchwheel.plan import Cell, load_plan
 
 _MOST_JOBS = 256
+_COLUMNS = ("id", "target", "torch", "python", "distribution")
+_RUNNERS = {"x86_64": "ubuntu-24.04", "aarch64": "ubuntu-24.04-arm"}  # GitHub's own
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    cells = [_describe(cell) for cell in load_plan(Path.cwd()).select(arguments.cells)]
+    plan = load_plan(Path.cwd())
+    has_platforms = any(target.platforms for target in plan.config.targets)
+    cells = [
+        _describe(cell) | (_where(cell) if has_platforms else {})
+        for cell in plan.select(arguments.cells)
+    ]
     if arguments.json:
         print(json.dumps({"cells": cells}, indent=2))
     elif arguments.github:
@@ -32,9 +39,8 @@ def run(arguments: Namespace) -> ExitStatus:
     else:
         from torchwheel.cli.report.terminal import aligned, console
 
-        columns = [name for name in cells[0] if name != "variant"]
-        rows = [[cell[name] or "(set by setup.py)" for name in columns] for cell in cells]
-        console().print(*aligned(["cell", *columns[1:]], rows), sep="\n")
+        rows = [[cell[name] or "(set by setup.py)" for name in _COLUMNS] for cell in cells]
+        console().print(*aligned(["cell", *_COLUMNS[1:]], rows), sep="\n")
     return ExitStatus.OK
 
 
@@ -46,4 +52,15 @@ def _describe(cell: Cell) -> dict[str, str | None]:
         "python": cell.python,
         "distribution": cell.distribution,
         "variant": cell.target.variant.name,
+    }
+
+
+def _where(cell: Cell) -> dict[str, str | None]:
+    """The managed toolchain builds every platform on x86_64, where it has been tried."""
+    own = _RUNNERS.get(cell.platform.machine)
+    is_cross_built = cell.target.is_managed and cell.target.platforms
+    return {
+        "platform": cell.platform.machine,
+        "runner": _RUNNERS["x86_64"] if is_cross_built else own,
+        "test_runner": own,
     }
