@@ -66,14 +66,14 @@ def requirements_of(wheel: ListedWheel, settings: IndexSettings) -> list[Require
             from torchwheel.indexes.http import connect
 
             with connect(wheel.page, settings) as index:
-                texts = _fetch_metadata(index.s, wheel.url).get("requires_dist", [])
+                texts = fetch_metadata(index.s, wheel.url).get("requires_dist", [])
             storage.write_atomically(memo, json.dumps(texts))
         return [Requirement(text) for text in texts]
     except (UnreadableError, InvalidRequirement) as error:
         raise UnreachableError(f"{wheel.file}: {error}") from None
 
 
-def _fetch_metadata(session: "Session", url: str) -> RawMetadata:
+def fetch_metadata(session: "Session", url: str) -> RawMetadata:
     """From the file beside the wheel (PEP 658), which many mirrors lack, or else from the wheel."""
     beside = session.get(f"{url}.metadata")
     if beside.ok and b"Metadata-Version:" in beside.content:

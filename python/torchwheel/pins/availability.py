@@ -1,6 +1,7 @@
 """What `bump` asks the indexes: who has this torch, and which companions suit it."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,11 +12,11 @@ from packaging.version import Version
 from torchwheel.indexes.client import IndexClient, ListedWheel, by_release
 from torchwheel.indexes.files import requirements_of
 from torchwheel.indexes.settings import OutageError, UnreachableError
-from torchwheel.indexes.sources import find_listed
+from torchwheel.indexes.sources import UnavailableError, find_listed
 from torchwheel.install.companions import Choice, Fit, bound_on, choose_release, fit_of
 from torchwheel.pins.compatibility import bounds
 from torchwheel.plan import Cell, Project, Target
-from torchwheel.variants import CPU, REFERENCE, TorchBuild, Variant
+from torchwheel.variants import CPU, REFERENCE, Platform, TorchBuild, Variant
 from torchwheel.variants.platforms import ANY_LINUX
 
 # By release, a function that tells what a companion requires of torch, or torch of triton.
@@ -71,14 +72,20 @@ class Indexes(ShippedBounds):
     def confirm(self, target: Target, release: Version) -> None:
         """Raises UnavailableError if the target cannot have it, UnreachableError if unknown."""
         torch, client = TorchBuild(release, target.variant), self._client_of(target)
-        for python in target.python:
-            if Cell(target, torch, python, ANY_LINUX, Project(target.source)).is_excluded:
+        platforms = [*map(Platform.named, target.platforms)] or [ANY_LINUX]
+        for platform, python in itertools.product(platforms, target.python):
+            cell = Cell(target, torch, python, platform, Project(target.source))
+            if cell.is_excluded:
                 continue
+            where = f"for {platform.machine}, " if platform.machine else ""
             try:
-                find_listed(torch, ANY_LINUX, python, client)
+                find_listed(torch, platform, python, client)
+            except UnavailableError as error:
+                raise UnavailableError(torch, where + error.cause) from None
             except UnreachableError as detour:
-                if lack := self._default_lacks(target, release, python):
-                    raise UnreachableError(f"{detour}, and the default index {lack}") from None
+                if lack := self._default_lacks(cell):
+                    problem = f"{where}{detour}, and the default index {lack}"
+                    raise UnreachableError(problem) from None
 
     def releases(self, targets: list[Target]) -> set[Version]:
         """Those of torch on the default index and the targets' sources, for whichever Python."""
@@ -93,15 +100,18 @@ class Indexes(ShippedBounds):
         except OutageError:
             return []
 
-    def _default_lacks(self, target: Target, release: Version, python: str) -> str | None:
-        settings = self.client.settings
+    def _default_lacks(self, cell: Cell) -> str | None:
+        settings, target, python = self.client.settings, cell.target, cell.python
         try:
             wheels = self.client.wheels(settings.default_page("torch"), "torch")
-            if not (wheel := by_release(wheels, target.variant, ANY_LINUX, python).get(release)):
+            usable = by_release(wheels, target.variant, cell.platform, python)
+            if not (wheel := usable.get(cell.torch.release)):
                 return f"lacks it for Python {python}"
             requirements = requirements_of(wheel, settings)
         except UnreachableError as error:
             return f"cannot be asked ({error.problem})"
+        if target.platforms:  # a CPU build for aarch64 has the requirements of x86_64's, marked
+            requirements = [it for it in requirements if cell.platform.needs(it, python)]
         pins = {r.name: c.version for r in requirements for c in r.specifier if c.operator != "<"}
         variant = Variant.of_requirements(pins) or CPU
         return None if variant == target.variant else f"has {variant}"

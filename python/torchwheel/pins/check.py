@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.findings import Finding, in_order
-from torchwheel.pins import compatibility, generated, manifests
+from torchwheel.pins import compatibility, generated, manifests, platforms
 from torchwheel.pins.inventory import Inventory, OwnedPin
 from torchwheel.pins.spellings import Form, Pin
 from torchwheel.plan import Target
@@ -26,6 +26,7 @@ class PinReport:
 
 def check(inventory: Inventory) -> PinReport:
     problems, unjudged = manifests.check_manifests(inventory)
+    problems += platforms.without_torch(inventory)
     declared = _declared_companions(inventory)
     judged = 0
     for found in inventory.pins:

@@ -20,6 +20,7 @@ from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.built import build_tag_of
 
 _ATTESTATION = re.compile(r"\.\w+\.attestation$")  # after the name of the file that it is for
+_SYSTEM_VERSION = re.compile(r"(linux|macosx)(_\d+_\d+|\d+)")
 
 
 class Member(NamedTuple):
@@ -71,6 +72,11 @@ class File:
         return build_tag_of(self.name)
 
     @property
+    def pythons(self) -> str:
+        """The interpreter and ABI in a wheel's name."""
+        return pythons_of(self.name)
+
+    @property
     def project(self) -> str:
         return canonicalize_name(self.metadata["name"])
 
@@ -86,6 +92,29 @@ class File:
             with contextlib.suppress(InvalidRequirement):
                 requirements.append(Requirement(text))
         return requirements
+
+
+def pythons_of(wheel_name: str) -> str:
+    return "-".join(wheel_name.split("-")[-3:-1])
+
+
+def machines_of(wheel_name: str) -> frozenset[str]:
+    """Its platforms, less the version of the system: `linux_aarch64`, `macosx_arm64` or `any`."""
+    platforms = wheel_name.removesuffix(".whl").rpartition("-")[2].split(".")
+    return frozenset(_SYSTEM_VERSION.sub(r"\1", it).removeprefix("many") for it in platforms)
+
+
+def needs_in(metadata: RawMetadata) -> set[str]:
+    """What an installer resolves by, spelled one way."""
+    needs = {f"the extra {canonicalize_name(it)}" for it in metadata.get("provides_extra", [])}
+    if python := metadata.get("requires_python"):
+        needs.add(f"Python {','.join(sorted(python.replace(' ', '').split(',')))}")
+    for text in metadata.get("requires_dist", []):
+        with contextlib.suppress(InvalidRequirement):  # the rule on metadata reports it
+            requirement = Requirement(text)
+            requirement.name = canonicalize_name(requirement.name)
+            needs.add(str(requirement))
+    return needs
 
 
 def strays(dist: Path, expected: Container[str]) -> list[str]:

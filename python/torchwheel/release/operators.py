@@ -1,10 +1,12 @@
 """Which operators have gone since the last release.
 
-That is the newest earlier version on the index, or else the newest that passed in this checkout.
+That is the newest earlier version on the index, or else the newest that passed in this checkout,
+for the same platform: one may well lack another's kernels.
 Its record lists its operators. Without the record, the schemas are read out of its published wheel.
 That wheel is never run: until a first upload, a name on an index can be anybody's.
 """
 
+import itertools
 import re
 import zipfile
 import zlib
@@ -20,6 +22,7 @@ from torchwheel.build.records import Record
 from torchwheel.errors import UncheckedError
 from torchwheel.findings import Finding, Severity
 from torchwheel.plan import Operators
+from torchwheel.release.files import machines_of
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Index
 from torchwheel.system import storage
@@ -89,6 +92,7 @@ class LastRelease:
             _public(it.version): it.operators
             for it in sorted(stored, key=lambda it: it.torch == record.torch)
             if (_project(it), it.target) == (_project(record), record.target)
+            and machines_of(it.file) == machines_of(record.file)
             and _public(it.version) < _public(record.version)
         }
 
@@ -105,6 +109,7 @@ class LastRelease:
             for version, package in listed
             if _public(str(version)) < _public(record.version)
             and target_of(version) == target_of(own)
+            and machines_of(package.filename) == machines_of(record.file)
         ]
         return max(earlier, key=lambda it: it[:2])[2] if earlier else None
 
@@ -131,6 +136,24 @@ def _schemas_in(wheel: Path) -> set[str]:
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
                 raise UnreadableError(f"{entry.filename} is damaged: {error}") from None
     return names
+
+
+def lacking_elsewhere(records: Iterable[Record]) -> Iterator[Finding]:
+    """A kernel behind `#ifdef __x86_64__` leaves the other platform's wheel silently short."""
+    wheels: dict[tuple[str, str, str], dict[frozenset[str], Record]] = {}
+    for it in (it for it in records if it.role == "extension" and it.operators is not None):
+        wheels.setdefault((_project(it), it.target, it.torch), {}).setdefault(
+            machines_of(it.file), it
+        )
+    for by_platform in wheels.values():
+        for one, other in itertools.permutations(by_platform.values(), 2):
+            if lost := _lost(other.operators or {}, one.operators or {}):
+                count = counted(len(lost), "operator")
+                message = f"it lacks {count} of {other.file}: {abridged(lost, _SHOWN)}"
+                fix = (
+                    "if that is meant, tell its users: one version means the same to them anywhere"
+                )
+                yield Finding("operator-missing", one.file, message, fix, Severity.WARNING)
 
 
 def _lost(before: Operators, now: Operators) -> list[str]:

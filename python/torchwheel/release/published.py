@@ -1,8 +1,9 @@
 """A release against what its index holds already."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -12,8 +13,9 @@ from packaging.version import InvalidVersion, Version
 from pypi_simple import DistributionPackage
 
 from torchwheel.findings import Finding, Severity
-from torchwheel.release.files import File
+from torchwheel.release.files import File, machines_of, pythons_of
 from torchwheel.release.remote import Index
+from torchwheel.wheel.built import build_tag_of
 
 _OPEN_FOR = timedelta(days=14)
 _DIGESTS = ("sha256", "sha512", "sha384", "sha1", "md5")
@@ -52,6 +54,16 @@ class Published:
             if is_offered and (version := _version(package)):
                 yield version, package
 
+    def for_another_platform(self, file: File) -> DistributionPackage | None:
+        """A wheel of its version: for the same Pythons if there is one, and the last rebuild."""
+        own = machines_of(file.name)
+        wheels = (it for version, it in self.wheels_of(file.project) if version == file.version)
+        return max(
+            (it for it in wheels if machines_of(it.filename) != own),
+            key=lambda it: (pythons_of(it.filename) == file.pythons, _build_number(it.filename)),
+            default=None,
+        )
+
     def superfluous(self, files: Sequence[File]) -> Iterator[Finding]:
         """In an addition to a release: what was only rebuilt along the way, and is out already."""
         is_numbered = any(file.build_tag for file in files)
@@ -67,9 +79,20 @@ class Published:
         """If this finds nothing, a file that has a namesake is published already."""
         for file in files:
             if namesake := self.namesake(file):
-                yield from _same_bytes(file, namesake)
+                for finding in _same_bytes(file, namesake):
+                    yield replace(finding, fix=self._how_to_add_a_platform(files) + finding.fix)
             elif file.destination == "pypi":
                 yield from self._still_open(file)
+
+    def _how_to_add_a_platform(self, files: Sequence[File]) -> str:
+        """Setting `platforms` is a new commit, so the wheels that are out get other bytes."""
+        wheels = [file for file in files if file.is_wheel and file.part == "extension"]
+        taken = {it for file in wheels if self.namesake(file) for it in machines_of(file.name)}
+        new = {it for file in wheels for it in machines_of(file.name)} - taken
+        if not taken or len(new) != 1:
+            return ""
+        machine = new.pop().removeprefix("linux_")
+        return f"to add only the {machine} wheels, run `torchwheel release '*-{machine}'`; else "
 
     def offers(self, requirement: Requirement) -> bool:
         packages = self.projects.get(canonicalize_name(requirement.name), ())
@@ -126,6 +149,10 @@ def _same_bytes(file: File, theirs: DistributionPackage) -> Iterator[Finding]:
         if file.is_wheel:
             fix += ", or replace one cell's wheel: `torchwheel release CELL --build-tag N`"
         yield Finding("name-taken", file.name, message, fix)
+
+
+def _build_number(wheel_name: str) -> int:
+    return int(re.sub(r"\D.*", "", build_tag_of(wheel_name)) or -1)
 
 
 def _version(package: DistributionPackage) -> Version | None:

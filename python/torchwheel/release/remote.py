@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+from packaging.metadata import RawMetadata
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError
 
 from torchwheel.errors import UncheckedError, UsageError
+from torchwheel.indexes.files import fetch_metadata
 from torchwheel.indexes.http import connect
 from torchwheel.indexes.settings import IndexSettings, Login, UnreachableError, split_credentials
+from torchwheel.wheel.archive import UnreadableError
 from torchwheel.wording import redact
 
 
@@ -99,6 +102,14 @@ class Index:
                 index.download_package(package, path, verify=bool(package.digests))
         except UnreachableError as error:
             raise UncheckedError(f"it could not be downloaded: {error.problem}") from None
+
+    def metadata_of(self, wheel: DistributionPackage) -> RawMetadata:
+        """Without the wheel, if the index allows. Raises UncheckedError."""
+        try:
+            with connect(self.url, self.settings, self.login) as index:
+                return fetch_metadata(index.s, wheel.url)
+        except (UnreachableError, UnreadableError) as error:
+            raise UncheckedError(error.problem) from None
 
     def _fix(self, error: UnreachableError) -> str:
         if self.settings.offline:

@@ -8,7 +8,7 @@ from torchwheel.build.records import Record
 from torchwheel.build.result import AFTER_A_FAILED_CHECK
 from torchwheel.findings import Finding, Severity
 from torchwheel.plan import Check, CheckId
-from torchwheel.variants import TorchBuild
+from torchwheel.variants import PLATFORMS, TorchBuild
 
 # For a check that is in no record: the key without which it cannot be made.
 _TAKES = {
@@ -32,6 +32,20 @@ def checks_are_in(records: Iterable[Record]) -> Iterator[Finding]:
                 yield _waiting(record, check_id, gaps)
 
 
+def command_to_test(record: Record, checks: Iterable[Check]) -> str:
+    """On the Pythons of those checks. Only the record is at hand: `publish` has no checkout."""
+    stem = f"{record.target}-torch{TorchBuild.parse(record.torch).release}"
+    pythons = sorted({check.python.replace(".", "") for check in checks})
+    names = ((stem, python and f"cp{python}", processor_of(record)) for python in pythons)
+    return shlex.join(["torchwheel", "test", *("-".join(filter(None, it)) for it in names)])
+
+
+def processor_of(record: Record) -> str:
+    """The one that the ids of its cells end in, if they do."""
+    endings = {cell_id.rpartition("-")[2] for cell_id in record.cells}
+    return next((it.machine for it in PLATFORMS if it.machine in endings), "")
+
+
 def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
     message = f"`require-checks` names `{check_id}`, which has not run"
     if check_id == CheckId.AUDIT:
@@ -42,17 +56,15 @@ def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
     elif check_id == CheckId.OLD_CPU and all(gap.optional for gap in gaps):
         fix = f"no machine can make it on this wheel; take `{check_id}` out of `require-checks`"
     else:
-        torch = TorchBuild.parse(record.torch)
-        group = f"{record.target}-torch{torch.release}"
-        pythons = sorted({gap.python.replace(".", "") for gap in gaps})
-        cells = [f"{group}-cp{python}" if python else group for python in pythons]
+        torch, machine = TorchBuild.parse(record.torch), processor_of(record)
+        a_machine = f"an {machine} machine" if machine else "a machine"
         needs_gpu = torch.variant.accelerator.has_gpu and not any(gap.transient for gap in gaps)
         if needs_gpu and check_id not in {CheckId.FLOOR, CheckId.AUDIT, CheckId.OLD_CPU}:
-            place = "on a machine with a GPU that `archs` covers"
+            place = f"on {a_machine} with a GPU that `archs` covers"
         else:
-            place = "on a machine that has what was lacking"
+            place = f"on {a_machine} that has what was lacking"
         fix = (
             f"{place}, with this commit, dist/ and .torchwheel/records/, run "
-            f"`{shlex.join(['torchwheel', 'test', *cells])}`; then bring its records back"
+            f"`{command_to_test(record, gaps)}`; then bring its records back"
         )
     return Finding("required-check", record.file, message, fix, Severity.UNCHECKED, reasons)

@@ -15,9 +15,9 @@ from torchwheel.build.result import Result
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
 from torchwheel.findings import Finding, Severity, status_of
 from torchwheel.plan import Cell, Part
-from torchwheel.release import pypi, rules, verdict
+from torchwheel.release import emulated, platforms, pypi, rules, verdict
 from torchwheel.release.files import File, strays
-from torchwheel.release.operators import LastRelease
+from torchwheel.release.operators import LastRelease, lacking_elsewhere
 from torchwheel.release.published import Published, parent_pins
 from torchwheel.release.remote import Index
 from torchwheel.release.required import checks_are_in
@@ -82,25 +82,44 @@ def review_release(
             *rules.small_enough(file, origins[file.name].cell),
         ]
         findings += pypi.acceptable(file)
+        findings += platforms.torch_from_pypi(file, origins[file.name].cell)
     findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
     findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
     findings += overlaps(workspace.dist, records)
+    if any(origin.cell.target.platforms for origin in wheels.values()):
+        findings += [*platforms.same_requirements(files), *lacking_elsewhere(records)]
+        findings += platforms.shared_parent(_with_their_parents(results, files))
+        if published and index:
+            findings += platforms.same_as_published(files, published, index)
     if status_of(findings) is ExitStatus.OK:
         matrix.stop_if_cancelled()
         hashes = [record.sha256 for record in records]
-        verdict.grant(workspace, files, hashes, is_addition=is_addition)
+        not_for_real = {record.file: emulated.ids(record) for record in records}
+        verdict.grant(workspace, files, hashes, is_addition=is_addition, emulated=not_for_real)
         last.remember(records)
     return Review(tuple(records), tuple(findings))
 
 
 def _wheels_of(results: Sequence[Result]) -> dict[str, _Origin]:
-    """Those for PyPI come first: where one name goes to both, so does its sdist."""
+    """The first of a name gives it its sdist: one for PyPI, and then one that needs no emulator."""
+
+    def rank(result: Result) -> tuple[bool, bool]:
+        return result.cells[0].target.destination != "pypi", result.cells[0].is_cross
+
     wheels: dict[str, _Origin] = {}
-    for result in sorted(results, key=lambda it: it.cells[0].target.destination != "pypi"):
+    for result in sorted(results, key=rank):
         for record in result.records:
             part: Part = "parent" if record.role == "parent" else "extension"
             wheels.setdefault(record.file, _Origin(record, part, result.cells[0]))
     return wheels
+
+
+def _with_their_parents(
+    results: Sequence[Result], files: Sequence[File]
+) -> list[tuple[Record, File]]:
+    by_name = {file.name: file for file in files}
+    pairs = ((it.records[0], parent.file) for it in results for parent in it.records[1:])
+    return [(extension, by_name[name]) for extension, name in pairs if name in by_name]
 
 
 def _read(workspace: Workspace, origins: Mapping[str, _Origin]) -> list[File]:

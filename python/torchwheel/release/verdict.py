@@ -1,7 +1,7 @@
 """The stored proof that a set of files passed, which is all that `publish` trusts."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from torchwheel.errors import TorchwheelError
@@ -20,11 +20,20 @@ def location(workspace: Workspace) -> Path:
 
 
 def grant(
-    workspace: Workspace, files: Sequence[File], hashes: Sequence[str], *, is_addition: bool = False
+    workspace: Workspace,
+    files: Sequence[File],
+    hashes: Sequence[str],
+    *,
+    is_addition: bool = False,
+    emulated: Mapping[str, Sequence[str]] = {},
 ) -> None:
-    """An addition to a release says nothing of the other files in `dist/`."""
+    """An addition to a release says nothing of the other files in `dist/`.
+
+    `emulated` has, by file, the checks that have passed only under an emulator.
+    """
     entries = [
         {"file": file.name, "sha256": sha256, "part": file.part, "destination": file.destination}
+        | ({"emulated": emulated[file.name]} if emulated.get(file.name) else {})
         for file, sha256 in zip(files, hashes, strict=True)
     ]
     more = {"addition": True} if is_addition else {}

@@ -5,8 +5,10 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from rich.filesize import decimal
+from rich.text import Text
 
 from torchwheel.build.dist import Reuse
+from torchwheel.build.records import Record
 from torchwheel.build.testing import check_old_cpu
 from torchwheel.cli.commands import options
 from torchwheel.cli.commands.build import add_build_options, open_matrix
@@ -14,7 +16,7 @@ from torchwheel.cli.report import build as report
 from torchwheel.cli.report.terminal import console, print_findings, print_table
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import render
-from torchwheel.release import verdict
+from torchwheel.release import emulated, verdict
 from torchwheel.release.remote import Index
 from torchwheel.release.review import review_release
 from torchwheel.release.sources import require_readable
@@ -49,7 +51,7 @@ def run(arguments: Namespace) -> ExitStatus:
             lambda: review_release(matrix, results, index, is_partial=is_partial)
         )
     if arguments.json:
-        files = [record.as_json() for record in review.records]
+        files = [_as_json(record) for record in review.records]
         findings = [render.as_json(finding) for finding in review.findings]
         own = {"ok": review.status is ExitStatus.OK, "files": files, "findings": findings}
         print(json.dumps(own | report.as_json(results), indent=2))
@@ -58,7 +60,7 @@ def run(arguments: Namespace) -> ExitStatus:
         report.print_summary(failed)
     else:
         rows = [[r.file, decimal(r.size), (r.revision or "-")[:10]] for r in review.records]
-        print_table(["file", "size", "revision"], rows, map(report.in_a_release, review.records))
+        print_table(["file", "size", "revision"], rows, map(_details, review.records))
     print_findings(review.findings)
     if review.status is ExitStatus.OK:
         console().print(
@@ -68,3 +70,14 @@ def run(arguments: Namespace) -> ExitStatus:
         reason = ": a check has not been made" if review.status is ExitStatus.UNCHECKED else ""
         console().print(f"The release did not pass{reason}.", style="bold red")
     return review.status
+
+
+def _as_json(record: Record) -> dict[str, object]:
+    only_emulated = emulated.ids(record)
+    return record.as_json() | ({"emulated": only_emulated} if only_emulated else {})
+
+
+def _details(record: Record) -> list[Text]:
+    text = emulated.in_words(record)
+    own = [Text.assemble((f"  {'emulated':13}", "yellow"), text)] if text else []
+    return [*own, *report.in_a_release(record)]
