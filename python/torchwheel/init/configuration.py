@@ -12,6 +12,7 @@ from torchwheel.init.guesses import (
     imports,
     libraries,
     pitfalls,
+    platforms,
     pythons,
     sources,
     stable_abi,
@@ -33,7 +34,7 @@ def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Cautio
     by_pyproject = [list(_of_the_project(proposal, proposals)) for proposal in proposals]
     shared = by_pyproject[0]
     guesses = [*shared, *libraries.guess(builds), *tests.guess(proposals[0].declared)]
-    guesses += sources.guess(builds)
+    guesses += [*platforms.guess(builds[0].tree), *sources.guess(builds)]
     lines = ["# What torchwheel builds. `torchwheel list` shows the cells."]
     for setting in _settings(guesses):
         lines += ["", *_lines(setting)] if setting.comments else _lines(setting)

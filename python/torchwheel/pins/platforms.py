@@ -28,6 +28,6 @@ def without_torch(inventory: Inventory) -> Iterator[Finding]:
 def _why_absent(cell: Cell) -> str | None:
     """An index of the user's own may have any build, as NVIDIA's for Jetson does."""
     index, release, platform = cell.target.torch_index, cell.torch.release, cell.platform
-    if index == "pypi" and cell.accelerator.has_gpu and supply.is_cpu_on_pypi(release, platform):
+    if index == "pypi" and cell.accelerator.is_on_pypi and supply.is_cpu_on_pypi(release, platform):
         return f"`torch-index` is pypi, whose torch {release} for {platform.machine} is a CPU build"
     return supply.why_unpublished(cell.torch, platform) if index in {None, "pypi"} else None

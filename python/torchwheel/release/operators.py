@@ -92,7 +92,7 @@ class LastRelease:
             _public(it.version): it.operators
             for it in sorted(stored, key=lambda it: it.torch == record.torch)
             if (_project(it), it.target) == (_project(record), record.target)
-            and machines_of(it.file) == machines_of(record.file)
+            and _share_a_platform(it.file, record.file)
             and _public(it.version) < _public(record.version)
         }
 
@@ -109,7 +109,7 @@ class LastRelease:
             for version, package in listed
             if _public(str(version)) < _public(record.version)
             and target_of(version) == target_of(own)
-            and machines_of(package.filename) == machines_of(record.file)
+            and _share_a_platform(package.filename, record.file)
         ]
         return max(earlier, key=lambda it: it[:2])[2] if earlier else None
 
@@ -177,6 +177,11 @@ def _finding(record: Record, version: Version, gone: list[str]) -> Iterator[Find
 
 def _lacking(record: Record, reason: str) -> Record:
     return replace(record, not_checked=[*record.not_checked, f"{_SUBJECT} ({reason})"])
+
+
+def _share_a_platform(*wheels: str) -> bool:
+    one, other = map(machines_of, wheels)
+    return bool(one & other) or "any" in one | other
 
 
 def _project(record: Record) -> str:

@@ -14,10 +14,8 @@ from torchwheel.variants.platforms import Platform
 def why_unpublished(torch: TorchBuild, platform: Platform) -> str | None:
     """None if PyTorch's index may have it. Only that index can say for certain that it does."""
     known, accelerator = facts.table("cuda-on").get(platform.machine), torch.variant.accelerator
-    if not known or not accelerator.has_gpu or torch.release < _known_releases()[0]:
+    if not known or not isinstance(accelerator, Cuda) or torch.release < _known_releases()[0]:
         return None
-    if not isinstance(accelerator, Cuda):
-        return f"PyTorch has no {torch.variant} build for {platform.machine}"
     if accelerator.version < Version(known["oldest"]):
         return f"PyTorch's CUDA builds for {platform.machine} begin with CUDA {known['oldest']}"
     return None

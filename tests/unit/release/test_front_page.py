@@ -6,11 +6,12 @@ import pytest
 from bs4 import BeautifulSoup
 
 from support.delivered import deliver, offers_in
-from support.stubs import PLATFORM, shared_library
+from support.stubs import PLATFORM, make_wheel, shared_library
 from torchwheel import cli
 from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
 
 PTX, CUBIN = 1, 2
+ARM = "manylinux_2_28_aarch64"
 
 
 @pytest.fixture
@@ -78,8 +79,63 @@ def test_a_parent_that_pins_torch_narrows_the_range(page, tmp_path):
 
 
 def test_gpus_that_cannot_be_read_are_not_guessed(page, tmp_path):
-    deliver(tmp_path, target="cu130", tag="py3-none-manylinux_2_28_aarch64")
-    assert offers_in(page())[0][3] == "not known"
+    deliver(tmp_path, target="cu130", tag="py3-none-manylinux_2_28_ppc64le")
+    deliver(tmp_path, target="xpu")
+    assert [row[3:5] for row in offers_in(page())] == [
+        ["Linux ppc64le", "not known"],
+        ["Linux x86_64", "not known"],
+    ]
+
+
+def test_platforms_share_a_row_until_they_differ(page, tmp_path):
+    for tag in (PLATFORM, ARM):
+        deliver(tmp_path, tag=f"py3-none-{tag}")
+    assert [(row[0], row[3]) for row in offers_in(page())] == [
+        ("demo 1.0", "Linux x86_64 Linux aarch64")
+    ]
+
+    deliver(tmp_path, "1.1")
+
+    assert [(row[0], row[3]) for row in offers_in(page())] == [
+        ("demo 1.1", "Linux x86_64"),
+        ("demo 1.0", "Linux aarch64"),
+    ]
+
+
+def test_a_parent_is_offered_where_its_extension_is(page, tmp_path):
+    deliver(tmp_path, tag=f"cp312-cp312-{ARM}")
+    deliver(tmp_path, tag=f"cp311-cp311-{PLATFORM}")
+    deliver(tmp_path, name="server", requires=["demo==1.0+cpu.torch2.13.0"], tag="py3-none-any")
+
+    offers = [row[2:4] for row in offers_in(page()) if row[0].startswith("server")]
+
+    assert offers == [["3.11", "Linux x86_64"], ["3.12", "Linux aarch64"]]
+
+
+def test_wheels_from_elsewhere_get_the_torch_of_their_system(page, tmp_path):
+    deliver(tmp_path)
+    for tag in ("macosx_11_0_arm64", "win_amd64"):
+        folder, version = tmp_path / "site/cpu/demo", "1.0+cpu.torch2.13.0"
+        make_wheel(folder, "demo", version, requires=["torch==2.13.0"], tag=f"cp312-cp312-{tag}")
+
+    html = page()
+
+    assert [(row[3], row[5].split()[3]) for row in offers_in(html)] == [
+        ("Linux x86_64", "torch==2.13.0+cpu"),
+        ("macOS arm64", "torch==2.13.0"),
+        ("Windows amd64", "torch==2.13.0+cpu"),
+    ]
+    assert "\\" not in BeautifulSoup(html, "html.parser").select("pre")[-1].text
+
+
+def test_a_rocm_torch_is_installed_first_from_its_whole_index(page, tmp_path):
+    deliver(tmp_path, target="rocm7.1", requires=["torch==2.13.0", "torchvision"])
+
+    first, second = offers_in(page())[0][4].split("pip install ")[1:]
+
+    torch_index = DEFAULT_TORCH_INDEX.format(variant="rocm7.1")
+    assert first == f"torch==2.13.0+rocm7.1 torchvision --index-url {torch_index} "
+    assert second.endswith("torch==2.13.0+rocm7.1 --find-links INDEX_URL/rocm7.1/demo/")
 
 
 def test_descriptions_stay_text(page, tmp_path):

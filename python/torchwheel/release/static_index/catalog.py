@@ -15,8 +15,9 @@ from packaging.version import Version
 
 from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
+from torchwheel.release.files import machines_of
 from torchwheel.system import storage
-from torchwheel.variants import REFERENCE, Variant
+from torchwheel.variants import Variant
 from torchwheel.variants.names import TARGET_NAME
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.contents import read_contents
@@ -75,6 +76,11 @@ class Entry:
         return parse_wheel_filename(self.file)[1]
 
     @property
+    def platforms(self) -> frozenset[str]:
+        """Empty for a pure wheel."""
+        return machines_of(self.file) - {"any"}
+
+    @property
     def variant(self) -> Variant:
         return Variant(self.flavour_of or self.target)
 
@@ -126,7 +132,7 @@ def catalog_text(entries: Iterable[Entry]) -> str:
 def _gpus(wheel: Path) -> dict[str, str] | None:
     """From the code that the wheel holds, not from the archs that its build was asked for."""
     try:
-        rows = coverage(read_contents(wheel, REFERENCE))
+        rows = coverage(read_contents(wheel))
     except UncheckedError:  # a platform that the audit does not know
         return None
     return {str(gpu.arch): gpu.extent for gpu in rows if gpu.extent is not Extent.NONE}

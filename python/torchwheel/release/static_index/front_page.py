@@ -1,9 +1,9 @@
-"""The rows of the front page: for each project and torch release, its newest version."""
+"""The rows of the front page: for each project, torch release and platform, its newest version."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
@@ -15,6 +15,7 @@ from torchwheel.release.static_index.catalog import Entry
 from torchwheel.variants import TorchBuild, facts
 
 INDEX_URL = "INDEX_URL"  # the page's script puts the page's own address in its place
+USUAL_PLATFORM = "linux_x86_64"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Row:
 
     wheels: Sequence[Entry]
     compiled: Sequence[Entry]
+    platforms: tuple[str, ...]  # as in `linux_aarch64`
 
     @property
     def first(self) -> Entry:
@@ -30,7 +32,7 @@ class Row:
 
     @property
     def torch(self) -> Version:
-        return Version(str(self.compiled[0].torch))
+        return Version(str(_torch_of(self.compiled[0])))
 
     @property
     def torch_range(self) -> str:
@@ -56,8 +58,8 @@ class Row:
         return {arch: how for arch, how in first.items() if all(arch in gpus for gpus in others)}
 
     @property
-    def command(self) -> list[str]:
-        """The lines of one command that means the same to pip and to uv.
+    def commands(self) -> list[list[str]]:
+        """The lines of each. They mean the same to pip and to uv.
 
         Both pins are exact, since a bare name would get the wheel for the newest torch, and
         `torch==X` is met by any variant that is already installed. It names project pages, not
@@ -66,30 +68,63 @@ class Row:
         """
         target, own = self.first.target, (self.first, self.compiled[0])
         required = {canonicalize_name(r.name) for wheel in own for r in _requirements(wheel)}
+        companions = sorted(facts.companions() & required)
         torch = TorchBuild(self.torch, self.first.variant)
         torch_index = index_of(torch)
+        # Torch's wheels for macOS have no local version.
+        on_torch = f"torch=={self.torch if self.platforms[0].startswith('macosx') else torch}"
         pages = [f"{INDEX_URL}/{target}/{wheel.project}/" for wheel in own]
-        pages += [f"{torch_index}/torch/"]
-        if self.torch.is_devrelease and torch.variant.accelerator.has_gpu:
-            pages += [f"{torch_index}/triton/"]  # a nightly's is on no other index
-        pages += [f"{torch_index}/{name}/" for name in sorted(facts.companions() & required)]
-        pins = f"{self.first.project}=={self.first.version} torch=={torch}"
-        return [f"pip install {pins}", *(f"--find-links {page}" for page in dict.fromkeys(pages))]
+        before = []
+        if facts.index_only(torch.variant.accelerator.family):
+            # Which packages such a torch needs from its index changes with the release.
+            names = " ".join([on_torch, *companions])
+            before.append([f"pip install {names}", f"--index-url {torch_index}"])
+        else:
+            pages += [f"{torch_index}/torch/"]
+            is_linux = self.platforms[0].startswith("linux")
+            if self.torch.is_devrelease and torch.variant.accelerator.has_gpu and is_linux:
+                pages += [f"{torch_index}/triton/"]  # a nightly's is on no other index
+            pages += [f"{torch_index}/{name}/" for name in companions]
+        pins = f"{self.first.project}=={self.first.version} {on_torch}"
+        links = (f"--find-links {page}" for page in dict.fromkeys(pages))
+        return [*before, [f"pip install {pins}", *links]]
 
 
 def rows_of(entries: Sequence[Entry]) -> list[Row]:
-    """For one target's wheels. A pre-release is offered only until there is a final one."""
+    """For one target's wheels. Platforms share a row if it would say the same of each."""
+    alike: dict[str, Row] = {}
+    platforms = {platform for entry in entries for platform in entry.platforms}
+    for platform in sorted(platforms, key=lambda name: (name != USUAL_PLATFORM, name)):
+        for row in _rows_for(platform, entries):
+            said = repr((row.commands, row.torch_range, row.pythons, row.gpus))
+            first = alike.get(said)
+            alike[said] = replace(first, platforms=(*first.platforms, platform)) if first else row
+    by_torch = sorted(alike.values(), key=lambda row: row.torch, reverse=True)
+    return sorted(by_torch, key=lambda row: row.first.project)
+
+
+def _rows_for(platform: str, entries: Sequence[Entry]) -> Iterable[Row]:
+    """A pre-release is offered only until there is a final one."""
     versions: dict[tuple[str, Version], list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda e: (not e.version.is_prerelease, e.version, e.file)):
-        versions[entry.project, entry.version].append(entry)
+        if platform in entry.platforms or not entry.platforms:
+            versions[entry.project, entry.version].append(entry)
     newest = {}
     for (project, _), wheels in versions.items():
         needed = (versions.get(pin, []) for pin in _exact_pins(wheels[0]))
-        if compiled := next((each for each in (wheels, *needed) if each and each[0].torch), None):
-            row = Row(wheels, compiled)
+        if compiled := next((it for it in (wheels, *needed) if it and _torch_of(it[0])), None):
+            row = Row(wheels, compiled, (platform,))
             newest[project, row.torch] = row
-    by_torch = sorted(newest.values(), key=lambda row: row.torch, reverse=True)
-    return sorted(by_torch, key=lambda row: row.first.project)
+    return newest.values()
+
+
+def _torch_of(wheel: Entry) -> str | None:
+    """A wheel that torchwheel did not build, as for Windows, tells by its pin or its version."""
+    if wheel.torch or not wheel.platforms:
+        return wheel.torch
+    pins = (version.public for name, version in _exact_pins(wheel) if name == "torch")
+    label = re.search(r"torch(\d+\.\d+\.\d+)", wheel.version.local or "")
+    return next(pins, label[1] if label else None)
 
 
 def _requirements(wheel: Entry) -> Iterator[Requirement]:

@@ -9,14 +9,15 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from torchwheel.release.static_index.catalog import Entry
-from torchwheel.release.static_index.front_page import INDEX_URL, Row, rows_of
-from torchwheel.variants import Variant, arch_names
+from torchwheel.release.static_index.front_page import INDEX_URL, USUAL_PLATFORM, Row, rows_of
+from torchwheel.variants import Rocm, Variant, arch_names
 
 PAGE = "index.html"
 SIGNATURE = '<meta name="generator" content="torchwheel">'  # every release must go on writing it
 
-_COLUMNS = ("Package", "torch", "Python", "GPUs")
+_COLUMNS = ("Package", "torch", "Python", "Platforms", "GPUs")
 _CAVEATS = {"ptx": " (from PTX)", "partial": " (some kernels)"}
+_SYSTEMS = {"linux": "Linux", "musllinux": "Linux (musl)", "win": "Windows", "macosx": "macOS"}
 
 
 def render(
@@ -71,42 +72,59 @@ def _front_page(rows: dict[str, list[Row]]) -> str:
     names = sorted({row.first.project for each in rows.values() for row in each})
     title = f"Wheels of {', '.join(names)}" if 0 < len(names) <= 4 else "Wheels"
     template = string.Template(Path(__file__).with_name("front.html").read_text(encoding="utf-8"))
-    sections = "\n".join(itertools.starmap(_section, rows.items()))
+    platforms = {it for each in rows.values() for row in each for it in row.platforms}
+    says_where = not platforms <= {USUAL_PLATFORM}
+    sections = "\n".join(_section(*it, says_where=says_where) for it in rows.items())
     body = template.substitute(title=escape(title), sections=sections, placeholder=INDEX_URL)
     return _page(title, body.rstrip())
 
 
-def _section(target: str, rows: Sequence[Row]) -> str:
+def _section(target: str, rows: Sequence[Row], *, says_where: bool) -> str:
     variant = rows[0].first.variant if rows else Variant(target)
     title = variant.accelerator.title if variant.name == target and variant.is_supported else target
     heading = f'<h2 id="{target}">{title} <a href="{target}/">all files</a></h2>'
-    header = "".join(f"<th>{column}</th>" for column in _COLUMNS)
-    table = ["<table>", f"<thead><tr>{header}</tr></thead>", *map(_row, rows), "</table>"]
+    columns = (name for name in _COLUMNS if says_where or name != "Platforms")
+    header = "".join(f"<th>{column}</th>" for column in columns)
+    bodies = (_row(row, says_where=says_where) for row in rows)
+    table = ["<table>", f"<thead><tr>{header}</tr></thead>", *bodies, "</table>"]
     return "\n".join([heading, *table]) if rows else heading
 
 
-def _row(row: Row) -> str:
+def _row(row: Row, *, says_where: bool) -> str:
     wheel = row.first
     link = f'<a href="{wheel.target}/{wheel.project}/">{wheel.project}</a>'
     cells = [
         f"{link} {wheel.version.public}<br><small>{escape(wheel.summary)}</small>",
         escape(row.torch_range),
         escape(", ".join(row.pythons)),
-        "<br>".join(map(escape, _gpus_by_family(row.gpus))),
+        *["<br>".join(escape(_platform_in_words(it)) for it in row.platforms)] * says_where,
+        "<br>".join(map(escape, _gpus_by_family(row))),
     ]
-    command = escape(" \\\n    ".join(row.command))
+    # No one way to continue a line suits both of Windows's shells.
+    space = " " if any(it.startswith("win") for it in row.platforms) else " \\\n    "
+    command = escape("\n".join(space.join(lines) for lines in row.commands))
     return (
         f"<tbody>\n<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>\n"
         f'<tr><td colspan="{len(cells)}"><pre>{command}</pre></td></tr>\n</tbody>'
     )
 
 
-def _gpus_by_family(gpus: dict[str, str] | None) -> list[str]:
-    """Lines such as `Ampere 8.0, 8.6`."""
-    if not gpus:
-        return ["not known" if gpus is None else "none"]
-    names = {str(arch): name for arch, name in arch_names().items()}
+def _platform_in_words(platform: str) -> str:
+    system, _, machine = platform.partition("_")
+    return f"{_SYSTEMS[system]} {machine}" if system in _SYSTEMS else platform
+
+
+def _gpus_by_family(row: Row) -> list[str]:
+    """Lines such as `Ampere 8.0, 8.6`. The code for Intel's GPUs is not read."""
+    accelerator = row.first.variant.accelerator
+    if not (gpus := row.gpus):
+        is_unread = gpus is None or (accelerator.has_gpu and not accelerator.gpus(()))
+        return ["not known" if is_unread else "none"]
+    names = {str(arch): name for arch, name in (*arch_names().items(), *Rocm().gpus(()).items())}
+    caveats = _CAVEATS | ({"ptx": " (from SPIR-V)"} if isinstance(accelerator, Rocm) else {})
     families = defaultdict(list)
     for arch, how in gpus.items():
-        families[names.get(arch, "compute capability"), _CAVEATS.get(how, "")].append(arch)
-    return [f"{name} {', '.join(archs)}{caveat}" for (name, caveat), archs in families.items()]
+        unnamed = "" if arch.startswith("gfx") else "compute capability"
+        families[names.get(arch) or unnamed, caveats.get(how, "")].append(arch)
+    lines = (f"{name} {', '.join(archs)}{caveat}" for (name, caveat), archs in families.items())
+    return [line.strip() for line in lines]
