@@ -96,7 +96,9 @@ class Inputs:
         memo = Memo.load(self.workspace, record)
         # Nor does a variable that only another machine than the builder's sets.
         then, now = record.variables or {}, hashed(self.snapshot.variables.settings)
-        yield from _changed(then, now, {*then, *now} if memo else then, "the variable ")
+        # Nor one that the cell replaces, such as the PYTORCH_ROCM_ARCH of ROCm's images.
+        names = {*then, *(now if memo else ())} - self.cell.variables.keys()
+        yield from _changed(then, now, names, "the variable ")
         # A parent's memo is that of an extension, which is judged itself and may be another's.
         if not memo or record.role == "parent":
             return

@@ -69,6 +69,7 @@ class Pipeline:
         """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
         (compilation,) = artifact.compilations
         cell, root = compilation.cell, self.snapshot.root
+        toolchain.require(cell.at({PROJECT: root}))
         backend = self._set_up(compilation)
         with self.log.stage("preflight"):
             backend.preflight()

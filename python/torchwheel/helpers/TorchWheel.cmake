@@ -2,11 +2,13 @@
 # without the torchwheel tool. Include it once, in the top CMakeLists.txt, after project().
 #
 #   TORCHWHEEL_CUDA         whether to build for CUDA; by default, what the tool's target says
+#   TORCHWHEEL_ROCM         the same for ROCm, whose kernels are .hip files
+#   TORCHWHEEL_XPU          the same for Intel's GPUs, which takes icpx as the C++ compiler
 #   TORCHWHEEL_STABLE_ABI   the oldest torch to run on, such as 2.10; unset for the classic ABI
 #   TorchWheel::torch       torch's headers, libraries and flags, for any target
 #   torchwheel_add_library(<name> [PYTHON] DESTINATION <package folder> SOURCES <file>...)
 #
-# Set the two variables before the include. Names that begin with an underscore are private.
+# Set the variables before the include. Names that begin with an underscore are private.
 
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.25...4.1)
@@ -32,12 +34,16 @@ function(_torchwheel_find_torch)
   endif()
   set(_torchwheel_version "${CMAKE_MATCH_1}" PARENT_SCOPE)
   set(_torchwheel_root "${root}" PARENT_SCOPE)
+  set(_torchwheel_cuda "" PARENT_SCOPE)
   if(text MATCHES "\ncuda[^=\n]*= *['\"]([0-9]+)\\.([0-9]+)")
     set(_torchwheel_variant "cu${CMAKE_MATCH_1}${CMAKE_MATCH_2}" PARENT_SCOPE)
     set(_torchwheel_cuda "${CMAKE_MATCH_1}" PARENT_SCOPE)
+  elseif(text MATCHES "\nhip[^=\n]*= *['\"]")
+    set(_torchwheel_variant "rocm" PARENT_SCOPE)  # HIP's version does not tell ROCm's
+  elseif(text MATCHES "\nxpu *(:[^=\n]*)?= *['\"]|\\+xpu['\"]")
+    set(_torchwheel_variant "xpu" PARENT_SCOPE)
   else()
     set(_torchwheel_variant "cpu" PARENT_SCOPE)
-    set(_torchwheel_cuda "" PARENT_SCOPE)
   endif()
 endfunction()
 
@@ -47,14 +53,22 @@ function(_torchwheel_check)
   set(target "$ENV{TORCHWHEEL_TARGET}")
   set(release "$ENV{TORCHWHEEL_TORCH_VERSION}")
   set(floor "$ENV{TORCHWHEEL_STABLE_ABI}")
+  string(REGEX REPLACE "^rocm.*" "rocm" variant "${target}")
   if(release AND NOT release VERSION_EQUAL _torchwheel_version)
     message(FATAL_ERROR "This build is for torch ${release}, but found ${found}.")
-  elseif(target AND NOT target STREQUAL _torchwheel_variant)
+  elseif(target AND NOT variant STREQUAL _torchwheel_variant)
     message(FATAL_ERROR "This build is for the ${target} target, but found ${found}.")
   elseif(TORCHWHEEL_CUDA AND NOT _torchwheel_cuda)
     message(FATAL_ERROR "TORCHWHEEL_CUDA is on, which needs a CUDA torch, but found ${found}.")
-  elseif(target MATCHES "^cu" AND NOT TORCHWHEEL_CUDA)
-    message(FATAL_ERROR "This build is for the ${target} target, but TORCHWHEEL_CUDA is off.")
+  elseif(TORCHWHEEL_ROCM AND NOT _torchwheel_variant STREQUAL "rocm")
+    message(FATAL_ERROR "TORCHWHEEL_ROCM is on, which needs a ROCm torch, but found ${found}.")
+  elseif(TORCHWHEEL_XPU AND NOT _torchwheel_variant STREQUAL "xpu")
+    message(FATAL_ERROR "TORCHWHEEL_XPU is on, which needs an XPU torch, but found ${found}.")
+  elseif(_torchwheel_switch AND NOT ${_torchwheel_switch})
+    message(FATAL_ERROR "This build is for the ${target} target, but ${_torchwheel_switch} is off.")
+  elseif(TORCHWHEEL_XPU AND NOT CMAKE_CXX_COMPILER_ID STREQUAL "IntelLLVM")
+    message(FATAL_ERROR "CMake compiles SYCL with the C++ compiler, which is "
+      "${CMAKE_CXX_COMPILER}. Set CXX to icpx, as in env = { CXX = \"icpx\" }.")
   elseif(floor AND NOT floor VERSION_EQUAL TORCHWHEEL_STABLE_ABI)
     message(FATAL_ERROR "torchwheel's stable-abi is ${floor}, but the project sets "
       "TORCHWHEEL_STABLE_ABI to '${TORCHWHEEL_STABLE_ABI}'. Make them the same.")
@@ -91,6 +105,46 @@ function(_torchwheel_read_archs)
   endif()
 endfunction()
 
+# Turns PYTORCH_ROCM_ARCH, such as "gfx90a;gfx942", into CMAKE_HIP_ARCHITECTURES.
+function(_torchwheel_read_gfx_archs)
+  string(REGEX MATCHALL "[^;, ]+" archs "$ENV{PYTORCH_ROCM_ARCH}")
+  if(archs)
+    set(CMAKE_HIP_ARCHITECTURES "${archs}" PARENT_SCOPE)
+  elseif(NOT DEFINED CMAKE_HIP_ARCHITECTURES)
+    message(FATAL_ERROR "Say which GPUs to build for, such as PYTORCH_ROCM_ARCH='gfx90a;gfx942'.")
+  endif()
+endfunction()
+
+# The definitions are those of torch.utils.cpp_extension.
+function(_torchwheel_use_rocm target standard)
+  target_include_directories(${target} INTERFACE "${CMAKE_HIP_COMPILER_ROCM_ROOT}/include")
+  target_link_libraries(${target} INTERFACE "${_torchwheel_root}/lib/libtorch_hip.so")
+  target_compile_features(${target} INTERFACE hip_std_${standard})
+  target_compile_definitions(${target} INTERFACE __HIP_PLATFORM_AMD__=1 USE_ROCM=1 HIPBLAS_V2)
+  if(NOT TORCHWHEEL_STABLE_ABI)
+    target_link_libraries(${target} INTERFACE "${_torchwheel_root}/lib/libc10_hip.so")
+    set(flags -D__HIP_NO_HALF_OPERATORS__=1 -D__HIP_NO_HALF_CONVERSIONS__=1)
+    target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:HIP>:${flags}>")
+  endif()
+endfunction()
+
+# Kernels are compiled for the devices of TORCH_XPU_ARCH_LIST, and to SPIR-V for all others.
+function(_torchwheel_use_xpu target)
+  target_link_libraries(${target} INTERFACE "${_torchwheel_root}/lib/libtorch_xpu.so")
+  target_compile_definitions(${target} INTERFACE USE_XPU)
+  if(NOT TORCHWHEEL_STABLE_ABI)
+    target_link_libraries(${target} INTERFACE "${_torchwheel_root}/lib/libc10_xpu.so")
+  endif()
+  set(flags -fsycl)
+  if(NOT "$ENV{TORCH_XPU_ARCH_LIST}" STREQUAL "")
+    list(APPEND flags -fsycl-targets=spir64_gen,spir64)
+    target_link_options(${target} INTERFACE
+      "SHELL:-Xsycl-target-backend=spir64_gen \"-device $ENV{TORCH_XPU_ARCH_LIST}\"")
+  endif()
+  target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+  target_link_options(${target} INTERFACE ${flags})
+endfunction()
+
 function(_torchwheel_use_stable_abi target)
   string(REGEX MATCH "^([0-9]+)\\.([0-9]+)" _ "${TORCHWHEEL_STABLE_ABI}")
   math(EXPR floor "(${CMAKE_MATCH_1} << 56) | (${CMAKE_MATCH_2} << 48)" OUTPUT_FORMAT HEXADECIMAL)
@@ -112,7 +166,10 @@ function(_torchwheel_use_classic_abi target)
   endif()
 
   # at::parallel_for is inline, and runs on one thread unless its caller is built with OpenMP.
-  target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-fopenmp>")
+  # Icpx would call a runtime of its own.
+  if(NOT TORCHWHEEL_XPU)
+    target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-fopenmp>")
+  endif()
   # Link the runtime that torch ships, so that the process has one pool of threads.
   file(GLOB openmp "${root}/lib/libgomp*.so*" "${root}/../torch.libs/libgomp*.so*")
   if(NOT openmp)
@@ -146,6 +203,10 @@ function(_torchwheel_import_torch target)
     target_include_directories(${target} INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
     target_link_libraries(${target} INTERFACE "${_torchwheel_root}/lib/libtorch_cuda.so")
     target_compile_features(${target} INTERFACE cuda_std_${standard})
+  elseif(TORCHWHEEL_ROCM)
+    _torchwheel_use_rocm(${target} ${standard})
+  elseif(TORCHWHEEL_XPU)
+    _torchwheel_use_xpu(${target})
   endif()
   if(TORCHWHEEL_STABLE_ABI)
     _torchwheel_use_stable_abi(${target})
@@ -173,6 +234,11 @@ function(torchwheel_add_library name)
     message(FATAL_ERROR
       "Usage: torchwheel_add_library(<name> [PYTHON] DESTINATION <folder> SOURCES <file>...)")
   endif()
+  set(kernels ${arg_SOURCES})
+  list(FILTER kernels INCLUDE REGEX "\\.sycl$")  # torch's name for them, which CMake does not know
+  if(kernels)
+    set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+  endif()
   if(arg_PYTHON)
     _torchwheel_add_python_module(${name} ${arg_SOURCES})
   else()
@@ -186,6 +252,7 @@ function(torchwheel_add_library name)
     PREFIX ""
     CXX_VISIBILITY_PRESET hidden
     CUDA_VISIBILITY_PRESET hidden
+    HIP_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
     CXX_SCAN_FOR_MODULES OFF
     # `import torch` has loaded its libraries by the time that this one needs them.
@@ -195,12 +262,20 @@ function(torchwheel_add_library name)
   install(TARGETS ${name} LIBRARY DESTINATION "${arg_DESTINATION}")
 endfunction()
 
-if(NOT DEFINED TORCHWHEEL_CUDA)
-  set(TORCHWHEEL_CUDA OFF)
-  if("$ENV{TORCHWHEEL_TARGET}" MATCHES "^cu")
-    set(TORCHWHEEL_CUDA ON)
-  endif()
+set(_torchwheel_switch "")  # the one that the tool's target asks for
+if("$ENV{TORCHWHEEL_TARGET}" MATCHES "^cu")
+  set(_torchwheel_switch TORCHWHEEL_CUDA)
+elseif("$ENV{TORCHWHEEL_TARGET}" MATCHES "^(rocm|xpu)")
+  string(TOUPPER "TORCHWHEEL_${CMAKE_MATCH_1}" _torchwheel_switch)
 endif()
+foreach(_torchwheel_each IN ITEMS TORCHWHEEL_CUDA TORCHWHEEL_ROCM TORCHWHEEL_XPU)
+  if(NOT DEFINED ${_torchwheel_each})
+    set(${_torchwheel_each} OFF)
+    if("${_torchwheel_each}" STREQUAL "${_torchwheel_switch}")
+      set(${_torchwheel_each} ON)
+    endif()
+  endif()
+endforeach()
 if(NOT DEFINED TORCHWHEEL_STABLE_ABI)
   set(TORCHWHEEL_STABLE_ABI "$ENV{TORCHWHEEL_STABLE_ABI}")
 endif()
@@ -219,6 +294,9 @@ if(TORCHWHEEL_CUDA)
     message(FATAL_ERROR "torch is built with CUDA ${_torchwheel_cuda}, but ${CMAKE_CUDA_COMPILER} "
       "is ${CMAKE_CUDA_COMPILER_VERSION}. Point CUDA_HOME at a CUDA ${_torchwheel_cuda} toolkit.")
   endif()
+elseif(TORCHWHEEL_ROCM)
+  _torchwheel_read_gfx_archs()
+  enable_language(HIP)
 endif()
 
 _torchwheel_import_torch(TorchWheel::torch)

@@ -24,6 +24,7 @@ _HERE = Path(__file__).absolute().parent
 _PACKAGE = __name__.rpartition(".")[0]
 _SKIP_CHECKS = "TORCHWHEEL_SKIP_CHECKS"
 _ARCH = r"(?:sm_?)?(\d+)\.?(\d)([af]?)(\+PTX)?"
+_GFX = r"gfx[\da-f]{3,4}|gfx[\d-]+generic"
 # Jetson GPUs share no machine code with the rest of their major version.
 _JETSON = frozenset({(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)})
 _JETSON_FROM_CUDA_13_2 = _JETSON - {(7, 2), (8, 7)}
@@ -159,7 +160,9 @@ def _owners() -> list[str]:
     """Name the distributions that installed this package's files."""
     parts = _PACKAGE.split(".")
     site = _HERE.parents[len(parts) - 1]
-    plain = re.sub(r"_(cpu|cu\d+)$", "", re.sub(r"[-_.]+", "_", _field("distribution").lower()))
+    plain = re.sub(
+        r"_(cpu|cu\d+|rocm[\d_]+|xpu)$", "", re.sub(r"[-_.]+", "_", _field("distribution").lower())
+    )
     stems = tuple(stem for stem in (plain, parts[0].lower()) if stem)
     files = tuple("/".join([*parts, file]).encode() for file in ("__init__.py,", "_loader.py,"))
     try:
@@ -189,23 +192,34 @@ def _mismatch(torch: ModuleType) -> str | None:
     pin = re.fullmatch(r"torch\s*(==|>=)\s*(\d+\.\d[\w.+]*)", _field("requires"))
     exact = pin[2] if pin and pin[1] == "==" else ""
     floor = _field("stable_abi") or (pin[2] if pin else "")
-    cuda_major = re.fullmatch(r"cu(\d\d)\d+", _field("target"))
-    cuda = torch.version.cuda
     if exact and found != _version(exact):
         reason = "It works with that release alone, even where it links with another."
     elif found[0] and found[0] < _version(floor)[0]:
         reason = f"It needs torch {floor} or later."
-    elif cuda_major and not cuda:
-        reason = "It needs a CUDA build of torch; without one, use a cpu build of this package."
-    elif cuda_major and exact and cuda.partition(".")[0] != cuda_major[1]:
-        reason = f"It needs the CUDA {cuda_major[1]} libraries, and this torch brings {cuda}."
-    else:
+    elif not (reason := _other_accelerator(torch, is_exact=bool(exact))):
         return None
     return (
         f"{_field('distribution') or _PACKAGE} was built for torch {_field('torch')} "
         f"({_field('target')}), found {torch.__version__}; install with:\n"
         f"    {_install_command()}\n{reason}"
     )
+
+
+def _other_accelerator(torch: ModuleType, *, is_exact: bool) -> str:
+    """Explain how torch is not for the wheel's kind of GPU, or return nothing."""
+    if not (target := re.fullmatch(r"cu(\d\d)\d+|rocm(\d+)[.\d]+|xpu", _field("target"))):
+        return ""
+    brand = "CUDA" if target[1] else "ROCm" if target[2] else "XPU"
+    brings = getattr(torch.version, {"CUDA": "cuda", "ROCm": "hip", "XPU": "xpu"}[brand], None)
+    if not brings:
+        kind = "an XPU" if brand == "XPU" else f"a {brand}"
+        return f"It needs {kind} build of torch; without one, use a cpu build of this package."
+    if target[2]:  # HIP's version is not ROCm's, which only newer torches note
+        labelled = re.search(r"\+rocm(\d+\.\d+)", torch.__version__)
+        brings = getattr(torch.version, "rocm", None) or (labelled[1] if labelled else brings)
+    if (major := target[1] or target[2]) and is_exact and brings.partition(".")[0] != major:
+        return f"It needs the {brand} {major} libraries, and this torch brings {brings}."
+    return ""
 
 
 def _install_command() -> str:
@@ -245,6 +259,7 @@ def _locate(torch: ModuleType, name: str, patterns: list[str]) -> Path:
     copies: dict[str, Path] = {}  # by arch folder; "" is the flat library
     for root in roots:
         arch_folders = [path.name for path in root.glob("sm*") if re.fullmatch(_ARCH, path.name)]
+        arch_folders += [path.name for path in root.glob("gfx*") if re.fullmatch(_GFX, path.name)]
         for folder in ["", *arch_folders]:
             matches = (path for glob in patterns for path in sorted((root / folder).glob(glob)))
             if first := next(matches, None):
@@ -261,6 +276,9 @@ def _locate(torch: ModuleType, name: str, patterns: list[str]) -> Path:
 
 def _choose_folder(torch: ModuleType, folders: list[str]) -> str:
     folders = sorted(folders, key=lambda folder: (int(re.sub(r"\D", "", folder) or 0), folder))
+    if getattr(torch.version, "hip", None) and any(name.startswith("gfx") for name in folders):
+        return _choose_gfx_folder(torch, [name for name in folders if not name.startswith("sm")])
+    folders = [name for name in folders if not name.startswith("gfx")] or folders
     if not (torch.version.cuda and torch.cuda.is_available()):
         # Any copy has the schemas and the CPU kernels: take the flat one, else the oldest GPU's.
         return folders[0]
@@ -282,4 +300,23 @@ def _choose_folder(torch: ModuleType, folders: list[str]) -> str:
         f"{_PACKAGE} has no kernels for {torch.cuda.get_device_name()} (compute capability "
         f"{gpu[0]}.{gpu[1]}); it has {', '.join(folders)}. Install or build a wheel whose "
         f"archs include {gpu[0]}.{gpu[1]}, or choose another GPU with CUDA_VISIBLE_DEVICES."
+    )
+
+
+def _choose_gfx_folder(torch: ModuleType, folders: list[str]) -> str:
+    if not torch.cuda.is_available():
+        return folders[0]
+    try:
+        gpu = torch.cuda.get_device_properties(torch.cuda.current_device()).gcnArchName
+    except RuntimeError as error:
+        raise LoadError(f"{_PACKAGE} could not ask which GPU to load for: {error}") from error
+    # The GPU's own code before a generic target's, and the flat library last.
+    fitting = sorted((name for name in folders if gfx_runs(name, gpu)), key=len)
+    if fitting or "" in folders:
+        return fitting[0] if fitting else ""
+    processor = gpu.partition(":")[0]
+    raise LoadError(
+        f"{_PACKAGE} has no kernels for {torch.cuda.get_device_name()} ({processor}); it has "
+        f"{', '.join(folders)}. Install or build a wheel whose archs include {processor}, or "
+        f"choose another GPU with HIP_VISIBLE_DEVICES."
     )

@@ -9,6 +9,7 @@ import functools
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Request:
     def run(self, arguments: Command, requirements: Sequence[str]) -> Completed:
         """Run a command of uv that reads them from `pyproject.toml`."""
         extras = self.uv.settings.extra_indexes
-        family = self._family(requirements) if extras else ()
+        family = self._family(requirements) if extras else self._index_only
         return self._run(arguments, requirements, family, extras)
 
     def resolve(self, requirements: Sequence[str]) -> list[dict[str, Any]]:
@@ -59,13 +60,27 @@ class Request:
 
     def _family(self, requirements: Sequence[str]) -> set[str]:
         """Torch, its GPU libraries and the companions. Uv can tie only what it is given by name."""
-        alone = self._resolved(self._run(self._compile, (), (), ()))
+        alone = self._resolved(self._run(self._compile, (), self._index_only, ()))
         family = {package["name"] for package in alone if facts.is_part_of_torch(package["name"])}
+        family |= self._index_only
         with contextlib.suppress(BuildError):  # the command itself will say so
             extras = self.uv.settings.extra_indexes
             whole = self._resolved(self._run(self._compile, requirements, family, extras))
             family |= facts.companions() & {package["name"] for package in whole}
         return family
+
+    @functools.cached_property
+    def _index_only(self) -> frozenset[str]:
+        """What a ROCm or XPU torch requires, at any depth, that only its own index has.
+
+        To learn the names, torch alone is resolved with that index first for every project.
+        """
+        patterns = facts.index_only(self.source.torch.variant.accelerator.family)
+        if not patterns or self.source.kind is not SourceKind.INDEX:
+            return frozenset()
+        alone = self._resolved(self._run(self._compile, (), (), (), is_explicit=False))
+        names = (package["name"] for package in alone)
+        return frozenset(name for name in names if any(fnmatchcase(name, it) for it in patterns))
 
     @property
     def _compile(self) -> Command:
@@ -94,6 +109,8 @@ class Request:
         requirements: Sequence[str],
         family: Collection[str],
         extra_indexes: Sequence[str],
+        *,
+        is_explicit: bool = True,
     ) -> Completed:
         """`family` are further packages to require, and to keep from the extra indexes."""
         dependencies = [self.source.requirement, *requirements, *sorted(family)]
@@ -110,7 +127,7 @@ class Request:
                 env[f"UV_INDEX_{label.upper()}_{part}"] = value
             return url
 
-        indexes = [
+        indexes: list[dict[str, object]] = [
             {"name": label, "url": bare(label, place), "format": form, "explicit": True}
             for (place, form), label in labels.items()
         ]
@@ -126,6 +143,11 @@ class Request:
         (self.folder / "pylock.toml").unlink(missing_ok=True)  # or uv would prefer its versions
         # Relative names, because uv splits some of these values at spaces.
         options = ["--directory", str(self.folder)]
+        if not is_explicit:
+            # PyTorch's index answers 403 for a project that it lacks, and so do its mirrors.
+            first = [it | {"explicit": False, "ignore-error-codes": [403]} for it in indexes]
+            storage.write_atomically(self.folder / "first.toml", tomlkit.dumps({"index": first}))
+            options += ["--config-file", "first.toml"]
         if self.overrides:
             storage.write_atomically(self.folder / "overrides.txt", "\n".join(self.overrides))
             options += ["--overrides", "overrides.txt"]
@@ -135,7 +157,7 @@ class Request:
         """None if uv may look for it as it would for any package."""
         source, client = self.source, self._client
         own = source.location, "simple" if source.kind is SourceKind.INDEX else "flat"
-        if name == "torch" and source.location:
+        if source.location and (name == "torch" or name in self._index_only):
             return own
         if name in facts.companions() and comes_with_torch(name, source, client):
             return own

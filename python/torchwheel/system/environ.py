@@ -41,5 +41,5 @@ def search_path(*entries: str | Path | None) -> str:
 
 def _holds_driver_or_python(folder: str) -> bool:
     """Containers reach the GPU driver, and some Pythons their own library, only this way."""
-    patterns = ("libcuda.so.1", "libpython3*.so*")
+    patterns = ("libcuda.so.1", "libze_intel_gpu.so.1", "libpython3*.so*")
     return bool(folder) and any(any(Path(folder).glob(pattern)) for pattern in patterns)

@@ -1,5 +1,7 @@
 """The compilers that a cell is built with."""
 
+import functools
+import operator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +15,21 @@ from torchwheel.toolchain.cuda import CudaToolkit
 from torchwheel.toolchain.hiding import Hidden
 from torchwheel.toolchain.libraries import Libraries
 from torchwheel.toolchain.model import Toolchain, Toolkit, host_compiler, host_setting
+from torchwheel.toolchain.rocm import RocmToolkit
 from torchwheel.toolchain.wrappers import Wrappers
+from torchwheel.toolchain.xpu import XpuToolkit
 
-TOOLKITS: dict[str, type[Toolkit]] = {"cpu": Toolkit, "cuda": CudaToolkit}  # by family
+TOOLKITS: dict[str, type[Toolkit]] = {  # by family
+    "cpu": Toolkit,
+    "cuda": CudaToolkit,
+    "rocm": RocmToolkit,
+    "xpu": XpuToolkit,
+}
+
+
+def require(cell: Cell) -> None:
+    """Raise at once what `provide` would, for a toolkit that has to be on the machine."""
+    TOOLKITS[cell.accelerator.family].require(cell)
 
 
 def provide(
@@ -40,11 +54,10 @@ def provide(
     to_linker = linker.intercept(
         wrappers, tools.compiler.cc, own_path or "", run_path, keep=target.debug_symbols
     )
-    hidden = tuple(
-        Hidden(other.traces, wrappers.folder / f"without-{other.name}")
-        for other in TOOLKITS.values()
-        if other.traces and not isinstance(toolkit, other)
-    )
+    others = (it.traces for it in TOOLKITS.values() if it.traces and not isinstance(toolkit, it))
+    unwanted = [traces for traces in others if not traces.is_asked_for(target.env)]
+    both = functools.reduce(operator.or_, unwanted) if unwanted else None
+    hidden = Hidden(both, wrappers.folder / "without-others") if both else None
     variables = {**tools.variables, **to_linker}
     return replace(tools, variables=variables, libraries=linked, hidden=hidden)
 

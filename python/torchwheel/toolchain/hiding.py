@@ -5,7 +5,7 @@ Scripts take the mere presence of such a tool for an order to use it, so a stub 
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,15 @@ class Traces:
     programs: tuple[str, ...]
     variables: str
     homes: tuple[str, ...]
+    yields_to_env: bool = False  # a target whose `env` names the toolkit wants to see it
+
+    def is_asked_for(self, env: Iterable[str]) -> bool:
+        return self.yields_to_env and any(re.fullmatch(self.variables, name) for name in env)
+
+    def __or__(self, other: "Traces") -> "Traces":
+        """Hidden one by one, each would come back in the other's twin of a folder that has both."""
+        variables = f"{self.variables}|{other.variables}"
+        return Traces(self.programs + other.programs, variables, self.homes + other.homes)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ class Compiler:
         number = re.search(r"(?<!\S)\d+(\.\d+)+", re.sub(r"\(.*?\)", "", banner))
         if not number:
             raise BuildError(f"{cxx} gives no version: {banner}", fix="set CXX to g++ or clang++")
-        return cls(cc, cxx, "clang" if "clang" in banner else "gcc", Version(number[0]))
+        is_clang = "clang" in banner or "oneAPI" in banner
+        return cls(cc, cxx, "clang" if is_clang else "gcc", Version(number[0]))
 
     def __str__(self) -> str:
         return f"{self.family} {self.version}"
@@ -68,6 +69,10 @@ class Toolkit:
     @classmethod
     def provide(cls, _cell: Cell, _build_env: Venv, _lock: Lock | None) -> Self:
         return cls()
+
+    @classmethod
+    def require(cls, _cell: Cell) -> None:
+        """Refuse a machine that lacks it, before gigabytes of torch are downloaded."""
 
     @classmethod
     def pin(cls, _cell: Cell, _uv: Uv) -> dict[str, Pinned]:
@@ -123,7 +128,7 @@ class Toolchain:
     platform_tag: str = "auto"  # whichever a wheel earns
     libraries: Libraries | None = None
     is_managed: bool = False
-    hidden: tuple[Hidden, ...] = ()
+    hidden: Hidden | None = None
     crossing: Crossing | None = None
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -131,8 +136,7 @@ class Toolchain:
         kept = {
             k: v for k, v in env.items() if not (self.is_managed and MACHINE_TOOLS.fullmatch(k))
         }
-        for other in self.hidden:
-            kept = other.applied_to(kept)
+        kept = self.hidden.applied_to(kept) if self.hidden else kept
         kept = self.crossing.applied_to(kept) if self.crossing else kept
         kept = self.libraries.applied_to(kept) if self.libraries else kept
         own = self.toolkit.applied_to(kept, self.compiler)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from packaging.version import Version
 
@@ -70,6 +70,14 @@ class Accelerator:
     def is_present(self) -> bool:
         """Whether this machine has one, as far as can be told without asking a driver."""
         return True
+
+    def gpu_of(self, _reported: Any) -> GpuArch | None:  # noqa: ANN401
+        """From what the smoke test's probe says of the GPU that torch sees."""
+        return None
+
+    def has_code_for(self, gpu: GpuArch, archs: Iterable[GpuArch]) -> bool:
+        """Whether a wheel that was built for those archs runs on it."""
+        return any(self.runs(arch, gpu) for arch in archs)
 
     def gpus(self, _code: Iterable[GpuArch]) -> dict[GpuArch, str]:
         """The well-known GPUs and those that some code is for, in order, each with its name."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -75,6 +75,9 @@ class Cuda(Accelerator):
 
     def is_present(self) -> bool:
         return Path("/dev/nvidiactl").exists()
+
+    def gpu_of(self, reported: Any) -> Arch:  # noqa: ANN401
+        return Arch(*reported)
 
     def gpus(self, code: Iterable[GpuArch]) -> dict[GpuArch, str]:
         names = arch_names()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from packaging.version import Version
 
@@ -107,18 +107,18 @@ class Rocm(Accelerator):
         noted = cls.parse(".".join(values.get("rocm", values["hip"]).split(".")[:2]))
         if not (isinstance(label, cls) and label.version and noted.version):
             return noted
-        named = label.version.release
         if "rocm" in values:
-            return label if named[:2] == noted.version.release else noted
-        return label if min(named[0], facts.table("rocm")["last-hip"]) == noted.major else noted
+            return label if label.version.release[:2] == noted.version.release else noted
+        return label if label.hip_major == noted.hip_major else noted
 
     @classmethod
     def parse_archs(cls, items: Iterable[str]) -> tuple[GfxArch, ...]:
         return tuple(sorted({*map(GfxArch.parse, GpuArch.words(items))}))
 
     @property
-    def major(self) -> int | None:
-        return self.version.major if self.version else None
+    def hip_major(self) -> int | None:
+        """The number in the name of libamdhip64."""
+        return min(self.version.major, facts.table("rocm")["last-hip"]) if self.version else None
 
     @property
     def variant_name(self) -> str:
@@ -136,10 +136,14 @@ class Rocm(Accelerator):
         return {self.archs_variable: ";".join(map(str, archs))}
 
     def is_served_by(self, torchs: Accelerator) -> bool:
-        return isinstance(torchs, Rocm) and self.major in {None, torchs.major}
+        return isinstance(torchs, Rocm) and self.hip_major in {None, torchs.hip_major}
 
     def is_present(self) -> bool:
         return Path("/dev/kfd").exists()
+
+    def gpu_of(self, reported: Any) -> GfxArch:  # noqa: ANN401
+        processor, *features = str(reported).split(":")
+        return GfxArch(processor, tuple(sorted(features)))
 
     def gpus(self, code: Iterable[GpuArch]) -> dict[GpuArch, str]:
         names = facts.table("rocm")["names"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import ClassVar
+from typing import Any
 
 from torchwheel.variants import facts
 from torchwheel.variants.accelerator import GIB, Accelerator
@@ -39,7 +39,6 @@ class Xpu(Accelerator):
     source_suffixes = (".sycl",)
     hiding_variables = MappingProxyType({"ONEAPI_DEVICE_SELECTOR": "*:cpu"})
     compile_memory = 7 * GIB // 2  # as for nvcc
-    toolkit_variables: ClassVar[str] = r"(SYCL|CMPLR|ONEAPI)_ROOT|SYCL_HOME"
 
     @classmethod
     def parse_archs(cls, items: Iterable[str]) -> tuple[XpuArch, ...]:
@@ -63,3 +62,10 @@ class Xpu(Accelerator):
     def is_present(self) -> bool:
         vendors = Path("/sys/class/drm").glob("renderD*/device/vendor")
         return any(it.read_text(encoding="ascii").strip() == "0x8086" for it in vendors)
+
+    def gpu_of(self, reported: Any) -> XpuArch:  # noqa: ANN401
+        return XpuArch(str(reported))
+
+    def has_code_for(self, _gpu: GpuArch, _archs: Iterable[GpuArch]) -> bool:
+        """Torch's build tools add SPIR-V, whatever the archs."""
+        return True

@@ -18,7 +18,7 @@ from torchwheel.errors import BuildError
 from torchwheel.plan import Cell
 from torchwheel.system import storage
 from torchwheel.toolchain.linker import Links
-from torchwheel.variants import Provider
+from torchwheel.variants import Provider, facts
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Needs:
 def never_vendored(cell: Cell) -> list[str]:
     return [
         *(pattern for provider in Provider for pattern in provider.patterns),
+        *facts.also_brought(cell.accelerator.family),
         *cell.target.no_vendor,
     ]
 

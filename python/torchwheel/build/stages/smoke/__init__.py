@@ -31,7 +31,7 @@ from torchwheel.plan import (
 )
 from torchwheel.system import Runner, storage
 from torchwheel.system.process import HungError
-from torchwheel.variants import Arch
+from torchwheel.variants import GpuArch
 from torchwheel.wheel.built import Wheel
 
 
@@ -43,7 +43,7 @@ class Seen:
     packages: Mapping[str, Probe]
     libraries: Probe
     old_glibc: Probe | BuildError | None
-    gpu: Arch | None
+    gpu: GpuArch | None
 
     @property
     def obstacle(self) -> str | None:
@@ -55,9 +55,7 @@ class Seen:
     @property
     def has_code_for_gpu(self) -> bool:
         cell, gpu = self.installed.cell, self.gpu
-        return gpu is not None and any(
-            cell.accelerator.runs(arch, gpu) for arch in cell.target.archs
-        )
+        return gpu is not None and cell.accelerator.has_code_for(gpu, cell.target.archs)
 
 
 def exercise(
@@ -128,8 +126,8 @@ def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
             packages[root] = pool.submit(installed.imports, modules, targets)
         libraries = pool.submit(installed.probe)
         old = glibc.probe(installed) if on_old_glibc else None
-    capability = (libraries.result().written or {}).get("gpu")
-    gpu = Arch(*capability) if capability and cell.accelerator.has_gpu else None
+    reported = (libraries.result().written or {}).get("gpu")
+    gpu = cell.accelerator.gpu_of(reported) if reported else None
     probes = {root: probe.result() for root, probe in packages.items()}
     seen = Seen(installed, probes, libraries.result(), old, gpu)
     if gpu and not seen.has_code_for_gpu and not installed.variables:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from torchwheel.build.stages.smoke.installed import Attempt, Installed
 from torchwheel.build.stages.smoke.layout import own_libraries
-from torchwheel.variants import Cuda, Provider
+from torchwheel.variants import Cuda, Provider, Rocm, facts
 from torchwheel.wheel.alternatives import groups_of, purpose_of, releases_of
 from torchwheel.wheel.built import Wheel
 
@@ -55,6 +55,8 @@ class Alternatives:
         purpose, accelerator = purpose_of(PurePosixPath(name)), torch.variant.accelerator
         family = "rocm" if purpose.machine.startswith("gfx") else purpose.family
         absent = load["absent_libraries"]
+        if family == "cuda" and isinstance(accelerator, Rocm) and not any(map(_is_cudas, absent)):
+            family = "rocm"  # a ROCm build of `_ops_cuda.so` keeps that name
         lacking = absent + [it for it in load["undefined"] if _OF_AN_ACCELERATOR.match(it)]
         if family not in {"", "cpu", accelerator.family} and lacking:
             return f"it is for {family}, and needs {lacking[0]}"
@@ -80,4 +82,5 @@ class Alternatives:
 
 
 def _is_cudas(library: str) -> bool:
-    return Provider.GPU_RUNTIME.provides(library) or Provider.DRIVER.provides(library)
+    is_a_gpus = Provider.GPU_RUNTIME.provides(library) or Provider.DRIVER.provides(library)
+    return is_a_gpus and not facts.family_of_library(library)

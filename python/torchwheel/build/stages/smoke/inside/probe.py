@@ -122,19 +122,28 @@ def load_without_backends(sets: list[list[str]]) -> dict[str, Any]:
     return {"libraries": load_apart(sets)}
 
 
-def gpu_capability() -> object:
+def describe_gpu(torch: ModuleType) -> object:
+    """Intel's by its name, AMD's by its arch, and NVIDIA's by its capability."""
+    if getattr(torch.version, "xpu", None):
+        return torch.xpu.get_device_name() if torch.xpu.is_available() else None
+    if not torch.cuda.is_available():
+        return None
+    if getattr(torch.version, "hip", None):  # `torch.cuda` is also ROCm's
+        return torch.cuda.get_device_properties(0).gcnArchName
+    return torch.cuda.get_device_capability()
+
+
+def visible_gpu() -> object:
     """Asked in a fork, so that the script finds the driver untouched."""
-    torch = sys.modules["torch"]
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
-            if torch.cuda.is_available():
-                os.write(writer, json.dumps(torch.cuda.get_device_capability()).encode())
+            os.write(writer, json.dumps(describe_gpu(sys.modules["torch"])).encode())
         finally:
             os._exit(0)
     os.close(writer)
     os.waitpid(child, 0)
-    return json.loads(os.read(reader, 100) or "null")
+    return json.loads(os.read(reader, 4096) or "null")
 
 
 class AfterTorch:
@@ -214,7 +223,7 @@ def observe(request: dict[str, Any]) -> dict[str, Any]:
         seen["entry_points"] = [*map(load_entry_point, request["entry_points"])]
         seen |= dispatcher.registered()
     elif not imports[0]["error"] and modules == ["torch"]:
-        seen["gpu"] = gpu_capability()
+        seen["gpu"] = visible_gpu()
     return {**seen, "mapped": mapped_files(), "libc": os.confstr("CS_GNU_LIBC_VERSION")}
 
 

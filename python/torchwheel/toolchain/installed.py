@@ -1,0 +1,151 @@
+"""A toolkit that torchwheel cannot install, and so takes from the machine."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from packaging.version import Version
+
+from torchwheel.errors import BuildError
+from torchwheel.install import Uv, Venv
+from torchwheel.install.pylock import Lock
+from torchwheel.plan import Cell
+from torchwheel.system import Completed, Runner, environ, storage
+from torchwheel.toolchain.model import Toolchain, Toolkit, host_program, host_setting
+
+
+@dataclass(frozen=True)
+class InstalledToolkit(Toolkit):
+    """`version` is None if it does not tell. `found_by` says in words why this one was taken."""
+
+    home_variables: ClassVar[tuple[str, ...]]
+    compiler_variable: ClassVar[str] = ""
+    programs: ClassVar[tuple[str, ...]]  # the names of its compiler
+    how_to_get: ClassVar[str]
+
+    home: Path
+    program: Path
+    version: Version | None
+    found_by: str
+
+    @classmethod
+    def provide(cls, cell: Cell, _build_env: Venv, _lock: Lock | None) -> Self:
+        return cls.find(cell)
+
+    @classmethod
+    def require(cls, cell: Cell) -> None:
+        cls.find(cell)
+
+    @classmethod
+    def identity(cls, cell: Cell) -> str:
+        return str(cls.find(cell))
+
+    @classmethod
+    def source(cls, cell: Cell, _uv: Uv) -> str:
+        found = cls.find(cell)
+        place = f"{found.version or 'of no known version'} at {found.program}, {found.found_by}"
+        return "; ".join([place, *found.doubts(cell)])
+
+    @classmethod
+    def find(cls, cell: Cell) -> Self:
+        """Raises BuildError if there is none that suits the cell's torch."""
+        found = cls._named(cell) or cls._in(cls.own_homes(cell)) or cls._on_path(cell)
+        if not (found := found or cls._in(cls.usual_homes(cell))):
+            raise BuildError(
+                f"this machine has no {cls.name}, which a build for {cell.target.variant} needs",
+                cause=f"{cls.home_variables[0]} is not set, and {cls.name} is neither on the PATH "
+                f"nor under {cls.usual_homes(cell)[0]}",
+                fix=cls.how_to_get.format(target=cell.target.name, title=cell.accelerator.title),
+            )
+        found.match(cell)
+        return found
+
+    @classmethod
+    def own_homes(cls, _cell: Cell) -> list[Path]:
+        """Where the very release that the cell wants would be, beside any others."""
+        return []
+
+    @classmethod
+    def usual_homes(cls, cell: Cell) -> list[Path]:
+        raise NotImplementedError
+
+    @classmethod
+    def version_of(cls, home: Path, program: Path) -> Version | None:
+        raise NotImplementedError
+
+    def match(self, cell: Cell) -> None:
+        """Refuse one whose runtime the cell's torch does not bring."""
+
+    def doubts(self, _cell: Cell) -> list[str]:
+        """What is amiss, and need not stop a build."""
+        return []
+
+    def trial(self, cell: Cell) -> tuple[str, str, Sequence[str]]:
+        """The name and the text of a file with an empty kernel, and the options to compile it."""
+        raise NotImplementedError
+
+    def refusal(self, cell: Cell, done: Completed) -> BuildError:
+        """Why that trial failed."""
+        raise NotImplementedError
+
+    def preflight(self, cell: Cell, toolchain: Toolchain, folder: Path, runner: Runner) -> None:
+        for doubt in self.doubts(cell):
+            runner.log.note(doubt)
+        (name, text, options), folder = self.trial(cell), folder / "preflight"
+        passed = storage.digest(repr(toolchain), options)
+        if storage.read_stamp(folder / "passed") == passed:
+            return
+        storage.write_atomically(folder / name, text)
+        env = toolchain.applied_to(environ.inherited() | cell.variables)
+        if not (done := runner.run([self.program, *options, name], env=env, cwd=folder)).ok:
+            raise self.refusal(cell, done)
+        storage.write_atomically(folder / "passed", passed)
+
+    def first_on_path(self, env: dict[str, str]) -> str:
+        """The PATH. If it leads here already, a folder such as /usr/bin must not move up."""
+        found = shutil.which(self.program.name, path=env.get("PATH", ""))
+        is_there = found and self.program.samefile(found)
+        return environ.search_path(None if is_there else self.program.parent, env.get("PATH"))
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version or ''}".strip()
+
+    @classmethod
+    def _named(cls, cell: Cell) -> Self | None:
+        """A target's own `env` outranks the shell, whichever of the variables each one sets."""
+        names = sorted(cls.home_variables, key=lambda name: name not in cell.target.env)
+        variable = next((name for name in names if host_setting(cell.target, name)), None)
+        home = Path(host_setting(cell.target, variable) or "") if variable else None
+        if home and (found := cls._in([home], f"named by {variable}")):
+            return found
+        if cls.compiler_variable and host_setting(cell.target, cls.compiler_variable):
+            program = host_program(cell.target, cls.compiler_variable, "")
+            return cls._at(
+                home or program.resolve().parents[1], program, f"named by {cls.compiler_variable}"
+            )
+        if home:
+            raise BuildError(
+                f"{variable} is {home}, which has no bin/{cls.name}",
+                fix=f"correct it, or unset it to have {cls.name} looked for",
+            )
+        return None
+
+    @classmethod
+    def _in(cls, homes: Iterable[Path], found_by: str = "its usual place") -> Self | None:
+        places = ((home, home / "bin" / name) for home in homes for name in cls.programs)
+        return next((cls._at(*it, found_by) for it in places if it[1].is_file()), None)
+
+    @classmethod
+    def _on_path(cls, cell: Cell) -> Self | None:
+        path = host_setting(cell.target, "PATH")
+        found = next(filter(None, (shutil.which(it, path=path) for it in cls.programs)), None)
+        return (
+            cls._at(Path(found).resolve().parents[1], Path(found), "on the PATH") if found else None
+        )
+
+    @classmethod
+    def _at(cls, home: Path, program: Path, found_by: str) -> Self:
+        home, program = home.absolute(), program.absolute()
+        return cls(home, program, cls.version_of(home, program), found_by)

@@ -1,0 +1,93 @@
+"""The machine's SYCL compiler: which one, how a build finds it, and whether it will do."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from packaging.version import Version
+
+from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
+from torchwheel.install import Venv
+from torchwheel.install.pylock import Lock
+from torchwheel.plan import Cell
+from torchwheel.system import Completed, storage
+from torchwheel.toolchain.installed import InstalledToolkit
+from torchwheel.toolchain.model import Compiler, ask, host_setting
+
+_OPEN_SOURCE_OFFSET = 2019  # from the major of dpclang++ to the year of oneAPI, as torch has it
+_EMPTY_KERNEL = """\
+#include <sycl/sycl.hpp>
+void run(sycl::queue &queue) { queue.single_task([] {}); }
+"""
+
+
+@dataclass(frozen=True)
+class XpuToolkit(InstalledToolkit):
+    """It is hidden from no other build, since icpx and oneAPI's variables also serve the CPU."""
+
+    name = "icpx"
+    programs = ("icpx", "dpclang++")
+    home_variables = ("CMPLR_ROOT", "SYCL_ROOT")
+    how_to_get = (
+        "install Intel's Deep Learning Essentials, in the release that torch was built with; if "
+        "it lies elsewhere, set CMPLR_ROOT in the `env` of [targets.{target}]"
+    )
+
+    @classmethod
+    def provide(cls, cell: Cell, build_env: Venv, _lock: Lock | None) -> Self:
+        """Only the installed torch tells which oneAPI it has. Each year has its own libsycl."""
+        found = cls.find(cell)
+        text = storage.read_stamp(build_env.site_packages / "torch" / "version.py") or ""
+        noted = re.search(r"""(?m)^xpu\b[^=\n]*=\s*['"](\d{4})(\d\d)""", text)
+        if not (noted and found.version):
+            return found
+        wanted = Version(f"{noted[1]}.{noted[2]}")
+        problem = f"{found.program} is oneAPI {found.version}, but torch {cell.torch} has {wanted}"
+        if found.version.major != wanted.major:
+            cause = "the wheel would need another libsycl than torch's"
+            raise BuildError(
+                problem, cause=cause, fix=cls.how_to_get.format(target=cell.target.name)
+            )
+        if found.version.minor != wanted.minor:
+            build_env.uv.runner.log.note(f"{problem}; an older one usually works, a newer may not")
+        return found
+
+    @classmethod
+    def usual_homes(cls, cell: Cell) -> list[Path]:
+        own = storage.with_home("~/intel/oneapi")
+        roots = (host_setting(cell.target, "ONEAPI_ROOT"), "/opt/intel/oneapi", own)
+        return [Path(root, "compiler", "latest") for root in roots if root]
+
+    @classmethod
+    def version_of(cls, _home: Path, program: Path) -> Version | None:
+        if not (said := re.search(r"(\d+)(\.\d+\.\d+)", ask(program, "--version"))):
+            return None
+        offset = _OPEN_SOURCE_OFFSET if program.name == "dpclang++" else 0
+        return Version(f"{int(said[1]) + offset}{said[2]}")
+
+    def doubts(self, cell: Cell) -> list[str]:
+        path = f"{self.program.parent}:{host_setting(cell.target, 'PATH')}"
+        if shutil.which("ocloc", path=path):
+            return []
+        return ["there is no ocloc (package intel-ocloc), which compiling for named GPUs takes"]
+
+    def applied_to(self, env: dict[str, str], _compiler: Compiler) -> dict[str, str]:
+        """Setuptools finds it on the PATH, and `find_package(Torch)` by those variables."""
+        homes = dict.fromkeys(self.home_variables, str(self.home))
+        return env | homes | {"PATH": self.first_on_path(env)}
+
+    def trial(self, cell: Cell) -> tuple[str, str, Sequence[str]]:
+        """It links, since only then is a kernel compiled for a device."""
+        devices = ",".join(map(str, cell.target.archs))
+        ahead = ["-fsycl-targets=spir64_gen", "-Xs", f"-device {devices}"] if devices else []
+        return "empty.cpp", _EMPTY_KERNEL, ["-fsycl", *ahead, "-fPIC", "-shared", "-oempty.so"]
+
+    def refusal(self, cell: Cell, done: Completed) -> BuildError:
+        fix = self.how_to_get.format(target=cell.target.name)
+        if cell.target.archs:
+            fix = "install a current intel-ocloc, and check `archs` with `ocloc compile --help`"
+        return diagnose(f"{self.program} cannot compile an empty kernel", done, fix=fix)
