@@ -52,7 +52,8 @@ def plan_bump(inventory: Inventory, move: Move, indexes: Indexes) -> Bump:
                 remark = pin.finding(f"{pin.quote}: {decision.remark}")
                 (again if decision.release else left).append(remark)
     for pin_file in inventory.pin_files.values():
-        left += reminders.mentions(pin_file, move)
+        left += reminders.mentions(pin_file, move, inventory.config)
+        left += reminders.own_tritons(pin_file, move, inventory.config)
         again += reminders.git_pins(pin_file) if set(move.old.values()) != {move.new} else []
     return Bump(move, applied(edits), in_order(left), in_order(again), unchecked)
 

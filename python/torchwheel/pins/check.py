@@ -39,7 +39,7 @@ def check(inventory: Inventory) -> PinReport:
         elif pin.package == "torch":
             complaint, doubt = _judge_torch(inventory, found), None
         elif not inventory.targets_of(found):
-            complaint, doubt = None, f"{pin.quote}: a CPU torch does not require it"
+            complaint, doubt = None, f"{pin.quote}: only a CUDA torch requires it"
         else:
             complaint, doubt = _judge_companion(inventory, found, declared)
         if complaint and (advice := generated.how_to_regenerate(pin.document)):

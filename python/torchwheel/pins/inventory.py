@@ -1,9 +1,10 @@
 """Read a project once: its targets, the files that can hold pins, and whose each pin is."""
 
 import functools
+import itertools
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os.path import relpath
 from pathlib import Path
@@ -18,7 +19,7 @@ from torchwheel.pins.exemptions import Exemptions
 from torchwheel.pins.layout import Layout
 from torchwheel.pins.spellings import Form, Pin, find_pins
 from torchwheel.plan import Cell, Config, Target, read_cells
-from torchwheel.plan.config.reader import ConfigError, config_problem, read_config
+from torchwheel.plan.config.reader import ConfigError, config_problem, read_config, tables_by_key
 from torchwheel.plan.project import variant_pyprojects
 from torchwheel.variants import mentions
 
@@ -31,7 +32,8 @@ _MARKER = re.compile(rf"[\w.*+,<>=! -]*;((?:[\s(]*+(?:(?:and|or)[\s(]++)?{_COMPA
 class OwnedPin:
     """A pin, and what its surroundings say of it. `key` is empty outside TOML.
 
-    `is_foreign` is for a pin that is plainly for ROCm, macOS or the like, and so not worth a word.
+    `is_foreign` is for a pin that is plainly for macOS, or for a kind of GPU that no target is
+    for, and so not worth a word.
     """
 
     pin: Pin
@@ -78,9 +80,9 @@ class Inventory:
         return self.pin_files[self.config.file.resolve()].layout.document
 
     def targets_of(self, found: OwnedPin) -> list[Target]:
-        """A CPU torch does not require triton, so it has no say in that."""
+        """Only a CUDA torch requires triton by that name, so no other has a say in it."""
         own = [target for target in self.config.targets if target.name in found.claim.targets]
-        return [t for t in own if found.pin.package != "triton" or t.variant.accelerator.has_gpu]
+        return [t for t in own if found.pin.package != "triton" or t.variant.accelerator.is_on_pypi]
 
     def releases_of(self, found: OwnedPin) -> list[Version]:
         return sorted({release for target in self.targets_of(found) for release in target.torch})
@@ -125,15 +127,25 @@ def config_table(config: Config, text: str) -> dict[str, Any]:
 
 
 def target_tables(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {name.strip().lower(): own for name, own in table["targets"].items()}
+    return {_name(key): own for key, own in tables_by_key(table["targets"])}
+
+
+def target_keys(table: dict[str, Any]) -> dict[str, tomlkeys.Key]:
+    """Where each target's table is, as it is written."""
+    return {_name(key): ("targets", *key) for key, _ in tables_by_key(table["targets"])}
+
+
+def _name(key: Iterable[str]) -> str:
+    return ".".join(key).strip().lower()
 
 
 def _setting(config: Config, key: tomlkeys.Key) -> tuple[str | None, str | None]:
     """The target and the setting that a key of the configuration's file names, where it does."""
     prefix = tuple(config.prefix.split(".")[:-1])
     match key[len(prefix) :] if key[: len(prefix)] == prefix else ():
-        case ("targets", target, name, *_):
-            return target.strip().lower(), name
+        case ("targets", first, *rest) if rest:
+            more = [*itertools.takewhile(lambda part: part[:1].isdigit(), rest[:-1])]
+            return _name([first, *more]), rest[len(more)]
         case (name, *_):
             return None, name
     return None, None
@@ -194,10 +206,9 @@ class _Reader:
             clues = [*far, words(layout.block(row)), *beside, *near]
             claim = owners.claim(users, clues, self.config.targets)
             # Another command's talk of ROCm may or may not be about this pin.
-            is_hearsay = mentions.is_other_hardware(beside[0]) and not any(
-                map(mentions.is_other_hardware, [*far, *near])
-            )
-            is_foreign = mentions.is_other_hardware(claim.words) and not is_hearsay
+            is_other = functools.partial(mentions.is_other_hardware, variants=self.config.variants)
+            is_hearsay = is_other(beside[0]) and not any(map(is_other, [*far, *near]))
+            is_foreign = is_other(claim.words) and not is_hearsay
             is_foreign |= mentions.marker_excludes_linux(_marker_of(pin, layout))
             found.append(OwnedPin(pin, layout, claim, key, is_foreign))
         return PinFile(layout, frozenset(self.exemptions.rows(layout)), tuple(found))

@@ -11,7 +11,7 @@ from packaging.version import Version
 from torchwheel.errors import UsageError
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.edits import Edit
-from torchwheel.pins.inventory import Inventory, config_table, target_tables
+from torchwheel.pins.inventory import Inventory, config_table, target_keys, target_tables
 from torchwheel.plan import Target
 from torchwheel.plan.config import values
 from torchwheel.wording import suggest
@@ -101,14 +101,12 @@ def _move_target(
     if old == new:
         return
     document = inventory.config_document
-    name = next(name for name in table["targets"] if name.strip().lower() == target.name)
+    own, key = target_tables(table)[target.name], target_keys(table)[target.name]
     releases = tuple(new if release == old else release for release in target.torch)
-    if "torch" not in table["targets"][name]:
-        yield _add_key(inventory, name, releases)
+    if "torch" not in own:
+        yield _add_key(inventory, target.name, releases)
         return
-    edit = _replace(
-        inventory, ("targets", name, "torch"), table["targets"][name]["torch"], old, new
-    )
+    edit = _replace(inventory, (*key, "torch"), own["torch"], old, new)
     row = document.row_at(edit.span[0])
     line = document.lines[row].rstrip("\r\n")
     if (
@@ -144,7 +142,7 @@ def _add_key(inventory: Inventory, name: str, releases: Sequence[Version]) -> Ed
             table = config_table(inventory.config, text[:end] + line + text[end:])
         except tomllib.TOMLDecodeError:  # that target has a `torch` already
             continue
-        if "torch" in table["targets"][name]:
+        if "torch" in target_tables(table)[name]:
             return Edit(document, (end, end), line)
     table_name = f"{inventory.config.prefix}targets.{name}"
     raise UsageError(

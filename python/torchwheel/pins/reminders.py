@@ -8,8 +8,9 @@ from packaging.requirements import Requirement
 from torchwheel.findings import Finding
 from torchwheel.pins import tomlkeys
 from torchwheel.pins.document import FileKind
-from torchwheel.pins.inventory import Inventory, PinFile, config_table
+from torchwheel.pins.inventory import Inventory, PinFile, config_table, target_keys, target_tables
 from torchwheel.pins.move import Move
+from torchwheel.plan import Config
 from torchwheel.variants.mentions import is_other_hardware, words_in_name
 
 _GIT_PIN = re.compile(
@@ -18,22 +19,23 @@ _GIT_PIN = re.compile(
 _REPOSITORY = re.compile(r"""\bGIT(?:HUB|LAB)?_REPOSITORY\s+"?([^\s")]+)""")
 # Torch as a word, but not as a part of another project's name: pytorch-lightning, torch_scatter.
 _TORCH_BEFORE = re.compile(
-    r"(?<![a-z])(?:py|lib)?torch(?:[-_](?:ver|version|cpu|cuda|cxx11|shared)[\w-]*)?"
+    r"(?<![a-z])(?:py|lib)?torch(?:[-_](?:ver|version|cpu|cuda|rocm|xpu|release|cxx11|shared)[\w-]*)?"
     r"(?:[^a-z\d]+v?)?$"
 )
 _WHEEL_OR_IMAGE = re.compile(r"/(?:py)?torch[-:]$")
+_OWN_TRITON = re.compile(r"(?i)(?:pytorch[-_])?triton[-_](rocm|xpu)\s*==\s*[\w.+]+")
 _OTHER_PACKAGE = re.compile(r"[a-z][-_](?:py)?torch\s*[=<>~!]=\s*$")
 
 
 def overrides(inventory: Inventory, move: Move) -> Iterator[Finding]:
     """Each was chosen against what the old torch asked for."""
     config, document = inventory.config, inventory.config_document
-    tables = config_table(config, document.text)["targets"]
-    for written, own in tables.items():
-        target = next(t for t in config.targets if t.name == written.strip().lower())
+    written = config_table(config, document.text)
+    tables, keys = target_tables(written), target_keys(written)
+    for target in config.targets:
         if move.old.get(target.name, move.new) == move.new:
             continue
-        table = ("targets", written) if "overrides" in own else ()
+        table = keys[target.name] if "overrides" in tables[target.name] else ()
         key = (*config.prefix.split(".")[:-1], *table, "overrides")
         for text in target.overrides:
             spans = tomlkeys.find(document.text, key, Requirement(text).name)
@@ -57,10 +59,25 @@ def git_pins(pin_file: PinFile) -> Iterator[Finding]:
             repository = ""
 
 
-def mentions(pin_file: PinFile, move: Move) -> Iterator[Finding]:
+def own_tritons(pin_file: PinFile, move: Move, config: Config) -> Iterator[Finding]:
+    """ROCm's and XPU's have releases of their own, and have changed their names."""
+    moving = (it for it in config.targets if move.old.get(it.name, move.new) != move.new)
+    families, document = {it.variant.accelerator.family for it in moving}, pin_file.layout.document
+    for row, line in enumerate(pin_file.layout.code):
+        found = _OWN_TRITON.search(line)
+        if found and found[1].lower() in families and row not in pin_file.exempt:
+            message = f"{found[0]}: torch {move.new} requires its own; drop the pin, or repeat that"
+            yield document.finding(document.line_starts[row] + found.start(), message)
+
+
+def mentions(pin_file: PinFile, move: Move, config: Config) -> Iterator[Finding]:
     """The old release in what is not a known pin: an image's tag, a wheel's URL, a comparison."""
     document = pin_file.layout.document
-    if is_other_hardware(words_in_name(document.name)):
+
+    def is_foreign(text: str) -> bool:
+        return is_other_hardware(words_in_name(text), config.variants)
+
+    if is_foreign(document.name):
         return
     # In these, a bare number is prose or the matrix itself.
     lead = _WHEEL_OR_IMAGE if document.kind in {FileKind.README, FileKind.TOML} else _TORCH_BEFORE
@@ -76,6 +93,6 @@ def mentions(pin_file: PinFile, move: Move) -> Iterator[Finding]:
             before = line[max(0, column - 60) : column].lower()
             is_torch = lead.search(before) and not _OTHER_PACKAGE.search(before)
             around = line[max(0, column - 200) : column + 200]
-            if column < len(line) and is_torch and not is_other_hardware(words_in_name(around)):
+            if column < len(line) and is_torch and not is_foreign(around):
                 message = f"names {release}, in a way that may or may not be a pin on torch"
                 yield document.finding(match.start(), message)

@@ -93,6 +93,10 @@ class Config:
     def root(self) -> Path:
         return self.file.parent
 
+    @property
+    def variants(self) -> list[Variant]:
+        return [target.variant for target in self.targets]
+
 
 def keys_of(model: type[Target | Config]) -> dict[str, dataclasses.Field[Any]]:
     """The model's keys, by the name that they have in TOML."""

@@ -137,7 +137,8 @@ class _Reader:
             self.complain("targets", f"name at least one, each as a table: {headers}")
             return []
         found: list[tuple[str, dict[str, Any]]] = []
-        for written, own in _with_dotted_names(tables):
+        for parts, own in tables_by_key(tables):
+            written = ".".join(parts)
             key, name = f"targets.{written}", _normal(written)
             is_flavour = isinstance(own, dict) and "variant" in own
             if not (is_flavour or Variant(name).is_supported):
@@ -155,16 +156,21 @@ class _Reader:
         return found
 
 
-def _with_dotted_names(tables: Mapping[str, Any], stem: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads [targets.rocm7.1] as a table "1" inside "rocm7". No key begins with a digit."""
+def tables_by_key(
+    tables: Mapping[str, Any], stem: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each target's table, after the keys that lead to it, which together are its name.
+
+    TOML reads [targets.rocm7.1] as a table "1" inside "rocm7". No setting begins with a digit.
+    """
     for name, own in tables.items():
         items = own.items() if isinstance(own, dict) else ()
         inner = {key: it for key, it in items if key[:1].isdigit() and isinstance(it, dict)}
         if not inner:
-            yield stem + name, own
+            yield (*stem, name), own
         elif rest := {key: it for key, it in items if key not in inner}:
-            yield stem + name, rest
-        yield from _with_dotted_names(inner, f"{stem}{name}.")
+            yield (*stem, name), rest
+        yield from tables_by_key(inner, (*stem, name))
 
 
 def _normal(name: str) -> str:
