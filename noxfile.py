@@ -15,6 +15,8 @@ nox.options.reuse_venv = "yes"
 register_sessions()
 
 PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
+# What has to run on Windows and macOS too, with all that it imports.
+PORTABLE = [f"--module=torchwheel.cli.commands.{it}" for it in ("audit", "check", "bump", "list")]
 
 
 def install(session: nox.Session, *groups: str) -> None:
@@ -36,6 +38,8 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    for system in ("win32", "darwin"):
+        session.run("mypy", f"--platform={system}", f"--cache-dir=.mypy_cache/{system}", *PORTABLE)
     session.run("lint-imports")
     session.run("torchwheel", "check")
     sources = sorted(path for path in Path("csrc").rglob("*") if path.is_file())

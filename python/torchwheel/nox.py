@@ -13,6 +13,7 @@ import nox
 
 from torchwheel.errors import TorchwheelError
 from torchwheel.plan import Plan, load_plan
+from torchwheel.system.linux import require_linux
 
 __all__ = ["register_sessions"]
 
@@ -60,6 +61,10 @@ def _arguments_for(session: nox.Session, plan: Plan, target: str) -> list[str]:
 
 
 def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:
+    try:
+        require_linux(arguments[0])  # before anything is installed to run the command with
+    except TorchwheelError as error:
+        session.error(error.describe().removeprefix("error: "))
     python, env = _interpreter(session)
     with session.chdir(plan.config.root):
         # -P: a folder of the project's must not stand in for a module. The time-outs leave the

@@ -4,29 +4,15 @@ import functools
 import json
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import pytest
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
+from support.published import known_wheels, published_wheel
 from torchwheel.audit.symbols import demangle
-from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system import locks, storage
 
-WHEELS = tomllib.loads(Path(__file__).with_name("published_wheels.toml").read_text())
-LABELLED = tomllib.loads(Path(__file__).with_name("labelled_wheels.toml").read_text())
+WHEELS = known_wheels("published_wheels")
+LABELLED = known_wheels("labelled_wheels")
 CASES = [(name, torch) for name, facts in WHEELS.items() for torch in facts["missed"]]
-
-
-def download(name):
-    def fill(folder):
-        with PyPISimple(IndexSettings.from_environment().mirror or PYPI_SIMPLE_ENDPOINT) as index:
-            packages = index.get_project_page(name.partition("-")[0]).packages
-            index.download_package(next(p for p in packages if p.filename == name), folder / name)
-        assert storage.sha256_of(folder / name) == (WHEELS | LABELLED)[name]["sha256"]
-
-    return locks.fill_once(storage.cache_folder() / "test-wheels" / name, fill) / name
 
 
 @functools.cache
@@ -39,7 +25,8 @@ def audit(start, *, named):
 
 
 def run(name, *options):
-    command = [sys.executable, "-m", "torchwheel", "audit", "--offline", *options, download(name)]
+    wheel = published_wheel(name)
+    command = [sys.executable, "-m", "torchwheel", "audit", "--offline", *options, wheel]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
 
 

@@ -1,16 +1,18 @@
-"""Other people's sdists, downloaded when a test runs, and the manual's configurations for them."""
+"""Other people's files, downloaded when a test runs, and the manual's configurations for them."""
 
+import functools
 import os
 import re
 import shlex
 import sys
+import tomllib
 
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 from uv import find_uv_bin
 
 from support.projects import REPOSITORY, execute
 from torchwheel.indexes.settings import IndexSettings
-from torchwheel.system import archives, storage
+from torchwheel.system import archives, locks, storage
 
 # Their code is run, so it has to be the code that the tests were written for.
 SHA256 = {
@@ -36,6 +38,26 @@ def download(release, folder, sha256=None):
         index.download_package(sdist, archive := folder / sdist.filename, verify=False)
     assert storage.sha256_of(archive) == (sha256 or SHA256[release])
     return archive
+
+
+@functools.cache
+def known_wheels(table):
+    """What a table in tests/slow says of each wheel."""
+    return tomllib.loads((REPOSITORY / f"tests/slow/{table}.toml").read_text(encoding="utf-8"))
+
+
+def published_wheel(name):
+    """A wheel of one of those tables. It is downloaded once for each machine."""
+
+    def fill(folder):
+        tables = map(known_wheels, ["published_wheels", "labelled_wheels", "other_platforms"])
+        sha256 = next(table[name]["sha256"] for table in tables if name in table)
+        with PyPISimple(IndexSettings.from_environment().mirror or PYPI_SIMPLE_ENDPOINT) as index:
+            packages = index.get_project_page(name.partition("-")[0]).packages
+            index.download_package(next(p for p in packages if p.filename == name), folder / name)
+        assert storage.sha256_of(folder / name) == sha256
+
+    return locks.fill_once(storage.cache_folder() / "test-wheels" / name, fill) / name
 
 
 def unpack(release, folder, sha256=None):

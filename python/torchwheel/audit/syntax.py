@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib.util
 import json
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -114,9 +115,10 @@ def _errors(folder: str, names: list[str], version: int) -> dict[int, Any] | Non
     options += ["--output-format=json", f"--target-version=py3{version}"]
     listing = Path(folder, "names")  # there may be too many for a command line
     listing.write_text("\n".join(names), encoding="ascii")
+    env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}  # none of ruff's; Windows needs this
     try:
         printed = query(
-            [find_ruff_bin(), "check", *options, f"@{listing}"], cwd=Path(folder), env={}
+            [find_ruff_bin(), "check", *options, f"@{listing}"], cwd=Path(folder), env=env
         )
     except FileNotFoundError:
         return None

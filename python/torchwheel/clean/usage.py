@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ class UsageCounter:
         sizes, frees = {}, 0
         for status in (status for path in paths for status in _statuses(str(path))):
             inode = status.st_dev, status.st_ino
-            sizes[inode] = status.st_blocks * _BLOCK
+            sizes[inode] = status.st_size if sys.platform == "win32" else status.st_blocks * _BLOCK
             self._links_seen[inode] += 1
             if stat.S_ISDIR(status.st_mode) or self._links_seen[inode] == status.st_nlink:
                 frees += sizes[inode]

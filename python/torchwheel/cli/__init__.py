@@ -1,6 +1,7 @@
 """The command line: parse, call one command, and turn its errors into an exit status."""
 
 import argparse
+import errno
 import gc
 import importlib
 import io
@@ -30,14 +31,14 @@ COMMANDS = {
     "release": "build what is missing and the sdists, then check dist/ as a whole",
     "publish": "upload a release that passed",
 }
+_NEED_LINUX = {"build", "test", "doctor", "lock", "release"}
 
 
 def main() -> NoReturn:
     # CI cancels a job with either, and may have started it with SIGINT ignored.
     for request in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # what is quoted from a file can hold any bytes
+    _prepare_output()
     gc.set_threshold(50_000)  # at Python's 700, it takes a sixth of the start-up
     status = run(sys.argv[1:])
     if status is ExitStatus.INTERRUPTED:
@@ -51,15 +52,20 @@ def main() -> NoReturn:
 def run(argv: Sequence[str]) -> ExitStatus:
     wants_json = "--json" in argv
     try:
-        arguments = _parser(argv[0] if argv else None).parse_args(argv)
+        chosen = argv[0] if argv else None
+        if chosen in _NEED_LINUX and {"-h", "--help"}.isdisjoint(argv):
+            from torchwheel.system.linux import require_linux
+
+            require_linux(chosen)
+        arguments = _parser(chosen).parse_args(argv)
         return ExitStatus(arguments.run(arguments))
     except KeyboardInterrupt:
         _report(TorchwheelError("interrupted"), as_json=wants_json)
         return ExitStatus.INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return ExitStatus.FAILED
     except OSError as error:
+        if _is_closed_pipe(error):  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return ExitStatus.FAILED
         from torchwheel.findings.diagnosis import explain_os_error
 
         _report(explain_os_error(error), as_json=wants_json)
@@ -67,6 +73,20 @@ def run(argv: Sequence[str]) -> ExitStatus:
     except TorchwheelError as error:
         _report(error, as_json=wants_json)
         return error.status
+
+
+def _prepare_output() -> None:
+    # Windows gives a pipe or a file the local code page, but a CI summary or a patch is UTF-8.
+    is_local = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
+    # What is quoted from a file can hold any bytes.
+    for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if is_local else None, errors=errors)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    as_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return as_on_windows or isinstance(error, BrokenPipeError)
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:

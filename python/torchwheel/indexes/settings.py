@@ -171,7 +171,15 @@ def as_url(place: str) -> str:
 
 
 def local_path(url: str) -> Path | None:
-    return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+    if not url.startswith("file:"):
+        return None
+    host, path = urlsplit(url).netloc, unquote(urlsplit(url).path)
+    if os.name != "nt":
+        return Path(path)
+    is_shared = host not in {"", "localhost"} and not host.endswith(":")
+    return Path(
+        f"//{host}{path}" if is_shared else re.sub(r"^(localhost)?/(?=\w:)", "", host + path)
+    )
 
 
 def _bare(url: str) -> str:

@@ -3,6 +3,7 @@
 import configparser
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,8 @@ _Uv = Sequence[Mapping[str, Any]]
 
 def of_pip() -> _Pip:
     """A later file wins."""
-    chosen, (own, *shared) = os.environ.get("PIP_CONFIG_FILE", ""), _config_folders()
-    files: list[str | Path] = [
-        *(folder / "pip/pip.conf" for folder in shared),
-        "/etc/pip.conf",
-        storage.with_home("~/.pip/pip.conf"),
-        own / "pip/pip.conf",
-        chosen,
-    ]
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    files: list[str | Path] = [*_pip_files(), chosen]
     parser = configparser.RawConfigParser()
     with contextlib.suppress(configparser.Error, UnicodeDecodeError):  # pip itself will complain
         parser.read([] if chosen == os.devnull else files, encoding="utf-8")
@@ -34,12 +29,33 @@ def of_pip() -> _Pip:
 
 def of_uv() -> Iterator[dict[str, Any]]:
     """The user's uv.toml, then the system's."""
-    for folder in () if os.environ.get("UV_NO_CONFIG") else (*_config_folders(), Path("/etc")):
+    for folder in () if os.environ.get("UV_NO_CONFIG") else _uv_folders():
         with contextlib.suppress(ValueError):  # absent, or uv itself will complain
             yield read_toml(folder / "uv/uv.toml")
 
 
+def _pip_files() -> list[Path]:
+    """The system's, then the user's in its old place and its new one."""
+    own, *shared = _config_folders()
+    if sys.platform == "win32":
+        return [folder / "pip/pip.ini" for folder in (*shared, storage.with_home("~"), own)]
+    system = [*(folder / "pip/pip.conf" for folder in shared), Path("/etc/pip.conf")]
+    if sys.platform == "darwin":
+        system = [Path("/Library/Application Support/pip/pip.conf")]
+        if (support := storage.with_home("~/Library/Application Support/pip")).is_dir():
+            own = support.parent
+    return [*system, storage.with_home("~/.pip/pip.conf"), own / "pip/pip.conf"]
+
+
+def _uv_folders() -> list[Path]:
+    return _config_folders() + ([] if sys.platform == "win32" else [Path("/etc")])
+
+
 def _config_folders() -> list[Path]:
+    """The user's, then those of all users."""
+    if sys.platform == "win32":
+        own = storage.with_home(os.environ.get("APPDATA") or "~/AppData/Roaming")
+        return [own, Path(os.environ.get("PROGRAMDATA") or "C:/ProgramData")]
     own = storage.with_home(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
     return [own, *map(Path, (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"))]
 

@@ -11,6 +11,7 @@ from torchwheel.findings import Finding, Severity
 from torchwheel.pins.document import Document, FileKind, decode
 from torchwheel.plan.config.reader import FILE_NAME
 from torchwheel.system.git import Checkout
+from torchwheel.system.storage import name_from
 
 _NAMES = {
     FileKind.README: r"readme([-_.]\w+)*\.(md|rst|txt|markdown|adoc)|readme",
@@ -46,7 +47,7 @@ def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, File
     """The files in the smallest folder that holds `root` and `folders`, but for others' files."""
     scope = Path(os.path.commonpath([root, *folders]))
     checkout = Checkout.scan(root, scope)
-    prefix = "" if scope == checkout.top else f"{scope.relative_to(checkout.top)}/"
+    prefix = "" if scope == checkout.top else f"{name_from(checkout.top, scope)}/"
     submodules = {checkout.top / name for name in checkout.submodules}
 
     @functools.cache
@@ -74,7 +75,7 @@ def read_document(
     path: Path, kind: FileKind, root: Path, needed: Collection[Path]
 ) -> Document | Finding | None:
     """None if it says nothing of torch and is not `needed`; a finding if it cannot be read."""
-    name = os.path.relpath(path, root)
+    name = name_from(root, path)
     try:
         decoded = decode(data := path.read_bytes())
     except OSError as error:

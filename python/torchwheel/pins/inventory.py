@@ -6,7 +6,6 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from os.path import relpath
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from torchwheel.pins.spellings import Form, Pin, find_pins
 from torchwheel.plan import Cell, Config, Target, read_cells
 from torchwheel.plan.config.reader import ConfigError, config_problem, read_config, tables_by_key
 from torchwheel.plan.project import variant_pyprojects
+from torchwheel.system.storage import name_from
 from torchwheel.variants import mentions
 
 _LONGEST_MARKER = 400
@@ -169,8 +169,10 @@ class _Reader:
         twins = (path.resolve() for folder in self.folders for path in variant_pyprojects(folder))
         needed = {self.config_path, *self.users, *twins}
         kinds = dict(files.candidates(root, self.folders)) | dict.fromkeys(needed, FileKind.TOML)
-        for path, kind in sorted(kinds.items(), key=lambda item: str(item[0])):
-            is_exempt = self.config.ignore_pins and self.exemptions.covers_path(relpath(path, root))
+        for path, kind in sorted(kinds.items(), key=lambda item: item[0].as_posix()):
+            is_exempt = self.config.ignore_pins and self.exemptions.covers_path(
+                name_from(root, path)
+            )
             if path == self.config_path or not is_exempt:
                 yield from filter(None, [files.read_document(path, kind, root, needed)])
 
@@ -229,8 +231,10 @@ class _Reader:
 
     def _own_part(self, document: Document) -> str:
         """The path, less the project's folder: all of `cuda-ops/` is not for CUDA alone."""
-        path = str(document.path)
-        folder = next((f for f in map(str, self.folders) if path.startswith(f"{f}/")), None)
+        path = document.path.as_posix()
+        folder = next(
+            (f for f in map(Path.as_posix, self.folders) if path.startswith(f"{f}/")), None
+        )
         return path.removeprefix(folder) if folder else document.name
 
 

@@ -11,6 +11,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +37,7 @@ def write(root: Path, texts: Mapping[Document, str]) -> None:
         _refuse_obstacles(texts)
         try:
             hashes = {
-                os.path.relpath(it.path, root): [
+                storage.name_from(root, it.path): [
                     hashlib.sha256(it.encode(each)).hexdigest() for each in (it.text, text)
                 ]
                 for it, text in texts.items()
@@ -72,7 +73,8 @@ def recover(root: Path) -> list[str]:
                 if now.get(path) == hashes[path].old:
                     _new(path).replace(path)
                 else:
-                    told.append(f"but for {os.path.relpath(path, root)}, which has changed since")
+                    name = storage.name_from(root, path)
+                    told.append(f"but for {name}, which has changed since")
         elif moved or any(_new(path).exists() for path in hashes):
             told.append("a bump was cut short, and is now undone")
             for path in (path for path in moved if now.get(path) == hashes[path].new):
@@ -140,6 +142,8 @@ def _refuse_obstacles(documents: Iterable[Document]) -> None:
 
 def _is_writable(path: Path) -> bool:
     """Root may write anything, but a mode without `w` is still its owner's wish."""
+    if sys.platform == "win32":  # where "read-only" on a folder only means that it has an icon
+        return os.access(path, os.W_OK)
     anyone = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & anyone)
 
@@ -148,8 +152,9 @@ def _write_like(model: Path, data: bytes) -> None:
     status, path = model.stat(), _new(model)
     path.touch(0o600)
     _save(path, data)
-    with contextlib.suppress(PermissionError):  # only root gives files away
-        os.chown(path, status.st_uid, status.st_gid)
+    if sys.platform != "win32":
+        with contextlib.suppress(PermissionError):  # only root gives files away
+            os.chown(path, status.st_uid, status.st_gid)
     shutil.copymode(model, path)
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from torchwheel.errors import TorchwheelError
 from torchwheel.system import environ
 from torchwheel.system.process import query
-from torchwheel.system.storage import WORK_FOLDER
+from torchwheel.system.storage import WORK_FOLDER, name_from
 
 _LITTER = {".git", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _SUBMODULE_MODE = "160000"
@@ -44,7 +44,7 @@ class Checkout:
         names = _git_files(top) if repository else _walk(top, "")
         # Either can be a link, which git takes for a file.
         places = (it for path in (root / "dist", *outputs) for it in (path, path.resolve()))
-        written = sorted({str(it.relative_to(top)) for it in places if top in it.parents})
+        written = sorted({name_from(top, it) for it in places if top in it.parents})
         prefixes = tuple(f"{name}/" for name in written)
         kept = {
             name
@@ -71,7 +71,7 @@ class Checkout:
         """The files that a pattern finds from `folder`, also those that git ignores."""
         names: list[str] = []
         for path in folder.glob(pattern):
-            name = os.path.relpath(path, self.top)
+            name = name_from(self.top, path)
             if name.startswith("../") or _LITTER.union([WORK_FOLDER]) & set(name.split("/")):
                 continue
             names += _walk(path, f"{name}/") if path.is_dir() and not path.is_symlink() else [name]
@@ -90,7 +90,7 @@ class Checkout:
         for place in ("", *self.submodules) if self.is_git else ():
             entries = (git(self.top / place, "ls-files", "-z", "--stage") or "").split("\0")
             links = [e.partition("\t")[2] for e in entries if e.startswith(_SUBMODULE_MODE)]
-            absent += [str(Path(place, name)) for name in links]
+            absent += [Path(place, name).as_posix() for name in links]
         return [name for name in absent if name not in self.submodules]
 
 

@@ -92,12 +92,12 @@ class Runner:
         After `timeout` seconds its processes are sent SIGUSR2, and then it raises HungError.
         """
         self.log.write(f"$ {shlex.join(map(str, command))}")
+        if sys.platform != "linux":
+            return self._run_unsupervised(command, env, cwd)
         lines: list[str] = []
 
         def follow(seconds: float) -> bool:
-            for raw in self._lines(child, time.monotonic() + seconds):
-                lines.append(redact(raw.decode(errors="replace").rstrip()))
-                self.log.output(lines[-1])
+            lines.extend(map(self._logged, self._lines(child, time.monotonic() + seconds)))
             return child.poll() is not None
 
         with _supervised(command, env, cwd) as child:
@@ -123,6 +123,21 @@ class Runner:
                 yield lambda: self._wait_for(future)
             finally:
                 aside.cancelled.set()
+
+    def _run_unsupervised(
+        self, command: Command, env: Mapping[str, str], cwd: Path | None
+    ) -> Completed:
+        """Supervising takes /proc. Elsewhere only uv is run, which ends and leaves nothing."""
+        with _start(command, env, cwd) as child, futures.ThreadPoolExecutor(1) as pool:
+            try:
+                output, _ = self._wait_for(pool.submit(child.communicate))
+            finally:
+                child.kill()
+        return Completed(child.returncode, "\n".join(map(self._logged, output.splitlines())))
+
+    def _logged(self, raw: bytes) -> str:
+        self.log.output(line := redact(raw.decode(errors="replace").rstrip()))
+        return line
 
     def _wait_for(self, future: futures.Future[_T]) -> _T:
         while not futures.wait([future], _POLL_SECONDS).done:
@@ -178,10 +193,20 @@ def _supervised(
     command: Command, env: Mapping[str, str], cwd: Path | None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a command in a session of its own, which ends if this process stops waiting for it."""
+    with _start(command, {**env, reaper.MARK: _WATCHDOG.mark}, cwd) as child:
+        try:
+            _WATCHDOG.tell(f"+{child.pid}")
+            yield child
+        finally:
+            reaper.end({child.pid})
+            _WATCHDOG.tell(f"-{child.pid}")
+
+
+def _start(command: Command, env: Mapping[str, str], cwd: Path | None) -> subprocess.Popen[bytes]:
     try:
-        child = subprocess.Popen(  # noqa: S603
+        return subprocess.Popen(  # noqa: S603
             command,
-            env={**env, reaper.MARK: _WATCHDOG.mark},
+            env=env,
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -191,13 +216,6 @@ def _supervised(
     except (FileNotFoundError, PermissionError) as error:
         problem = f"cannot start {command[0]}: {error.strerror}"
         raise BuildError(problem, fix="install it, or correct its name") from None
-    with child:
-        try:
-            _WATCHDOG.tell(f"+{child.pid}")
-            yield child
-        finally:
-            reaper.end({child.pid})
-            _WATCHDOG.tell(f"-{child.pid}")
 
 
 class _Watchdog:

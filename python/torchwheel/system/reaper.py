@@ -17,6 +17,7 @@ _POLL_SECONDS = 0.02
 
 def end(sessions: set[int], mark: str = "") -> None:
     """Whole sessions. Their first process groups are not enough: ninja gives each job its own."""
+    assert sys.platform == "linux"
     for request in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _GRACE_SECONDS
         asked: set[int] = set()
@@ -37,6 +38,7 @@ def send(processes: set[int], request: int) -> None:
 
 
 def members(sessions: set[int], mark: str = "") -> set[int]:
+    assert sys.platform == "linux"
     entry = f"{MARK}={mark}".encode()
     found = set()
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208

@@ -31,6 +31,11 @@ def with_home(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def name_from(folder: Path, path: Path) -> str:
+    """The way from a folder to a path, with `/` on every system, as in git and in patterns."""
+    return os.path.relpath(path, folder).replace(os.sep, "/")
+
+
 @dataclass(frozen=True)
 class Workspace:
     """The folders that torchwheel writes in one checkout."""
@@ -108,7 +113,8 @@ def replacing(path: Path, *, published: bool = False) -> Iterator[Path]:
     try:
         yield partial
         if published:
-            with partial.open("rb") as file:
+            # Windows flushes only what is open for writing.
+            with partial.open("r+b" if os.name == "nt" else "rb") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
     finally:

@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> ExitStatus:
     except ValueError as error:
         raise UsageError(f"--waive: {error}") from None
     torches = _Torches(arguments)
-    results = [_audit(path, torches, waive) for path in arguments.wheels]
+    results = [_audit(path, torches, waive) for path in options.expanded(arguments.wheels)]
     if arguments.json:
         print(json.dumps({"wheels": [_as_json(result) for result in results]}, indent=2))
     else:

@@ -1,6 +1,10 @@
 """The options that several commands share."""
 
 import argparse
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
 
 
 def add_cells(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +25,15 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
         "--find-links", action="append", default=[], metavar="FOLDER", help="a wheelhouse"
     )
     parser.add_argument("--offline", action="store_true", help="use only what is cached")
+
+
+def expanded(paths: Iterable[Path]) -> list[Path]:
+    """Windows's shells leave `dist/*.whl` to the program. What matches nothing stays as it is."""
+    found = []
+    for path in paths:
+        matches = [] if os.path.lexists(path) else glob.glob(str(path))  # noqa: PTH207
+        found += [*map(Path, sorted(matches))] or [path]
+    return found
 
 
 def positive(text: str) -> int:
