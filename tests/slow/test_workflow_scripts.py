@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from support.arm import BOTH, arm_project
 from support.projects import Project
 from support.stubs import stub_torch
 from torchwheel.init.workflow import PLACE
@@ -83,3 +84,33 @@ def test_the_release_waits_for_the_gpu_job(cuda_project, tmp_path):
     shutil.copytree(gpu.run("Test").temp / "tested", last.temp / "tested")
 
     last.run("Add what the GPU runner found", "Check the release")
+
+
+def test_two_platforms_meet_in_the_release_with_the_arm_jobs_checks(tmp_path, stub_env, index):
+    """The emulator stands in for the arm runner, so this shows only that its checks arrive."""
+    keys = f'{BOTH}\ndestination = "index"\nsdist = false\nrequire-checks = ["import"]'
+    project = arm_project(tmp_path / "project", stub_env, index, keys)
+    project.run("init", "--github")
+    listing = Runner(project.commit(), tmp_path / "cells", "cells").run("List the cells")
+    lines = (listing.temp / "output").read_text().splitlines()
+    outputs = dict(line.split("=", 1) for line in lines)
+    (on_arm,) = json.loads(outputs["arm"])["include"]
+    arm = Runner(project, tmp_path / "arm", "arm", CELL=on_arm["id"], GITHUB_JOB="arm")
+    last = Runner(project, tmp_path / "release", "release")
+    for cell in json.loads(outputs["matrix"])["include"]:
+        built = Runner(project, tmp_path / cell["id"], "build", CELL=cell["id"])
+        built.run("Build", "Pack the wheels with their records")
+        for runner in (arm, last):
+            shutil.copytree(built.temp / "cells", runner.temp / "cells", dirs_exist_ok=True)
+    arm.run("Gather the wheels with their records", "Test")
+    shutil.copytree(arm.temp / "tested", last.temp / "tested")
+
+    last.run("Gather the wheels with their records", "Add what the other runners found")
+    review = last.checkout.run("release", "--json").json
+
+    assert [it["up_to_date"] for it in review["builds"]] == [True, True]
+    tested = [
+        any(check["id"] == "import" and "machine" in check for check in file["checks"])
+        for file in review["files"]
+    ]
+    assert tested == [False, True]
