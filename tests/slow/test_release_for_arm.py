@@ -60,7 +60,7 @@ def test_two_wheels_share_a_parent_and_the_sdists(stack, server, tmp_path):
     offers = offers_in((tmp_path / "site/index.html").read_text())
     assert [row[3] for row in offers] == ["Linux x86_64 Linux aarch64"] * 2
 
-    stack.run("clean")
+    stack.run("clean", "--keep-cache")
     assert not list(stack.root.glob(".torchwheel/work/*"))
 
 

@@ -1,6 +1,8 @@
 """What the front page says."""
 
+import re
 import struct
+from dataclasses import replace
 
 import pytest
 from bs4 import BeautifulSoup
@@ -9,6 +11,8 @@ from support.delivered import deliver, offers_in
 from support.stubs import PLATFORM, make_wheel, shared_library
 from torchwheel import cli
 from torchwheel.indexes.settings import DEFAULT_TORCH_INDEX
+from torchwheel.release.static_index import pages
+from torchwheel.release.static_index.catalog import Entry
 
 PTX, CUBIN = 1, 2
 ARM = "manylinux_2_28_aarch64"
@@ -136,6 +140,18 @@ def test_a_rocm_torch_is_installed_first_from_its_whole_index(page, tmp_path):
     torch_index = DEFAULT_TORCH_INDEX.format(variant="rocm7.1")
     assert first == f"torch==2.13.0+rocm7.1 torchvision --index-url {torch_index} "
     assert second.endswith("torch==2.13.0+rocm7.1 --find-links INDEX_URL/rocm7.1/demo/")
+
+
+def test_amds_gpus_go_by_their_own_names(tmp_path):
+    entry = Entry.of(deliver(tmp_path, target="rocm7.1"), "rocm7.1")
+    gpus = {"gfx942": "native", "gfx1100": "ptx", "gfx1399": "partial"}
+
+    *_, (_, html) = pages.render([replace(entry, gpus=gpus)], [])
+
+    assert re.fullmatch(
+        r"MI300\S* gfx942 .+ gfx1100 \(from SPIR-V\) gfx1399 \(some kernels\)",
+        offers_in(html)[0][3],
+    )
 
 
 def test_descriptions_stay_text(page, tmp_path):
