@@ -76,6 +76,7 @@ def stub_rocm(home, release="7.1.1", compiles="exit 0"):
 def stub_oneapi(home, release="2025.3.1", compiles="exit 0"):
     said = f'[ "$1" = --version ] && echo "Intel(R) oneAPI DPC++/C++ Compiler {release}" && exit'
     script(home / "bin/icpx", f"{said}\n{compiles}")
+    script(home / "bin/ocloc", "exit 0")
     return home
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-__all__ = ["LoadError", "build_info", "import_extension", "load_library", "select_arch"]
+__all__ = ["LoadError", "build_info", "gfx_runs", "import_extension", "load_library", "select_arch"]
 
 # Not resolve(): this file may be a symlink, and the libraries lie beside the link.
 _HERE = Path(__file__).absolute().parent

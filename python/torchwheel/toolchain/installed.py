@@ -76,7 +76,7 @@ class InstalledToolkit(Toolkit):
         raise NotImplementedError
 
     def match(self, cell: Cell) -> None:
-        """Refuse one whose runtime the cell's torch does not bring."""
+        """Refuse one that cannot build the cell, as far as can be told without a compile."""
 
     def doubts(self, _cell: Cell) -> list[str]:
         """What is amiss, and need not stop a build."""

@@ -14,7 +14,7 @@ from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Venv
 from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
-from torchwheel.system import Completed, storage
+from torchwheel.system import Completed, environ, storage
 from torchwheel.toolchain.installed import InstalledToolkit
 from torchwheel.toolchain.model import Compiler, ask, host_setting
 
@@ -69,11 +69,20 @@ class XpuToolkit(InstalledToolkit):
         offset = _OPEN_SOURCE_OFFSET if program.name == "dpclang++" else 0
         return Version(f"{int(said[1]) + offset}{said[2]}")
 
+    def match(self, cell: Cell) -> None:
+        if cell.target.archs and not self._has_ocloc(cell):
+            raise BuildError(
+                "this machine has no ocloc, with which icpx compiles for `archs`",
+                fix="install the package intel-ocloc, or put its ocloc on the PATH",
+            )
+
     def doubts(self, cell: Cell) -> list[str]:
-        path = f"{self.program.parent}:{host_setting(cell.target, 'PATH')}"
-        if shutil.which("ocloc", path=path):
-            return []
-        return ["there is no ocloc (package intel-ocloc), which compiling for named GPUs takes"]
+        lack = "there is no ocloc (package intel-ocloc), which torch's SyclExtension needs"
+        return [] if self._has_ocloc(cell) else [lack]
+
+    def _has_ocloc(self, cell: Cell) -> bool:
+        path = environ.search_path(self.program.parent, host_setting(cell.target, "PATH"))
+        return shutil.which("ocloc", path=path) is not None
 
     def applied_to(self, env: dict[str, str], _compiler: Compiler) -> dict[str, str]:
         """Setuptools finds it on the PATH, and `find_package(Torch)` by those variables."""
@@ -87,7 +96,11 @@ class XpuToolkit(InstalledToolkit):
         return "empty.cpp", _EMPTY_KERNEL, ["-fsycl", *ahead, "-fPIC", "-shared", "-oempty.so"]
 
     def refusal(self, cell: Cell, done: Completed) -> BuildError:
+        if lacking := re.findall(r"Failed to parse target : (\S+)", done.output):
+            return BuildError(
+                f"ocloc cannot compile for arch {', '.join(lacking)}",
+                fix=f"change `archs` in [targets.{cell.target.name}] to names that "
+                "`ocloc compile --help` lists, or install a newer intel-ocloc",
+            )
         fix = self.how_to_get.format(target=cell.target.name)
-        if cell.target.archs:
-            fix = "install a current intel-ocloc, and check `archs` with `ocloc compile --help`"
         return diagnose(f"{self.program} cannot compile an empty kernel", done, fix=fix)

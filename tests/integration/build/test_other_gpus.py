@@ -20,7 +20,8 @@ from support.stubs import make_wheel, stub_companion, stub_toolkit, write_files
 TELLS_ENV = 'before-build = ["sh", "-c", "env > src/demo/env.txt"]'
 ARCHS = 'archs = ["gfx942", "gfx90a:xnack-"]'
 pytestmark = pytest.mark.skipif(
-    bool(shutil.which("hipcc") or shutil.which("icpx")) or os.path.lexists("/opt/rocm"),
+    any(map(shutil.which, ("hipcc", "icpx", "ocloc")))
+    or any(map(os.path.lexists, ("/opt/rocm", "/opt/intel/oneapi"))),
     reason="this machine's own ROCm or oneAPI would be found",
 )
 
@@ -162,3 +163,12 @@ def test_an_xpu_wheel(xpu_project):
 def test_an_icpx_of_another_year_than_torchs_is_refused(xpu_project, tmp_path):
     stub_oneapi(tmp_path / "oneapi", "2026.0.0")
     assert "is oneAPI 2026.0.0, but torch 2.13.0+xpu has 2025.3" in xpu_project.refusal()
+
+
+def test_named_archs_take_ocloc(xpu_project, tmp_path):
+    refusal = "echo 'Failed to parse target : pvc - invalid device:'; exit 1"
+    stub_oneapi(tmp_path / "oneapi", compiles=refusal)
+    assert "ocloc cannot compile for arch pvc" in xpu_project.refusal()
+    (tmp_path / "oneapi/bin/ocloc").unlink()
+    assert "this machine has no ocloc" in xpu_project.run("doctor", status=1).text
+    assert "there is no ocloc" in configure(xpu_project, "xpu").run("doctor").text

@@ -27,6 +27,12 @@ CPU = {
     "torch_index": INDEX + "cpu",
 }
 CUDA = CPU | {"distribution": "fast-ops", "target": "cu130", "torch_index": INDEX + "cu130"}
+ROCM = CPU | {
+    "distribution": "fast-ops-rocm7.1",
+    "target": "rocm7.1",
+    "torch_index": INDEX + "rocm7.1",
+}
+XPU = CPU | {"target": "xpu", "torch_index": INDEX + "xpu"}
 STABLE = {"requires": "torch>=2.10", "stable_abi": "2.10"}
 
 
@@ -37,10 +43,16 @@ class StubTorch:
         local = version.partition("+cu")[2]
         self.__version__ = version
         self.version = SimpleNamespace(cuda=f"{local[:-1]}.{local[-1]}" if local else None)
+        if "+rocm" in version:  # ROCm 10 still has HIP 7
+            self.version.hip = version.partition("+rocm")[2].replace("10.0", "7.16") + ".1"
+        if "+xpu" in version:
+            self.version.xpu = "20250300"
         self.ops = SimpleNamespace(load_library=self.load_library)
         self.cuda = SimpleNamespace(
             is_available=lambda: gpu is not None,
             get_device_capability=lambda: gpu,
+            current_device=lambda: 0,
+            get_device_properties=lambda _: SimpleNamespace(gcnArchName=gpu),
             get_device_name=lambda: "Stub GPU",
         )
         self.loaded = []
@@ -420,3 +432,60 @@ def test_explains_an_extension_module_that_fails(install, torch, found, file, me
     with pytest.raises(loader.LoadError, match=message):
         loader.import_extension("_C")
     assert "fast_ops._C" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("record", "variant", "reason"),
+    [
+        (ROCM, "rocm7.1", None),
+        (ROCM, "rocm7.2", None),
+        (ROCM | {"target": "rocm10.0"}, "rocm10.0", None),
+        (XPU, "xpu", None),
+        (CPU, "rocm7.1", None),
+        (ROCM, "cu130", "It needs a ROCm build of torch"),
+        (ROCM, "rocm6.4", "It needs the ROCm 7 libraries, and this torch brings 6.4"),
+        (XPU, "cpu", "It needs an XPU build of torch"),
+        (CUDA, "rocm7.1", "It needs a CUDA build of torch"),
+    ],
+)
+def test_a_wheel_for_one_kind_of_gpu_refuses_anothers_torch(
+    install, torch, record, variant, reason
+):
+    torch(f"2.13.0+{variant}")
+    loader, target = install(record), record["target"]
+    if reason:
+        assert reason in (message := refusal(loader))
+        assert f"pip install torch==2.13.0+{target} --index-url {INDEX}{target}\n" in message
+    else:
+        assert loader.load_library("_C").name == "_C.so"
+
+
+@pytest.mark.parametrize(
+    ("variant", "gpu", "folder"),
+    [
+        ("rocm7.1", "gfx942:sramecc+:xnack-", "gfx942"),
+        ("rocm7.1", "gfx1100", "gfx1100"),
+        ("rocm7.1", "gfx1151", "gfx11-generic"),
+        ("rocm7.1", "gfx908", "fast_ops"),
+        ("rocm7.1", None, "fast_ops"),
+        ("cu130", (9, 0), "sm90"),
+    ],
+)
+def test_the_folder_for_an_amd_gpu(install, torch, variant, gpu, folder):
+    torch(f"2.13.0+{variant}", gpu)
+    folders = (".", "gfx942", "gfx1100", "gfx11-generic", "sm90")
+    loader = install(None, [f"{it}/_C.so" for it in folders])
+    assert loader.load_library("_C").parent.name == folder
+
+
+def test_an_amd_gpu_without_a_folder_is_named(install, torch):
+    torch("2.13.0+rocm7.1", "gfx90a:xnack-")
+    assert "Stub GPU (gfx90a); it has gfx942" in refusal(install(ROCM, ["gfx942/_C.so"]))
+
+
+def test_a_rocm_wheel_over_another_variant_is_refused(install, torch, package):
+    torch("2.13.0+rocm7.1")
+    loader = install(ROCM | {"distribution": "other-name-rocm7.1"})
+    dist_info(package, "other_name_rocm7_1-1.0")
+    dist_info(package, "other_name_xpu-1.0")
+    assert "pip uninstall other-name-rocm7-1 other-name-xpu" in refusal(loader)

@@ -40,9 +40,10 @@ def required_torch(
             anyway = (
                 "in spite of the stable ABI" if cell.target.stable_abi else "without linking it"
             )
+            remedy = "" if cell.accelerator.is_apart else "; link statically to lift that"
             log.note(
                 f"the wheel requires {cell.exact_torch} {anyway}, because it needs "
-                f"{runtime}, which another torch may not bring; link statically to lift that"
+                f"{runtime}, which another torch may not bring{remedy}"
             )
         return cell.exact_torch
     if is_linked or cell.target.stable_abi:

@@ -85,7 +85,8 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
             f"the sdist of {wanted.name} builds {', '.join(hollow)} with no GPU code",
             cause="its build takes the GPU's sources only when a TORCHWHEEL_ variable says so",
             fix="have its pyproject ask for them (with the CMake helper, "
-            "cmake.define.TORCHWHEEL_CUDA = true), or set sdist = false",
+            f"cmake.define.TORCHWHEEL_{cell.accelerator.family.upper()} = true), "
+            "or set sdist = false",
         )
     built, shipped = ({*map(Requirement, it.dependencies)} for it in (Identity.of(rebuilt), wanted))
     if lacking := sorted(map(str, shipped - built)):
