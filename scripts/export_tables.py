@@ -10,17 +10,16 @@ import tempfile
 from pathlib import Path
 
 import rattler
-from packaging.version import Version
 
 from torchwheel.audit import table
 from torchwheel.audit.fetch import Fetcher
-from torchwheel.audit.torches import Library, Torch, read_library
+from torchwheel.audit.selection import OLDEST_SHIPPED
+from torchwheel.audit.torches import Library, Torch, read_libraries
 from torchwheel.errors import UncheckedError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.variants.names import TorchBuild
 from torchwheel.variants.platforms import AUDITED, X86_64, Platform, System
 
-OLDEST = Version("2.6")
 BESIDES_PYPI = {X86_64: [TorchBuild.parse("2.13.0+cpu")]}
 
 # What every process has loaded once it has imported torch. A library that forgot to link one of
@@ -41,7 +40,7 @@ def read_torches(fetcher: Fetcher) -> tuple[list[Torch], dict[TorchBuild, list[s
     listed = fetcher.client.wheels(fetcher.client.settings.default_page("torch"), "torch")
     wheels = [w for w in listed if platform.installs(w.tags, None) and not w.version.is_prerelease]
     pypi = {}
-    for release in sorted({wheel.version for wheel in wheels if wheel.version >= OLDEST}):
+    for release in sorted({wheel.version for wheel in wheels if wheel.version >= OLDEST_SHIPPED}):
         torches.append(fetcher.default(release))
         tags = {t.interpreter for w in wheels if w.version == release for t in w.tags}
         minors = sorted(int(tag[3:]) for tag in tags if re.fullmatch(r"cp3\d+", tag))
@@ -66,8 +65,7 @@ def read_system(platform: Platform) -> list[Library]:
         )
         asyncio.run(rattler.install(records, prefix, Path(folder, "cache"), show_progress=False))
         names = [platform.loader, *_SYSTEM_LIBRARIES]
-        found = (read_library(min(prefix.rglob(name)), "") for name in names)
-        return [library for library in found if library]
+        return [*read_libraries({min(prefix.rglob(name)): "" for name in names}, platform)]
 
 
 def main(names: list[str]) -> None:

@@ -13,8 +13,9 @@ from torchwheel.audit.package import Package
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
-from torchwheel.variants import Accelerator, Variant
+from torchwheel.variants import Accelerator, Cuda, Provider, Variant
 from torchwheel.variants.names import ACCELERATORS
+from torchwheel.wheel.alternatives import purpose_of
 from torchwheel.wheel.contents import Binary, Contents
 from torchwheel.wording import counted
 
@@ -40,28 +41,47 @@ def of_accelerator(torches: Sequence[Torch | Unknown], claims: Claims) -> list[T
 
 
 def reserved(contents: Contents, package: Package) -> dict[Binary, str]:
-    """A wheel that serves several kinds of GPU opens each library only on a torch of its kind."""
-    if contents.apparent_variant or len({*contents.families.values()}) < 2:
+    """The libraries that the package opens only on a torch of their kind.
+
+    Those are any in a wheel for several kinds of GPU, and one with `cuda` in its name that adds
+    to a library for every torch.
+    """
+    if contents.apparent_variant:
         return {}
-    return {it: own for it, own in contents.families.items() if not package.always_loads(it.path)}
+    families = contents.families
+    if len({*families.values()}) < 2:
+        for_all = (it for it in contents.libraries if it not in families)
+        has_core = any(Provider.TORCH.provides(name) for it in for_all for name in it.native.needed)
+        families = {
+            it: own
+            for it, own in families.items()
+            if has_core and purpose_of(it.path).family == own == Cuda.family
+        }
+    return {it: own for it, own in families.items() if not package.always_loads(it.path)}
 
 
 def unjudged(wheel: AuditedWheel) -> dict[type[Accelerator], list[Binary]]:
-    """The libraries for each such accelerator of which no torch was at hand."""
+    """The libraries for each such accelerator of which no torch was at hand.
+
+    Where PyPI has only cpu builds, CUDA's libraries that those pass over are in the same case.
+    """
     judging, families = set(map(_family, wheel.torches.values())), wheel.contents.families
-    return {
-        kind: libraries
+    found = {
+        kind: [it for it, family in families.items() if family == kind.family]
         for kind in ACCELERATORS
         if kind.is_apart and kind.family not in judging
-        if (libraries := [it for it, family in families.items() if family == kind.family])
     }
+    if wheel.torches and all(torch.stands_in for torch in wheel.torches.values()):
+        own = (it for it, family in families.items() if family == Cuda.family)
+        found[Cuda] = [it for it in own if it in wheel.spare]
+    return {kind: libraries for kind, libraries in found.items() if libraries}
 
 
 def not_checked(wheel: AuditedWheel) -> Iterator[str]:
     for kind, libraries in unjudged(wheel).items() if wheel.is_torchs else ():
         own = counted(len(libraries), f"{kind.brand} library", f"{kind.brand} libraries")
         yield f"whether its {own} would link, which takes --torch with a build for {kind.brand}"
-    unread = {family for it in wheel.contents.libraries for family in it.elf.unread_gpu_code}
+    unread = {family for it in wheel.contents.libraries for family in it.native.unread_gpu_code}
     for kind in (kind for kind in ACCELERATORS if kind.family in unread):
         yield f"which GPUs its {kind.brand} kernels run on, as their archs cannot be read"
 

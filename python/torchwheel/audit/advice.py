@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from torchwheel.audit import symbols
 from torchwheel.audit.gaps import GapKind, Linked, Verdict
 from torchwheel.audit.link import NO_TORCH, link
 from torchwheel.audit.rules import BEYOND_LINKING
@@ -37,6 +38,8 @@ def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str
     if (own := wheel.claims.accelerator) and own.is_apart and not wheel.torches:
         return Advice(None, f"it takes a build of torch for {own.brand} to tell")
     advice = _by_trying(wheel, findings)
+    if not advice.requirement and wheel.wants(GapKind.GPU_TORCH):
+        return Advice(None, "it takes a build of torch for a GPU to tell")
     if advice.requirement:
         unknown = sorted({*asked} - {*map(str, wheel.torches)})
         if admitted := [*SpecifierSet(advice.requirement.removeprefix("torch")).filter(unknown)]:
@@ -80,7 +83,7 @@ def _link(wheel: AuditedWheel, torch: Torch) -> Linked:
 
 def _will_do(linked: Linked) -> bool:
     others = (gap.name for gap in linked.gaps if gap.kind is GapKind.OTHER_LIBRARY)
-    return linked.verdict is Verdict.LINKS and not any(map(Provider.OPENMP.provides, others))
+    return linked.verdict is Verdict.LINKS and not any(map(symbols.is_torchs_openmp, others))
 
 
 def _by_release(wheel: AuditedWheel, links: Links) -> dict[Version, bool]:
@@ -115,7 +118,9 @@ def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
     """Of several, the one that it was most likely compiled against."""
     if len(good) == 1:
         return f"torch=={good[0]}", "the one known release that it links on"
-    internals = {it.elf.pybind11.internals for it in wheel.contents.libraries if it.elf.pybind11}
+    internals = {
+        it.native.pybind11.internals for it in wheel.contents.libraries if it.native.pybind11
+    }
     alike = {it.build.release for it in wheel.table.torches.values() if it.pybind11 in internals}
     recorded = [
         release for release in good if str(release) == wheel.contents.build_info.get("torch")

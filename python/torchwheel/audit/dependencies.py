@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from torchwheel.audit import policy
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.scopes import Scope, search_folders
+from torchwheel.audit.loaders import search_folders
+from torchwheel.audit.scopes import Scope
 from torchwheel.audit.selection import uses_torch
 from torchwheel.audit.table import shipped
 from torchwheel.variants import Provider
+from torchwheel.variants.library_names import as_on_linux
 from torchwheel.wheel.contents import Contents
 
 
@@ -18,7 +20,7 @@ def provider(contents: Contents, claims: Claims, scope: Scope, library: str) -> 
     if isinstance(noted, dict) and library in noted:
         return str(noted[library])
     binary, names = scope.binary, sorted(claims.dependencies - {"torch"})
-    folders = search_folders(binary, binary.elf.runpath or binary.elf.rpath)
+    folders = search_folders(binary, binary.native.search_path)
     tops = {folder.partition("/")[0] for folder in folders} - {
         binary.path.parts[0],
         "torch",
@@ -30,7 +32,7 @@ def provider(contents: Contents, claims: Claims, scope: Scope, library: str) -> 
         if name in shipping or is_led_to or _is_named_like(library, name):
             return name
     # A system's libraries have a version in their name. One without may come with another's.
-    others = _foreign(scope.outside) if library.endswith(".so") else []
+    others = _foreign(scope.outside, claims) if as_on_linux(library).endswith(".so") else []
     return next((name for name in names for it in others if _is_named_like(it, name)), None)
 
 
@@ -38,17 +40,22 @@ def chooser_of_torch(contents: Contents, claims: Claims, scopes: Sequence[Scope]
     """For a wheel that links torch and does not require it: a dependency that it links as well."""
     if claims.requires_torch or not uses_torch(scopes):
         return None
-    named = (provider(contents, claims, it, name) for it in scopes for name in _foreign(it.needs))
+    named = (
+        provider(contents, claims, it, name) for it in scopes for name in _foreign(it.needs, claims)
+    )
     return next(filter(None, named), None)
 
 
-def _foreign(libraries: Iterable[str]) -> list[str]:
-    unknown = sorted({*libraries} - policy.system_libraries())
+def _foreign(libraries: Iterable[str], claims: Claims) -> list[str]:
+    unknown = sorted(
+        {it for it in libraries if not policy.is_of_system(it, claims.platform.system)}
+    )
     return [name for name in unknown if not any(it.provides(name) for it in Provider)]
 
 
 def _is_named_like(library: str, distribution: str) -> bool:
     """As libtvm_ffi and apache-tvm-ffi, libdisort_release and pydisort, or abbreviated."""
+    library = as_on_linux(library)
     own, theirs = _words(library.removeprefix("lib").partition(".so")[0]), _words(distribution)
     return (
         f"-{'-'.join(own)}-" in f"-{distribution}-"

@@ -13,17 +13,26 @@ from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import Coverage, coverage
 from torchwheel.audit.link import NO_TORCH, link, link_alone
 from torchwheel.audit.package import Package
-from torchwheel.audit.rules import CHECKS
+from torchwheel.audit.rules import checks_on
 from torchwheel.audit.scopes import Scope, read_scopes
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
-from torchwheel.findings.rules import finding, narrowest_waiver, waives
-from torchwheel.variants import GpuArch, Platform
+from torchwheel.findings.rules import (
+    RULES,
+    applies_on,
+    finding,
+    narrowest_waiver,
+    waives,
+    with_fix_for,
+)
+from torchwheel.variants import GpuArch, Platform, Provider
 from torchwheel.wheel.archive import MOST_SOURCE_BYTES
 from torchwheel.wheel.contents import Contents, read_contents
+from torchwheel.wheel.native import as_exported
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,12 @@ class Audit:
     not_checked: Sequence[str] = ()
     platform: Platform | None = None
 
+    @property
+    def not_applied(self) -> list[str]:
+        """The rules that have no meaning on its system, or that the audit cannot judge there."""
+        system = self.platform and self.platform.system
+        return [rule for rule in RULES if system and not applies_on(rule, system)]
+
     @classmethod
     def refused(cls, file: str, error: TorchwheelError) -> Self:
         """Of a file that could not be audited."""
@@ -73,7 +88,7 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
     reserved = accelerators.reserved(contents, package)
     claims = replace(claims, archs=criteria.archs or claims.archs, reserved=reserved)
     with syntax.checking(its_pythons, package.files) as new_syntax:
-        scopes = read_scopes(contents.libraries)
+        scopes = read_scopes(contents.libraries, contents.platform.system)
         groups = [
             {it: purpose for it, purpose in group.items() if not package.always_loads(it.path)}
             for group in contents.alternatives
@@ -83,6 +98,8 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
         if is_torchs and not held_to:
             held_to = _what_users_get(contents, claims, scopes)
         held_to = accelerators.of_accelerator(held_to, claims) if is_torchs else held_to
+        # With only other platforms' libraries there is nothing to link, and no verdict to give.
+        held_to = [] if contents.foreign and not contents.libraries else held_to
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
         links = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
         links = links or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
@@ -94,7 +111,8 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
 
 
 def _judge(file: str, wheel: AuditedWheel, unknowns: list[Unknown], criteria: Criteria) -> Audit:
-    findings = [found for check in CHECKS for found in check(wheel)]
+    system = wheel.contents.platform.system
+    findings = [with_fix_for(system, it) for check in checks_on(system) for it in check(wheel)]
     verdicts = {str(build): wheel.links[build].verdict for build in wheel.torches}
     for unknown in unknowns:
         verdicts[unknown.name] = Verdict.UNKNOWN
@@ -137,6 +155,8 @@ def _what_users_get(
         )
     variant = f" for {claims.variant}" if claims.variant else ""
     reason = f"no known build{variant} meets the wheel's requirement on its Pythons"
+    if not shipped(claims.platform).torches:
+        reason = f"no release for {claims.platform.in_words} is shipped, as PyPI's last is 2.2.2"
     if (own := claims.accelerator) and own.is_apart:
         reason = f"the wheel is for {own.brand}, and the exports of no such build are shipped"
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
@@ -144,8 +164,13 @@ def _what_users_get(
 
 def _not_checked(wheel: AuditedWheel, criteria: Criteria) -> Iterator[str]:
     if wheel.torches and not criteria.torches and selection.admits_older_than_shipped(wheel.claims):
-        yield f"the releases before {min(wheel.table.torches).release} that it admits"
+        yield f"the releases before {selection.OLDEST_SHIPPED} that it admits"
     yield from accelerators.not_checked(wheel)
+    if any(tag.platform.endswith("_universal2") for tag in wheel.contents.tags):
+        yield "its part for x86_64, for which torch has had no release since 2.2.2"
+    imports = (item for scope in wheel.scopes for item in scope.imports.items())
+    if any(it and as_exported(n) != n and Provider.TORCH.provides(it.library) for n, it in imports):
+        yield "what it imports from torch by number, not by name"
     if not wheel.package.is_whole:
         yield f"its Python files, which are over {MOST_SOURCE_BYTES >> 20} MiB"
     elif wheel.new_syntax() is None:

@@ -39,11 +39,11 @@ class Fetcher:
         return self._torch(self._on_default_index("torch", release))
 
     def from_wheel(self, wheel: Path) -> Torch:
-        return self._with_packages(*_read_torch(wheel))
+        return self._with_packages(*_read_torch(wheel, self.platform))
 
     def _torch(self, wheel: ListedWheel) -> Torch:
         with downloaded(wheel, self.client.settings) as path:
-            own = _read_torch(path)
+            own = _read_torch(path, self.platform)
         return self._with_packages(*own)
 
     def _with_packages(self, build: TorchBuild, own: list[Library], requires: list[str]) -> Torch:
@@ -56,7 +56,7 @@ class Fetcher:
             wheel = self._on_default_index(name, Version(versions[name]))
             if wheel.file not in self._packages:
                 with downloaded(wheel, self.client.settings) as path:
-                    self._packages[wheel.file] = read_package(path, name)[0]
+                    self._packages[wheel.file] = read_package(path, name, self.platform)[0]
             own += self._packages[wheel.file]
         return Torch(build, tuple(own), self.platform)
 
@@ -71,8 +71,8 @@ class Fetcher:
         raise UncheckedError(f"the default index has no {project} {release} for {where}")
 
 
-def _read_torch(wheel: Path) -> tuple[TorchBuild, list[Library], list[str]]:
-    libraries, requires = read_package(wheel, "torch")
+def _read_torch(wheel: Path, platform: Platform) -> tuple[TorchBuild, list[Library], list[str]]:
+    libraries, requires = read_package(wheel, "torch", platform)
     if not (build := build_of_wheel(wheel)):
         raise UsageError(f"{wheel.name} is not a wheel of torch: it has no torch/version.py")
     return build, libraries, requires

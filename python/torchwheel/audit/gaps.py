@@ -28,6 +28,7 @@ class GapKind(enum.Enum):
     DRIVER = enum.auto()
     BORROWED = enum.auto()
     TORCH_PYTHON = enum.auto()
+    GPU_TORCH = enum.auto()  # a library of a GPU's torch, where PyPI's cpu build stands in for it
 
 
 class Gap(NamedTuple):
@@ -49,4 +50,6 @@ class Linked:
     @property
     def verdict(self) -> Verdict:
         decisive = {GapKind.TORCH_SYMBOL, GapKind.TORCH_LIBRARY, GapKind.NO_FOLDER}
-        return Verdict.FAILS if any(gap.kind in decisive for gap in self.gaps) else Verdict.LINKS
+        if decisive & (kinds := {gap.kind for gap in self.gaps}):
+            return Verdict.FAILS
+        return Verdict.UNKNOWN if GapKind.GPU_TORCH in kinds else Verdict.LINKS

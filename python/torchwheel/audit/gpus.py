@@ -66,7 +66,7 @@ def with_gpu_code(
     """Each library's code for that family. Alternatives stand together, as a GPU needs only one."""
 
     def code_of(binary: Binary) -> Code:
-        return {it: n for it, n in binary.elf.gpu_code.items() if family_of(it) == family}
+        return {it: n for it, n in binary.native.gpu_code.items() if family_of(it) == family}
 
     grouped = {binary for group in contents.alternatives for binary in group}
     slots = [*contents.alternatives, *([it] for it in contents.libraries if it not in grouped)]

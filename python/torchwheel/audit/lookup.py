@@ -5,7 +5,7 @@ import lzma
 import sys
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,7 +60,7 @@ class Finder:
         except TorchwheelError as error:
             return Unknown(str(version), error.problem)
         _save(str(version), torch)
-        return torch
+        return torch if version.local else torch.for_its_release()
 
     def _in_wheel(self, wheel: Path) -> Torch:
         name, platform = _fingerprint(wheel), platform_of_wheel(wheel)
@@ -88,7 +88,7 @@ def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
     if not torch or torch.build != build:
         instead = f", only {torch.build}" if torch else ""
         raise UncheckedError(f"no wheelhouse or index that can be reached has it{instead}")
-    return torch
+    return replace(torch, stands_in=False)
 
 
 def _in_folder(path: Path) -> Torch:
@@ -100,7 +100,10 @@ def known(name: str, platform: Platform = REFERENCE) -> Torch | None:
     """A shipped or cached build. A name without a variant stands for PyPI's."""
     if not (version := version_in(name)):
         return None
-    return table.shipped(platform).named(str(version)) or _load(str(version), platform)
+    if torch := table.shipped(platform).named(str(version)):
+        return torch
+    torch = _load(str(version), platform)
+    return torch.for_its_release() if torch and not version.local else torch
 
 
 def _installed(version: Version, platform: Platform) -> Torch | None:

@@ -21,6 +21,8 @@ _AFTER_IMPORT = re.compile(rb"import(?:[ \t]*\([^()]*|(?:.*\\\r?\n)*.*)")
 _STRING = re.compile(rb""""[^"\n]*"|'[^'\n]*'""")
 _WORD = re.compile(rb"(?<!\w)(?<!torch\.)\w+")  # most files that say `_C` mean torch's
 _ASIDE = re.compile(r"/(tests?|examples?|docs?|samples)/|/test_[^/]*$")
+_SUFFIX = re.compile(r"\.(so|dll|dylib|pyd)")
+_ADDS_FOLDERS = re.compile(rb"add_dll_directory|AddDllDirectory|SetDllDirectory")
 _MOST_TO_FOLLOW = 100
 
 
@@ -32,8 +34,9 @@ def is_aside(member: str) -> bool:
 def module_of(path: PurePosixPath) -> str:
     """Empty if no import statement could name it."""
     stem = path.name.partition(".")[0]
+    is_plain = path.suffix.lower() in {".dll", ".dylib"}
     parts = [*path.parent.parts, *([] if stem == "__init__" else [stem])]
-    return ".".join(parts) if all(map(str.isidentifier, parts)) else ""
+    return ".".join(parts) if all(map(str.isidentifier, parts)) and not is_plain else ""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,11 @@ class Package:
         names |= {name.removeprefix("lib") for name in names} - {*library.parent.parts}
         words, patterns = self._in_strings
         return not names.isdisjoint(words) or any(fnmatchcase(library.name, it) for it in patterns)
+
+    @property
+    def adds_dll_folders(self) -> bool:
+        """Whether it tells Windows where to look for DLLs, as delvewheel has it do."""
+        return not self.is_whole or any(map(_ADDS_FOLDERS.search, self.files.values()))
 
     def always_loads(self, library: PurePosixPath) -> bool:
         opened = (
@@ -160,7 +168,12 @@ class Package:
             return set(re.findall(r"[\w.*+-]+", strings))
 
         every = map(parts, self.files if self._openers else ())
-        patterns = {it for path in self._openers for it in parts(path) if "*" in it and ".so" in it}
-        if any(re.search(rb"""endswith\(\(?["']\.so""", self.files[it]) for it in self._openers):
+        patterns = {
+            it for path in self._openers for it in parts(path) if "*" in it and _SUFFIX.search(it)
+        }
+        if any(
+            re.search(rb"""endswith\(\(?["']\.(so|dll|dylib|pyd)""", self.files[it])
+            for it in self._openers
+        ):
             patterns.add("*")
         return {part.partition(".")[0] for its in every for part in its}, patterns

@@ -1,14 +1,17 @@
-"""What a manylinux tag lets a wheel expect of the system, from auditwheel's own policy file."""
+"""What a wheel may expect of the system. For Linux, that is in auditwheel's own policy file."""
 
 import functools
 import importlib.resources
 import json
 import re
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from torchwheel.variants import PLATFORMS, Platform
-from torchwheel.wheel.elf import Needed
+from torchwheel.variants.platforms import System
+from torchwheel.wheel.native import Needed
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,22 @@ def _policies() -> list[dict[str, Any]]:
 def system_libraries() -> frozenset[str]:
     allowed = frozenset(name for policy in _policies() for name in policy["lib_whitelist"])
     return allowed | {platform.loader for platform in PLATFORMS}
+
+
+def is_of_system(library: str, system: System) -> bool:
+    """Whether every machine that can import torch has it. Python's own DLL counts as such."""
+    if system is System.LINUX:
+        return library in system_libraries()
+    if system is System.MACOS:
+        return library.startswith(("/usr/lib/", "/System/Library/"))
+    return _windows_libraries().fullmatch(library) is not None
+
+
+@functools.cache
+def _windows_libraries() -> re.Pattern[str]:
+    file = Path(__file__).parent / "data" / "windows-libraries.toml"
+    groups = tomllib.loads(file.read_text(encoding="utf-8")).values()
+    return re.compile(rf"({'|'.join(name for it in groups for name in it.split())})\.(dll|drv)")
 
 
 def policy_of(tag: str, platform: Platform) -> Policy | None:

@@ -1,16 +1,16 @@
 """The half of the link check that no torch changes: how a wheel's libraries find each other."""
 
-import posixpath
-import re
-from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from torchwheel.audit import policy, symbols
+from torchwheel.audit.loaders import LOADERS, Load
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.contents import Binary
-from torchwheel.wheel.elf import Needed
+from torchwheel.wheel.native import Needed, as_exported
 
-_ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
+_MOST_FORWARDS = 200  # for one name
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,109 +19,97 @@ class Scope:
 
     binary: Binary
     brings: frozenset[Binary]  # itself, and those of the wheel that opening it loads
-    needs: tuple[str, ...]  # its own DT_NEEDED that the wheel lacks
-    astray: tuple[str, ...]  # its own DT_NEEDED that the wheel has, where no RPATH leads
+    needs: tuple[str, ...]  # the libraries that it names itself, and that the wheel lacks
+    astray: tuple[str, ...]  # those that the wheel has, where the loader does not look
     outside: frozenset[str]  # every library from outside that is loaded along with it
     imports: Mapping[str, Needed | None]
+    # Where an import names its library: those that name one of the wheel's, which lacks them.
+    unmet: tuple[str, ...] = ()
 
 
-@dataclass
-class _Load:
-    """One `dlopen`. `found` has the DT_NEEDED entries that the loader would find in the wheel."""
-
-    binaries: set[Binary]
-    outside: set[str] = field(default_factory=set)
-    found: set[tuple[Binary, str]] = field(default_factory=set)
-
-
-def read_scopes(libraries: Sequence[Binary]) -> list[Scope]:
+def read_scopes(libraries: Sequence[Binary], system: System) -> list[Scope]:
     """A library may be opened by itself or come in with another, and either way will do."""
-    finder = _Finder(libraries)
-    loads = defaultdict(list)
-    own = {root: finder.load(root) for root in libraries}
-    for load in own.values():
-        for binary in load.binaries:
-            loads[binary].append(load)
-    return [_scope(binary, own[binary], loads[binary], finder) for binary in libraries]
+    wheel = _Wheel(libraries, system)
+    return [wheel.scope(binary) for binary in libraries]
 
 
-def search_folders(binary: Binary, entries: Iterable[str]) -> list[str]:
-    """Those RPATH entries that hold on any machine, as paths from site-packages."""
-    origin = str(binary.path.parent)
-    anchors = ((entry, _ORIGIN.match(entry)) for entry in entries)
-    return [posixpath.normpath(origin + entry[found.end() :]) for entry, found in anchors if found]
+class _Wheel:
+    def __init__(self, libraries: Sequence[Binary], system: System) -> None:
+        self._system, self._loader = system, LOADERS[system](libraries)
+        self._own = {root: self._loader.load(root) for root in libraries}
+        self._loads: defaultdict[Binary, list[Load]] = defaultdict(list)
+        self._found: dict[tuple[Binary, str], Binary] = {}
+        self._in_torch: dict[tuple[Binary, str], str] = {}
+        for load in self._own.values():
+            self._found |= load.found
+            self._in_torch |= load.in_torch
+            for binary in load.binaries:
+                self._loads[binary].append(load)
 
-
-def is_portable(entry: str) -> bool:
-    return _ORIGIN.match(entry) is not None
-
-
-def _scope(binary: Binary, own: _Load, loads: list[_Load], finder: "_Finder") -> Scope:
-    imports = {
-        name: version
-        for name, version in binary.elf.imports.items()
-        if not (version and version.library in policy.system_libraries())
-        and not symbols.PYTHON.match(name)
-    }
-    for sibling in set().union(*(load.binaries for load in loads)):
-        imports = {name: v for name, v in imports.items() if name not in sibling.elf.exports}
-    unfound = [n for n in binary.elf.needed if not any((binary, n) in it.found for it in loads)]
-    return Scope(
-        binary,
-        brings=frozenset(own.binaries),
-        needs=tuple(name for name in unfound if not finder.anywhere(binary, name)),
-        astray=tuple(name for name in unfound if finder.anywhere(binary, name)),
-        outside=frozenset().union(*(load.outside for load in loads)),
-        imports=imports,
-    )
-
-
-class _Finder:
-    def __init__(self, libraries: Sequence[Binary]) -> None:
-        self._by_path = {str(binary.path): binary for binary in libraries}
-        self._by_name = defaultdict(list)
-        for binary in libraries:
-            # A vendored copy may keep its SONAME, but is only ever opened by its new name.
-            is_private = symbols.unhashed(binary.path.name) != binary.path.name
-            names = {binary.path.name} if is_private else {binary.path.name, binary.elf.soname}
-            for name in names - policy.system_libraries():
-                self._by_name[name].append(binary)
-
-    def load(self, root: Binary) -> _Load:
-        """Breadth first, as ld.so goes. An RPATH is passed on, and a RUNPATH is not."""
-        load, loaded = _Load({root}), {root.elf.soname: root}
-        queue: deque[tuple[Binary, list[str]]] = deque([(root, [])])
-        while queue:
-            binary, inherited = queue.popleft()
-            elf = binary.elf
-            passed_on = search_folders(binary, () if elf.runpath else elf.rpath) + inherited
-            folders = search_folders(binary, elf.runpath) if elf.runpath else passed_on
-            for name in elf.needed:
-                if sibling := loaded.get(name) or self._search(binary, name, folders):
-                    load.found.add((binary, name))
-                    loaded |= {name: sibling, sibling.elf.soname: sibling}
-                elif not (sibling := self.anywhere(binary, name)):
-                    load.outside.add(name)
-                    continue
-                if sibling not in load.binaries:
-                    load.binaries.add(sibling)
-                    queue.append((sibling, passed_on))
-        return load
-
-    def anywhere(self, binary: Binary, name: str) -> Binary | None:
-        """The nearest library of that name, which the package may load first by its path."""
-        fitting = [
-            other
-            for other in self._by_name.get(name, ())
-            if other.release == binary.release or not (other.release and binary.release)
+    def scope(self, binary: Binary) -> Scope:
+        loads, native = self._loads[binary], binary.native
+        imports = {
+            name: needed
+            for name, needed in native.imports.items()
+            if not (needed and self._is_given(needed.library)) and not symbols.PYTHON.match(name)
+        }
+        named = {} if self._system is System.LINUX else {n: it for n, it in imports.items() if it}
+        imports = {name: needed for name, needed in imports.items() if name not in named}
+        for sibling in set().union(*(load.binaries for load in loads)):
+            imports = {n: it for n, it in imports.items() if n not in sibling.native.exports}
+        outside, unmet = self._bind(binary, named)
+        unfound = [
+            name
+            for name in native.needed
+            if (binary, name) not in self._found and name not in native.optional
         ]
-        return max(
-            fitting,
-            key=lambda other: len(posixpath.commonprefix([other.member, binary.member])),
-            default=None,
+        astray = [name for name in unfound if self._loader.anywhere(binary, name)]
+        return Scope(
+            binary,
+            brings=frozenset(self._own[binary].binaries),
+            needs=tuple(self._outside(binary, name) for name in unfound if name not in astray),
+            astray=tuple(astray),
+            outside=frozenset().union(*(load.outside for load in loads)),
+            imports=imports | outside,
+            unmet=unmet,
         )
 
-    def _search(self, binary: Binary, name: str, folders: list[str]) -> Binary | None:
-        beside = [posixpath.normpath(f"{folder}/{name}") for folder in folders]
-        paths = search_folders(binary, [name]) if "/" in name else beside
-        return next(filter(None, map(self._by_path.get, paths)), None)
+    def _bind(
+        self, binary: Binary, imports: Mapping[str, Needed]
+    ) -> tuple[dict[str, Needed | None], tuple[str, ...]]:
+        """Of imports that name their library: those that lead out of the wheel, and nowhere."""
+        outside, unmet = {}, []
+        for name, needed in imports.items():
+            ends = [*self._ends(binary, needed.library, name, set())]
+            if not ends:
+                unmet.append(name)
+            elif all(end and not self._is_given(end[0]) for end in ends):
+                (library, there), *others = filter(None, ends)
+                outside[there] = None if others else Needed(library)
+        return outside, tuple(unmet)
+
+    def _ends(
+        self, binary: Binary, library: str, name: str, seen: set[tuple[Binary, str]]
+    ) -> Iterator[tuple[str, str] | None]:
+        """Each library outside that an import may come from, with its name there.
+
+        None stands for a definition in the wheel.
+        """
+        sibling = self._found.get((binary, library)) or self._loader.anywhere(binary, library)
+        if not sibling:
+            yield self._outside(binary, library), name
+        elif (sibling, name) not in seen and len(seen) < _MOST_FORWARDS:
+            seen.add((sibling, name))
+            if target := sibling.native.forwards.get(as_exported(name)):
+                yield from self._ends(sibling, *target, seen)
+            elif as_exported(name) in sibling.native.exports:
+                yield None
+            else:
+                for other in sibling.native.reexported:
+                    yield from self._ends(sibling, other, name, seen)
+
+    def _outside(self, binary: Binary, library: str) -> str:
+        return self._in_torch.get((binary, library), library)
+
+    def _is_given(self, library: str) -> bool:
+        return policy.is_of_system(library, self._system)

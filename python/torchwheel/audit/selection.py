@@ -16,6 +16,8 @@ from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.variants import CPU, Platform, Provider, TorchBuild
 
+OLDEST_SHIPPED = Version("2.6.0")
+
 
 @dataclass(frozen=True)
 class Unknown:
@@ -101,7 +103,7 @@ def pinned_but_not_shipped(claims: Claims) -> Iterator[str]:
 
 
 def admits_older_than_shipped(claims: Claims) -> bool:
-    oldest = min(shipped(claims.platform).torches).release.release[:2]
+    oldest = OLDEST_SHIPPED.release[:2]
     return any(minor < oldest for it in claims.specifiers for minor in admitted_minors(it))
 
 

@@ -9,10 +9,11 @@ import bisect
 import functools
 import io
 import json
+import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -23,6 +24,7 @@ from torchwheel.variants.platforms import AUDITED
 FORMAT = 1
 
 _BLOCK_LINES = 4096
+_STORABLE = re.compile(r"[^ \n\u0100-\U0010ffff]* ")
 
 
 class Table:
@@ -40,24 +42,27 @@ class Table:
         self._masks: dict[str, int] = {}
         self._exporters: dict[int, list[Library]] = {}
         self.libraries = [
-            Library(name, soname, package, tuple(needed), _Exports(self, 1 << bit), *pybind11)
-            for bit, (name, soname, package, needed, *pybind11) in enumerate(index["libraries"])
+            Library(name, soname, package, tuple(needed), _Exports(self, 1 << bit), *later)
+            for bit, (name, soname, package, needed, *later) in enumerate(index["libraries"])
         ]
         self.system = tuple(self.libraries[bit] for bit in index["system"])
+        self.pypi = {TorchBuild.parse(name): pythons for name, pythons in index["pypi"].items()}
         builds = {TorchBuild.parse(name): bits for name, bits in index["builds"].items()}
         self.torches = {
             build: Torch(build, tuple(self.libraries[bit] for bit in bits), platform)
             for build, bits in builds.items()
         }
+        self.torches |= {build: self.torches[build].for_its_release() for build in self.pypi}
         self._build_masks = {b: sum(1 << bit for bit in set(bits)) for b, bits in builds.items()}
-        self.pypi = {TorchBuild.parse(name): pythons for name, pythons in index["pypi"].items()}
         self.pythons = {build.release: pythons for build, pythons in self.pypi.items()}
 
     def named(self, name: str) -> Torch | None:
         """A release without a variant stands for PyPI's."""
         on_pypi = {str(build.release): build for build in self.pypi}
-        build = on_pypi.get(name) or {str(build): build for build in self.torches}.get(name)
-        return self.torches[build] if build else None
+        if build := on_pypi.get(name):
+            return self.torches[build]
+        torch = {str(build): torch for build, torch in self.torches.items()}.get(name)
+        return replace(torch, stands_in=False) if torch and torch.stands_in else torch
 
     def mask(self, symbol: str) -> int:
         """One bit for each library that exports the symbol."""
@@ -118,15 +123,15 @@ def pack(
     system: Sequence[Library] = (),
     pypi: Mapping[TorchBuild, Sequence[str]] | None = None,
 ) -> bytes:
-    """The same input gives the same bytes. The libraries must have been read from ELF files."""
+    """The same input gives the same bytes. The libraries must have been read from their files."""
     libraries = dict.fromkeys([*system, *(lib for torch in torches for lib in torch.libraries)])
     bits = {library: bit for bit, library in enumerate(libraries)}
     masks: defaultdict[str, int] = defaultdict(int)
     for library, bit in bits.items():
         for symbol in cast("Iterable[str]", library.exports):
             masks[f"{symbol} "] |= 1 << bit
-    # No compiler puts a space or a line break into a symbol.
-    keys = sorted(key for key in masks if "\n" not in key and key.count(" ") == 1)
+    # No compiler puts a space or a line break into a symbol that others link against.
+    keys = sorted(key for key in masks if _STORABLE.fullmatch(key))
     groups = {mask: number for number, mask in enumerate(dict.fromkeys(map(masks.get, keys)))}
     blocks = [keys[start : start + _BLOCK_LINES] for start in range(0, len(keys), _BLOCK_LINES)]
     index = {
@@ -134,7 +139,10 @@ def pack(
         "builds": {str(t.build): [bits[library] for library in t.libraries] for t in torches},
         "pypi": {str(build): pythons for build, pythons in (pypi or {}).items()},
         "system": [bits[library] for library in system],
-        "libraries": [[it.name, it.soname, it.package, it.needed, it.pybind11] for it in libraries],
+        "libraries": [
+            [it.name, it.soname, it.package, it.needed, it.pybind11, it.reexported]
+            for it in libraries
+        ],
         "groups": [f"{mask:x}" for mask in groups],
         "blocks": [block[0] for block in blocks],
     }

@@ -1,23 +1,38 @@
 """What an install of torch offers to link against, read from its wheels or from site-packages."""
 
 import functools
-from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchwheel.errors import UsageError
-from torchwheel.variants import REFERENCE, RUNNING_PYTHON, Platform, TorchBuild, facts
+from torchwheel.variants import (
+    CPU,
+    REFERENCE,
+    RUNNING_PYTHON,
+    Platform,
+    Provider,
+    TorchBuild,
+    facts,
+)
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.archive import UnreadableError, open_archive
-from torchwheel.wheel.built import is_library_name
-from torchwheel.wheel.elf import ELF_MAGIC, Elf, read_elf
+from torchwheel.wheel.elf import ELF_MAGIC, read_elf
+from torchwheel.wheel.headers import is_named_for
 from torchwheel.wheel.identify import build_in, platform_in
 from torchwheel.wheel.image import DamagedError
+from torchwheel.wheel.native import Native
 
-# Some releases for aarch64 were repaired by auditwheel, which put libgomp and others in the second.
-_FOLDERS = ("torch/lib", "torch.libs")
+# Auditwheel or delocate has repaired some releases, and put libgomp and others in their folder.
+_FOLDERS = ("torch/lib", "torch.libs", "torch/.dylibs")
+_BINDINGS = {
+    System.LINUX: "libtorch_python.so",
+    System.WINDOWS: "torch_python.dll",
+    System.MACOS: "libtorch_python.dylib",
+}
 
 
 @dataclass(frozen=True)
@@ -30,15 +45,25 @@ class Library:
     needed: tuple[str, ...]
     exports: Container[str]
     pybind11: str = ""  # the name of its internals
+    reexported: Sequence[str] = ()
+
+    @property
+    def is_bindings(self) -> bool:
+        return self.name in _BINDINGS.values()
 
 
 @dataclass(frozen=True)
 class Torch:
-    """One build of torch, with the GPU libraries that its requirements install."""
+    """One build of torch, with the GPU libraries that its requirements install.
+
+    `stands_in` marks PyPI's cpu build where it was taken for its release, and was not asked for
+    by name. Users with a GPU have another, which differs from it by the GPU's libraries.
+    """
 
     build: TorchBuild
     libraries: tuple[Library, ...]
     platform: Platform = REFERENCE
+    stands_in: bool = False
 
     @functools.cached_property
     def by_name(self) -> Mapping[str, Library]:
@@ -47,22 +72,37 @@ class Torch:
     @functools.cached_property
     def global_scope(self) -> list[Library]:
         """What `import torch` opens with RTLD_GLOBAL, which is visible without being linked."""
+        if self.platform.system is System.MACOS:  # which opens every module so
+            return self.loaded_by([_BINDINGS[System.MACOS]])
         return self.loaded_by(["libtorch_global_deps.so"])
 
     @property
     def pybind11(self) -> str:
         """Empty if it is not known."""
-        bindings = self.by_name.get("libtorch_python.so")
+        bindings = self.by_name.get(_BINDINGS[self.platform.system])
         return bindings.pybind11 if bindings else ""
+
+    def for_its_release(self) -> "Torch":
+        """As what a bare release, such as `2.10.0`, stands for."""
+        has_rivals = self.build.variant == CPU and self.platform.system is not System.MACOS
+        return replace(self, stands_in=has_rivals)
 
     def loaded_by(self, names: Iterable[str]) -> list[Library]:
         loaded, pending = {}, [*names]
         while pending:
-            library = self.by_name.get(pending.pop())
+            name = pending.pop()
+            library = self.by_name.get(name) or self.by_name.get(name.rpartition("/")[2])
             if library and library.name not in loaded:
                 loaded[library.name] = library
                 pending += library.needed
         return [*loaded.values()]
+
+    def with_reexported(self, library: Library) -> list[Library]:
+        found = [library]
+        for each in found:
+            others = filter(None, map(self.by_name.get, each.reexported))
+            found += [other for other in others if not any(other is it for it in found)]
+        return found
 
     def exporters(self, symbol: str) -> list[str]:
         return [library.name for library in self.libraries if symbol in library.exports]
@@ -81,14 +121,18 @@ def runtime_requirements(
     return wanted
 
 
-def read_package(wheel: Path, package: str) -> tuple[list[Library], list[str]]:
+def read_package(wheel: Path, package: str, platform: Platform) -> tuple[list[Library], list[str]]:
     """The libraries and the requirements in a wheel of torch or of a package that it requires."""
     with open_archive(wheel) as archive:
-        entries = [e for e in archive.entries if _is_linkable(package, PurePosixPath(e.filename))]
-        members = archive.read(entries, with_gpu_code=False)
+        entries = [
+            it
+            for it in archive.entries
+            if _is_linkable(package, PurePosixPath(it.filename), platform)
+        ]
+        members = archive.read_for(platform, entries, with_gpu_code=False)
         requires = archive.metadata().get("requires_dist", [])
-    libraries = [library_of(PurePosixPath(m.name).name, package, m.elf) for m in members if m.elf]
-    return libraries, requires
+    natives = ((PurePosixPath(it.name).name, it.native) for it in members if it.native)
+    return [library_of(name, package, native) for name, native in natives], requires
 
 
 def read_installed(site_packages: Path) -> Torch:
@@ -98,37 +142,56 @@ def read_installed(site_packages: Path) -> Torch:
     platform = platform_in(site_packages)
     files = [("torch", path) for it in _FOLDERS for path in sorted(site_packages.glob(f"{it}/*"))]
     files += _installed_runtime_files(site_packages, platform)
-    libraries = (
-        read_library(path, package)
+    packages = {
+        path: package
         for package, path in files
-        if _is_linkable(package, PurePosixPath(path.relative_to(site_packages)))
-    )
-    return Torch(build, tuple(filter(None, libraries)), platform)
+        if _is_linkable(
+            package, PurePosixPath(path.relative_to(site_packages).as_posix()), platform
+        )
+    }
+    return Torch(build, tuple(read_libraries(packages, platform)), platform)
 
 
-def read_library(path: Path, package: str) -> Library | None:
-    """None for what only has a library's name, such as a linker script."""
-    with path.open("rb") as file:
-        if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
-            return None
+def read_libraries(packages: Mapping[Path, str], platform: Platform) -> Iterator[Library]:
+    """Passes over what only has a library's name, such as a linker script."""
+    natives: Iterator[Native | None] = map(_read_elf, packages)
+    if platform.system is not System.LINUX:
+        from torchwheel.wheel.with_lief import read_all
+
+        natives = iter(read_all([*packages], platform))
+    for path, package in packages.items():
         try:
-            return library_of(path.name, package, read_elf(file, with_gpu_code=False))
+            if native := next(natives):
+                yield library_of(path.name, package, native)
         except DamagedError as error:
             raise UnreadableError(f"{path} is damaged: {error}", fix="install it again") from None
 
 
-def library_of(name: str, package: str, elf: Elf) -> Library:
-    exports = elf.exports
+def _read_elf(path: Path) -> Native | None:
+    with path.open("rb") as file:
+        is_elf = file.read(len(ELF_MAGIC)) == ELF_MAGIC
+        return read_elf(file, with_gpu_code=False) if is_elf else None
+
+
+def library_of(name: str, package: str, native: Native) -> Library:
+    exports = native.exports
     if name.startswith("libcusparseLt"):
         # Its interface is C. The 90,000 C++ names that it leaks would double the tables.
         exports = frozenset(symbol for symbol in exports if not symbol.startswith("_Z"))
-    internals = elf.pybind11.internals if elf.pybind11 else ""
-    return Library(name, elf.soname, package, elf.needed, exports, internals)
+    if native.system is System.WINDOWS:
+        name = name.lower()
+        if Provider.TORCH.provides(name):  # every build numbers its exports anew
+            exports = frozenset(symbol for symbol in exports if not symbol.startswith("#"))
+    internals = native.pybind11.internals if native.pybind11 else ""
+    return Library(
+        name, native.soname, package, native.needed, exports, internals, native.reexported
+    )
 
 
-def _is_linkable(package: str, path: PurePosixPath) -> bool:
+def _is_linkable(package: str, path: PurePosixPath, platform: Platform) -> bool:
     in_place = package != "torch" or str(path.parent) in _FOLDERS
-    return in_place and path.name.startswith("lib") and is_library_name(path.name)
+    has_prefix = path.name.startswith("lib") or platform.system is System.WINDOWS
+    return in_place and has_prefix and is_named_for(platform.system, path.name)
 
 
 def _installed_runtime_files(site_packages: Path, platform: Platform) -> Iterator[tuple[str, Path]]:

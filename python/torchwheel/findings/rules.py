@@ -12,7 +12,7 @@ from torchwheel.findings import Finding, Severity
 from torchwheel.wording import suggest
 
 RULES = tomllib.loads(Path(__file__).with_name("rules.toml").read_text(encoding="utf-8"))
-_PYTHON_TAG = re.compile(r"\.cpython-[\w-]+\.so$")
+_PYTHON_TAG = re.compile(r"\.cp(?:ython-|3)[\w-]+\.(so|pyd)$")
 
 
 def finding(
@@ -39,6 +39,15 @@ def warning(
     return replace(finding(rule, member, text, details, torch), severity=Severity.WARNING)
 
 
+def applies_on(rule: str, system: str) -> bool:
+    return system in RULES[rule].get("only-on", [system])
+
+
+def with_fix_for(system: str, found: Finding) -> Finding:
+    """Some remedies differ by system."""
+    return replace(found, fix=RULES[found.rule].get("fix-on", {}).get(system, found.fix))
+
+
 def parse_waivers(texts: Sequence[str]) -> tuple[str, ...]:
     """Each is a rule, or `rule:pattern` for some members alone. Raises ValueError with advice."""
     waivers = []
@@ -62,4 +71,4 @@ def narrowest_waiver(found: Finding) -> str:
     """It also fits the same module in the wheel of another Python."""
     if not found.member:
         return found.rule
-    return f"{found.rule}:{_PYTHON_TAG.sub('.*.so', glob.escape(found.member))}"
+    return f"{found.rule}:" + _PYTHON_TAG.sub(r".*.\1", glob.escape(found.member))

@@ -10,6 +10,8 @@ from typing import Any
 
 from packaging.version import Version
 
+from torchwheel.variants.library_names import as_on_linux
+
 
 @functools.cache
 def _tables() -> dict[str, dict[str, Any]]:
@@ -82,6 +84,7 @@ def also_brought(family: str) -> list[str]:
 
 
 def _matches(library: str, patterns: Iterable[str]) -> bool:
+    library = as_on_linux(library)
     # Compiling every pattern would take a fortieth of a small audit.
     likely = (it for it in patterns if library.startswith(it.partition("*")[0]))
     return any(fnmatchcase(library, pattern) for pattern in likely)

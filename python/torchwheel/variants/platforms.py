@@ -132,8 +132,11 @@ PLATFORMS = (X86_64, AARCH64)
 # The one that the shipped facts describe. PyPI's torch for others can differ.
 REFERENCE = X86_64
 ANY_LINUX = Platform("")
+WINDOWS = Platform("AMD64", system=System.WINDOWS)
+MACOS = Platform("arm64", system=System.MACOS)
+INTEL_MACOS = Platform("x86_64", system=System.MACOS)  # torch's last release for it is 2.2.2
 # Those whose wheels the audit reads. A wheel for several is read for the first.
-AUDITED = PLATFORMS
+AUDITED = (*PLATFORMS, WINDOWS, MACOS, INTEL_MACOS)
 
 
 def audited_for(wheel_tags: Iterable[tags.Tag]) -> list[Platform]:

@@ -23,6 +23,7 @@ _WORD = re.compile(
       | cxx(?:11|98) (?:abi(?:true|false))?
     ) (?![a-z\d])"""
 )
+_SUFFIX = re.compile(r"(\.(cp(ython-|3)[\w-]+|abi3))?\.(so(\.\d+)*|pyd|dll|dylib)$")
 _FAMILIES = {"cu": "cuda", "hip": "rocm", "sycl": "xpu"}
 _RELEASE_FOLDER = re.compile(r"torch[-_]?(\d{1,2}[._]\d{1,3}(?:[._]\d{1,2})?)")
 _HIGHEST_MINOR = 40  # so `torch210` is 2.10, and `torch291` is 2.9.1
@@ -42,7 +43,7 @@ class Purpose:
 
 def purpose_of(path: PurePosixPath) -> Purpose:
     # A module's suffix names a Python and a platform, and a library's its own version.
-    text = re.sub(r"(\.(cpython-[\w-]+|abi3))?\.so(\.\d+)*$", "", str(path)).lower()
+    text = _SUFFIX.sub("", str(path).lower())
     words = list(_WORD.finditer(text))
     release = next((_numbers(word["release"]) for word in words if word["release"]), ())
     named = next((word for word in reversed(words) if word["family"]), None)

@@ -17,7 +17,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,8 +25,11 @@ from isal import igzip_lib, isal_zlib
 from packaging.metadata import RawMetadata, parse_email
 
 from torchwheel.errors import UsageError
+from torchwheel.variants.platforms import Platform, System
 from torchwheel.wheel.elf import ELF_MAGIC, Elf, read_elf
+from torchwheel.wheel.headers import MAGICS, read_header
 from torchwheel.wheel.image import DamagedError
+from torchwheel.wheel.native import Native
 from torchwheel.wheel.sparse import SkippedError, SparseCopy
 
 BUILD_INFO = "torchwheel.json"  # in .dist-info
@@ -63,7 +66,11 @@ class Member:
     size: int
     digest: str
     head: bytes = b""
-    elf: Elf | None = None
+    native: Native | None = None
+
+    @property
+    def elf(self) -> Elf | None:
+        return self.native if isinstance(self.native, Elf) else None
 
 
 class Archive:
@@ -155,24 +162,50 @@ class Archive:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def read_for(
+        self, platform: Platform, entries: Sequence[zipfile.ZipInfo], *, with_gpu_code: bool = True
+    ) -> list[Member]:
+        """As `read`, which takes only the header of a PE or Mach-O file, but with its libraries."""
+        members = self.read(entries, with_gpu_code=with_gpu_code)
+        if platform.system is System.LINUX:
+            return members
+        from torchwheel.wheel.with_lief import read_all
+
+        own = [
+            n for n, it in enumerate(members) if it.native and it.native.is_library_for(platform)
+        ]
+        with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
+            copies = [Path(folder, str(number)) for number in own]
+            for number, copy in zip(own, copies, strict=True):
+                with _reading(entries[number]), copy.open("wb") as file:
+                    file.writelines(self._chunks(entries[number]))
+            with contextlib.closing(read_all(copies, platform)) as natives:
+                for number in own:
+                    with _reading(entries[number]):
+                        members[number] = replace(members[number], native=next(natives))
+        return members
+
     def _member(self, info: zipfile.ZipInfo, *, with_gpu_code: bool, sparse: bool = True) -> Member:
-        digest, head, elf = hashlib.sha256(), bytearray(), None
+        digest, head = hashlib.sha256(), bytearray()
+        native: Native | None = None
         is_small = info.file_size < _WORTH_A_THREAD
         kept = info.file_size if self._keeps_sources and info.filename.endswith(".py") else _HEAD
         with _reading(info), io.BytesIO() if is_small else tempfile.TemporaryFile() as file:
             copy = SparseCopy(file) if sparse else file
             for chunk in self._chunks(info):
+                if not head and chunk.startswith(MAGICS):
+                    native = read_header(chunk)
                 head += chunk[: kept - len(head)]
                 digest.update(chunk)
                 if ELF_MAGIC.startswith(head[: len(ELF_MAGIC)]):
                     copy.write(chunk)
             try:
                 if head.startswith(ELF_MAGIC):
-                    elf = read_elf(copy, with_gpu_code=with_gpu_code)
+                    native = read_elf(copy, with_gpu_code=with_gpu_code)
             except SkippedError:
                 return self._member(info, with_gpu_code=with_gpu_code, sparse=False)
         spelled = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
-        return Member(info.filename, info.file_size, f"sha256={spelled}", bytes(head), elf)
+        return Member(info.filename, info.file_size, f"sha256={spelled}", bytes(head), native)
 
     def _chunks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         size = checksum = 0

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.archive import Member, open_archive
 from torchwheel.wheel.elf import ELF_MAGIC, Elf
+from torchwheel.wheel.headers import is_named_for
 
 _IN_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
 
@@ -34,7 +36,7 @@ def build_tag_of(file_name: str) -> str:
 
 
 def is_library_name(name: str) -> bool:
-    return re.search(r"\.so(\.\d+)*$", name) is not None
+    return is_named_for(System.LINUX, name)
 
 
 def installed_name(member: str) -> str:

@@ -3,6 +3,7 @@
 import email.message
 import email.parser
 import functools
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,22 +16,36 @@ from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
 from torchwheel.variants import Platform, Variant
-from torchwheel.variants.platforms import AUDITED, audited_for
+from torchwheel.variants.platforms import AUDITED, System, audited_for
 from torchwheel.wheel.alternatives import Purpose, groups_of, releases_of
-from torchwheel.wheel.archive import Member, UnreadableError, open_archive
-from torchwheel.wheel.built import installed_path, is_library_name
-from torchwheel.wheel.elf import Elf
+from torchwheel.wheel.archive import Archive, Member, UnreadableError, open_archive
+from torchwheel.wheel.built import installed_path
+from torchwheel.wheel.elf import Elf, elf_header
 from torchwheel.wheel.families import families_of, family_of_wheel
+from torchwheel.wheel.headers import FORMATS, HEAD, is_named_for, read_header
+from torchwheel.wheel.native import Native
 
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """An ELF member for the wheel's platform. `path` is where it lands, from site-packages."""
+    """A compiled member for the wheel's platform. `path` is where it lands, from site-packages."""
 
     member: str
     path: PurePosixPath
-    elf: Elf
+    native: Native
     release: tuple[int, ...] = ()  # of torch, if its path reserves it for one
+
+    @property
+    def elf(self) -> Elf:
+        """Only for what is asked on Linux alone."""
+        assert isinstance(self.native, Elf)
+        return self.native
+
+    @property
+    def loaded_as(self) -> str:
+        """The name by which, once it is loaded, it serves others that need it. It may have none."""
+        is_dll = self.native.system is System.WINDOWS
+        return self.path.name.lower() if is_dll else self.native.soname
 
     def serves(self, release: Version) -> bool:
         return release.release[: len(self.release)] == self.release
@@ -56,16 +71,25 @@ class Contents:
     @functools.cached_property
     def binaries(self) -> list[Binary]:
         found = [
-            (member.name, installed_path(member.name), member.elf)
+            (member.name, installed_path(member.name), member.native)
             for member in self.members
-            if member.elf and member.elf.machine == self.platform.elf_machine
+            if member.native and member.native.is_for(self.platform)
         ]
         releases = releases_of(path for _, path, _ in found)
-        return [Binary(name, path, elf, releases.get(path, ())) for name, path, elf in found]
+        return [Binary(name, path, it, releases.get(path, ())) for name, path, it in found]
 
     @functools.cached_property
     def libraries(self) -> list[Binary]:
-        return [binary for binary in self.binaries if binary.elf.is_library]
+        return [binary for binary in self.binaries if binary.native.is_library]
+
+    @functools.cached_property
+    def foreign(self) -> dict[str, Native]:
+        """The members that are libraries for another system or processor."""
+        return {
+            it.name: it.native
+            for it in self.members
+            if it.native and not it.native.is_for(self.platform) and _has_library_name(it.name)
+        }
 
     @functools.cached_property
     def alternatives(self) -> list[dict[Binary, Purpose]]:
@@ -87,7 +111,7 @@ class Contents:
     @functools.cached_property
     def families(self) -> dict[Binary, str]:
         """The accelerator of each library that is for one."""
-        found = families_of({binary.path: binary.elf for binary in self.libraries})
+        found = families_of({binary.path: binary.native for binary in self.libraries})
         return {binary: found[binary.path] for binary in self.libraries if binary.path in found}
 
     @functools.cached_property
@@ -95,8 +119,8 @@ class Contents:
         """Its `variant`, or else the accelerator that its libraries give away."""
         if self.variant:
             return self.variant
-        elves = {binary.path: binary.elf for binary in self.libraries}
-        family = family_of_wheel(elves, groups_of(elves))
+        natives = {binary.path: binary.native for binary in self.libraries}
+        family = family_of_wheel(natives, groups_of(natives))
         return Variant(family) if family else None
 
     @property
@@ -118,29 +142,53 @@ def read_contents(path: Path, preferred: Platform | None = None) -> Contents:
     """
     with open_archive(path) as archive:
         name, version, build, tags = _parse_name(path.name)
-        platforms = _platforms(tags, preferred)
+        platform = _of_its_libraries(archive, _platforms(tags, preferred), tags)
         dist_info, metadata = archive.dist_info, archive.metadata()
         contents = Contents(
             name,
             version,
             build,
             tags,
-            platforms[0],
+            platform,
             dist_info,
             metadata,
             wheel=email.parser.BytesHeaderParser().parsebytes(archive.info_file("WHEEL")),
             record=archive.text(f"{dist_info}/RECORD"),
             build_info=archive.build_info(),
             requires=_requirements(metadata, f"{dist_info}/METADATA"),
-            members=tuple(archive.read(archive.entries)),
+            members=tuple(archive.read_for(platform, archive.entries)),
         )
     for member in contents.members:
-        if is_library_name(member.name) and not member.elf and not _is_text(member.head):
-            problem = f"{member.name} is damaged: it does not begin as an ELF file does"
-            raise UnreadableError(problem, member.name)
-    # A wheel that is tagged for any platform is for that of its libraries.
-    readings = (replace(contents, platform=platform) for platform in platforms)
-    return next((it for it in readings if it.libraries), contents)
+        if is_named_for(platform.system, member.name) and (fault := _fault(member, platform)):
+            raise UnreadableError(f"{member.name} is damaged: {fault}", member.name)
+    return contents
+
+
+def _has_library_name(member: str) -> bool:
+    return any(is_named_for(system, member) for system in System)
+
+
+def _fault(member: Member, platform: Platform) -> str | None:
+    """Of a member with a library's name. That it is another platform's is for a rule to say."""
+    if not (native := member.native):
+        is_text = _is_text(member.head) and not member.head.startswith(b"MZ")
+        return None if is_text else f"it does not begin as {FORMATS[platform.system]} file does"
+    is_debugging = member.elf or ".dSYM/" in member.name  # such a file has its library's name
+    if native.is_for(platform) and not native.is_library and not is_debugging:
+        return "its header says that it is no library"
+    return None
+
+
+def _of_its_libraries(
+    archive: Archive, platforms: list[Platform], tags: AbstractSet[Tag]
+) -> Platform:
+    """For a wheel that is tagged for any platform, the first that it has a library for."""
+    if len(platforms) == 1 or all(tag.platform != "any" for tag in tags):
+        return platforms[0]
+    libraries = filter(_has_library_name, (it.filename for it in archive.entries))
+    heads = (archive.head(name, HEAD) for name in libraries)
+    natives = [*filter(None, (read_header(head) or elf_header(head) for head in heads))]
+    return next((it for it in platforms if any(n.is_for(it) for n in natives)), platforms[0])
 
 
 def _parse_name(file_name: str) -> tuple[str, Version, str, frozenset[Tag]]:

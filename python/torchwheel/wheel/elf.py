@@ -5,21 +5,20 @@ This uses `struct`: pyelftools takes twenty times as long over a table such as l
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from torchwheel.variants import PLATFORMS
-from torchwheel.variants.platforms import X86_64
+from torchwheel.variants.platforms import X86_64, Platform, System
 from torchwheel.wheel.gpu_code import (
     FAMILY_OF_MACHINE,
-    Container,
-    family_of,
     read_gpu_code,
     unread_families,
 )
 from torchwheel.wheel.image import DamagedError, Image, Seekable
-from torchwheel.wheel.traits import Pybind11, Traits, read_pybind11
+from torchwheel.wheel.native import Native, Needed
+from torchwheel.wheel.traits import Traits, read_pybind11
 
 ELF_MAGIC = b"\x7fELF"
 
@@ -34,44 +33,29 @@ _PAGE, _LARGE_PAGE = 4096, 65536
 _MOST_VERSIONS = 0x7FFF  # a symbol has 15 bits to name its version
 
 
-class Needed(NamedTuple):
-    """A symbol version, and the library that must define it."""
-
-    library: str
-    version: str
-
-
 @dataclass(frozen=True)
-class Elf:
-    """`imports` leaves out weak symbols, which may stay undefined."""
+class Elf(Native):
+    """With what only ELF has."""
 
     machine: int
-    is_library: bool = False
-    soname: str = ""
-    needed: tuple[str, ...] = ()
-    rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
-    imports: Mapping[str, Needed | None] = field(default_factory=dict)
-    exports: frozenset[str] = frozenset()
     versions: frozenset[Needed] = frozenset()
     executable_stack: bool = False
     misaligned: bool = False
     needs_small_pages: bool = False  # it cannot be loaded where a page has 64 KiB
     flushes_to_zero: bool = False
     static_tls: int = 0  # the bytes of thread-local storage that must lie in the static block
-    pybind11: Pybind11 | None = None
-    gpu_code: Mapping[Container, int] = field(default_factory=dict)
-    unread_gpu_code: frozenset[str] = frozenset()  # the families of code whose archs are not read
+
+    def is_for(self, platform: Platform) -> bool:
+        return platform.system is System.LINUX and self.machine == platform.elf_machine
+
+    @property
+    def search_path(self) -> tuple[str, ...]:
+        return self.runpath or self.rpath
 
     @property
     def code_families(self) -> set[str]:
-        """The accelerators that it has code for."""
-        alone = filter(None, [FAMILY_OF_MACHINE.get(self.machine)])
-        return {*map(family_of, self.gpu_code), *self.unread_gpu_code, *alone}
-
-    @property
-    def has_gpu_code(self) -> bool:
-        return bool(self.code_families)
+        return super().code_families | {*filter(None, [FAMILY_OF_MACHINE.get(self.machine)])}
 
 
 class _Segment(NamedTuple):
@@ -90,6 +74,11 @@ class _Section(NamedTuple):
     address: int
     offset: int
     size: int
+
+
+def elf_header(head: bytes) -> Elf | None:
+    """Only its processor, from a file's first bytes."""
+    return Elf(int.from_bytes(head[18:20], "little")) if head.startswith(ELF_MAGIC) else None
 
 
 def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
@@ -141,7 +130,7 @@ def read_elf(file: Seekable, *, with_gpu_code: bool = True) -> Elf:
         ),
         flushes_to_zero=traits.flushes_to_zero(),
         static_tls=tls if tls and traits.has_static_tls(reader.is_defined) else 0,
-        pybind11=read_pybind11(image, constants.offset, constants.size) if constants else None,
+        pybind11=read_pybind11(image, [(constants.offset, constants.size)]) if constants else None,
         gpu_code=read_gpu_code(image, named, elf.imports) if with_gpu_code else {},
         unread_gpu_code=unread_families(named) if with_gpu_code else frozenset(),
     )

@@ -22,9 +22,17 @@ class Seekable(Protocol):
 class Image:
     """Only what is asked for is read, so a 1 GB library costs little memory."""
 
-    def __init__(self, file: Seekable) -> None:
-        self._file = file
-        self.size = file.seek(0, os.SEEK_END)
+    def __init__(self, file: Seekable, start: int = 0, size: int | None = None) -> None:
+        self._file, self._start = file, start
+        self.size = file.seek(0, os.SEEK_END) if size is None else size
+
+    def part(self, offset: int, size: int) -> "Image":
+        self.require(offset, size, "a part of it")
+        return Image(self._file, self._start + offset, size)
+
+    def all(self) -> bytes:
+        self._file.seek(self._start)
+        return self._file.read(self.size)
 
     def require(self, offset: int, size: int, what: str) -> None:
         if offset + size > self.size:
@@ -34,7 +42,7 @@ class Image:
         self.require(offset, size, what)
         if size > _LARGEST_READ:
             raise DamagedError(f"{what} claims to be {size:,} bytes long")
-        self._file.seek(offset)
+        self._file.seek(self._start + offset)
         return self._file.read(size)
 
     def one(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,13 +18,13 @@ _INITIALISER_BYTES = 48
 _INTERNALS = re.compile(rb"__pybind11_internals_v\d\w{0,150}")
 _CHECKS_PYTHON = b"Python version mismatch: module was compiled for Python"
 # Types that torch binds with pybind11, and that it has no converter for in its headers.
-_BOUND_BY_TORCH = {
-    "N3c1011DispatchKeyE": "c10::DispatchKey",
-    "N3c1014DispatchKeySetE": "c10::DispatchKeySet",
-    "N4c10d12ProcessGroupE": "c10d::ProcessGroup",
-    "N4c10d8ReduceOpE": "c10d::ReduceOp",
-    "N5torch3jit5GraphE": "torch::jit::Graph",
-}
+_BOUND_BY_TORCH = (
+    "c10::DispatchKey",
+    "c10::DispatchKeySet",
+    "c10d::ProcessGroup",
+    "c10d::ReduceOp",
+    "torch::jit::Graph",
+)
 _PIECE, _OVERLAP = 4 << 20, 256
 
 
@@ -108,20 +108,30 @@ class Traits:
         return self.image.many(layout, self.offset(self.tags.get(_RELA, -1), what), count, what)
 
 
-def read_pybind11(image: Image, offset: int, size: int) -> Pybind11 | None:
-    """From the section of constants, which is read in pieces as it can hold whole models."""
+def read_pybind11(image: Image, sections: Sequence[tuple[int, int]]) -> Pybind11 | None:
+    """From the sections of constants, which are read in pieces as they can hold whole models."""
 
     def pieces() -> Iterator[bytes]:
-        for start in range(0, size, _PIECE):
-            yield image.read(offset + start, min(_PIECE + _OVERLAP, size - start), "a section")
+        for offset, size in sections:
+            for start in range(0, size, _PIECE):
+                yield image.read(offset + start, min(_PIECE + _OVERLAP, size - start), "a section")
 
     found = [match[0] for piece in pieces() if (match := _INTERNALS.search(piece))]
     if not found:
         return None
-    texts = [_CHECKS_PYTHON, *(b"\0%b\0" % name.encode() for name in _BOUND_BY_TORCH)]
-    present = {text for piece in pieces() for text in texts if text in piece}
+    internals = max(found, key=len)  # a piece may end inside it
+    types = {_type_name(it, by_msvc=b"_ms" in internals): it for it in _BOUND_BY_TORCH}
+    present = {text for piece in pieces() for text in (_CHECKS_PYTHON, *types) if text in piece}
     return Pybind11(
-        max(found, key=len).decode(),  # a piece may end inside it
+        internals.decode(),
         _CHECKS_PYTHON in present,
-        tuple(it for name, it in _BOUND_BY_TORCH.items() if b"\0%b\0" % name.encode() in present),
+        tuple(name for text, name in types.items() if text in present),
     )
+
+
+def _type_name(name: str, *, by_msvc: bool) -> bytes:
+    """What `typeid` has for it, less the letters by which MSVC tells a class from an enum."""
+    parts = name.split("::")
+    if by_msvc:
+        return f"{'@'.join(reversed(parts))}@@\0".encode()
+    return b"\0N%bE\0" % "".join(f"{len(part)}{part}" for part in parts).encode()

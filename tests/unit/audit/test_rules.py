@@ -29,7 +29,7 @@ from support.projects import REPOSITORY
 from support.stubs import PLATFORM
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.render import first_details
-from torchwheel.findings.rules import RULES, finding, parse_waivers
+from torchwheel.findings.rules import RULES, applies_on, finding, parse_waivers
 
 OLD_STRING = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
 NEW_STRING = OLD_STRING.replace("Ss", "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")
@@ -334,7 +334,7 @@ def test_its_twin_passes(pair, tmp_path):
 
 
 def test_every_rule_has_a_pair_and_a_line_in_the_manual():
-    assert {pair.rule for pair in PAIRS} == set(RULES)
+    assert {pair.rule for pair in PAIRS} == {it for it in RULES if applies_on(it, "Linux")}
     manual = (REPOSITORY / "docs/audit.md").read_text()
     listed = re.findall(r"^\| `([a-z\d-]+)` \| (error|warning) \|", manual, re.MULTILINE)
     assert listed == [(name, finding(name, None, "").severity) for name in RULES]

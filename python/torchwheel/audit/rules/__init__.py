@@ -15,10 +15,15 @@ from torchwheel.audit.rules import (
 )
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
+from torchwheel.findings.rules import applies_on
+from torchwheel.variants.platforms import System
 
-CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
+Check = Callable[[AuditedWheel], Iterator[Finding]]
+
+CHECKS: tuple[Check, ...] = (
     torch.missing_libraries,
     torch.missing_symbols,
+    torch.needs_gpu_build,
     torch.missing_folder,
     torch.string_abi,
     torch.stable_floor,
@@ -49,6 +54,7 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
     python.init_name,
     binaries.platform_tag,
     binaries.segments,
+    binaries.signatures,
     layout.metadata,
     layout.record,
     layout.paths,
@@ -60,3 +66,21 @@ CHECKS: tuple[Callable[[AuditedWheel], Iterator[Finding]], ...] = (
 
 # Those that can refuse a build of torch on which the wheel links.
 BEYOND_LINKING = (torch.dropped_names, process.vendored, process.pybind11)
+
+# Those for the rules that `rules.toml` limits to some systems, each with one of its rules.
+LIMITED: dict[Check, str] = {
+    torch.string_abi: "string-abi",
+    libraries.borrowed: "borrowed-libstdcxx",
+    libraries.builder_rpath: "builder-rpath",
+    siblings.displaceable: "displaceable-sibling",
+    siblings.soversion_copies: "soversion-copies",
+    process.second_libstdcxx: "second-libstdcxx",
+    process.fast_math: "fast-math",
+    process.static_tls: "static-tls",
+    binaries.segments: "misaligned-segment",
+    binaries.signatures: "code-signature",
+}
+
+
+def checks_on(system: System) -> list[Check]:
+    return [it for it in CHECKS if it not in LIMITED or applies_on(LIMITED[it], system)]

@@ -1,5 +1,6 @@
 """Whether the binaries load on the systems that the wheel's tags name."""
 
+import re
 from collections.abc import Iterator
 
 from torchwheel.audit import symbols
@@ -8,34 +9,71 @@ from torchwheel.audit.selection import admitted_minors
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.variants.platforms import AARCH64
-from torchwheel.wheel.built import is_library_name
-from torchwheel.wheel.contents import Binary
+from torchwheel.variants.platforms import AARCH64, System
+from torchwheel.wheel.contents import Binary, Contents
+from torchwheel.wheel.headers import is_named_for
 
 _MANYLINUX_2_28_SINCE = (2, 7)  # the tag of torch's own wheels
+_MACOS_TAG = re.compile(r"macosx_(\d{1,3})_(\d{1,3})_(\w+)")
 
 
 def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
     contents, platform = wheel.contents, wheel.contents.platform
     platforms = {tag.platform for tag in contents.tags}
     if "any" in platforms and contents.libraries:
-        message = f"is for Linux on {platform.machine}, but the wheel is tagged for any platform"
+        message = f"is for {platform.in_words}, but the wheel is tagged for any platform"
         # With libraries for other systems beside it, the package knows that it has to choose.
-        chooses = any(it.name.endswith((".dll", ".dylib", ".pyd")) for it in contents.members)
+        chooses = any(it.system is not platform.system for it in contents.foreign.values()) or any(
+            it.name.endswith((".dll", ".dylib", ".pyd"))
+            and not is_named_for(platform.system, it.name)
+            for it in contents.members
+        )
         yield (warning if chooses else finding)(
             "platform-tag", contents.libraries[0].member, message
         )
-    for member in contents.members:
-        if (
-            member.elf
-            and member.elf.machine != platform.elf_machine
-            and is_library_name(member.name)
-        ):
-            message = f"is for another processor than {platform.machine}"
-            yield finding("platform-tag", member.name, message)
+    yield from _for_others(contents, is_for_any="any" in platforms)
+    if platform.system is System.MACOS:
+        yield from _against_macos_tags(contents, platforms)
     policies = [policy for tag in sorted(platforms) if (policy := policy_of(tag, platform))]
-    if policies:
+    if policies and platform.system is System.LINUX:
         yield from _too_new(wheel, min(policies, key=lambda policy: policy.glibc))
+
+
+def _for_others(contents: Contents, *, is_for_any: bool) -> Iterator[Finding]:
+    platform = contents.platform
+    for member, native in contents.foreign.items():
+        if native.system is platform.system:
+            message = f"is for another processor than {platform.machine}"
+            yield finding("platform-tag", member, message)
+        elif not is_for_any:
+            message = f"is a library for {native.system}, but the wheel is for {platform.system}"
+            # Under another system's name and beside libraries that do load, it is dead weight.
+            is_spare = contents.libraries and not is_named_for(platform.system, member)
+            yield (warning if is_spare else finding)("platform-tag", member, message)
+
+
+def _against_macos_tags(contents: Contents, platforms: set[str]) -> Iterator[Finding]:
+    """Both are warnings: few users of torch are left on Intel, and dyld tries a newer library."""
+    tags = [found for tag in sorted(platforms) if (found := _MACOS_TAG.fullmatch(tag))]
+    # No Apple processor runs anything before 11, and from then on a tag has only the major.
+    floor = (11, 0) if contents.platform.machine == "arm64" else (0, 0)
+    promised = max(floor, min(((int(it[1]), int(it[2])) for it in tags), default=(99, 0)))
+    for binary in contents.libraries:
+        native = binary.native
+        if any(it[3] == "universal2" for it in tags) and "x86_64" not in native.processors:
+            message = "has no part for x86_64, though the wheel is tagged universal2"
+            yield warning("platform-tag", binary.member, message)
+        if native.oldest_macos[: 2 if promised < (11, 0) else 1] > promised:
+            needed, tagged = (".".join(map(str, it)) for it in (native.oldest_macos, promised))
+            message = f"was built for macOS {needed}, but the wheel installs on {tagged}"
+            yield warning("platform-tag", binary.member, message)
+
+
+def signatures(wheel: AuditedWheel) -> Iterator[Finding]:
+    for binary in wheel.contents.libraries:
+        if fault := binary.native.signature_fault:
+            message = f"{fault}, and on Apple's processors macOS runs only signed code"
+            yield finding("code-signature", binary.member, message)
 
 
 def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:

@@ -8,7 +8,8 @@ from torchwheel.audit.selection import uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.wheel.built import installed_name, is_library_name
+from torchwheel.wheel.built import installed_name
+from torchwheel.wheel.headers import is_named_for
 
 # A linker script, or a link that was packed as its target's name.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)|[\w./+-]+\s*$")
@@ -25,12 +26,18 @@ def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
     if not contents.libraries and not contents.is_parent:
         yield finding("no-binary", None, "the wheel holds no compiled library")
     for member in contents.members:
-        if is_library_name(member.name) and not member.elf and not _STAND_IN.match(member.head):
+        if (
+            is_named_for(contents.platform.system, member.name)
+            and not member.native
+            and not _STAND_IN.match(member.head)
+        ):
             message = f"has a library's name, but is {'text' if member.size else 'empty'}"
             yield finding("no-binary", member.name, message)
     has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
     on_top = [binary for binary in contents.libraries if len(binary.path.parts) == 1]
-    has_module = any(f"PyInit_{it.path.name.partition('.')[0]}" in it.elf.exports for it in on_top)
+    has_module = any(
+        f"PyInit_{it.path.name.partition('.')[0]}" in it.native.exports for it in on_top
+    )
     # Such a library is for torch.ops.load_library.
     has_operators = uses_torch(scope for scope in wheel.scopes if scope.binary in on_top)
     if not (has_source or has_module or has_operators):

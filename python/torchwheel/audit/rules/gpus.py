@@ -12,6 +12,7 @@ from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding
 from torchwheel.variants import CPU, Arch, Cuda, GfxArch, GpuArch, Rocm
+from torchwheel.variants.library_names import as_on_linux
 from torchwheel.wheel.gpu_code import Container
 from torchwheel.wording import counted
 
@@ -32,19 +33,19 @@ def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def _counterpart(library: str, torch: Torch) -> str | None:
     """What this torch has in place of a library such as libcudart.so.12."""
-    stem, _, version = library.partition(".so.")
+    stem, _, version = as_on_linux(library).partition(".so.")
     cuda = torch.build.variant.accelerator
     if not version or not isinstance(cuda, Cuda):
         return None
     if stem == "libcudart":
         major = str(cuda.version.major)
-        return None if version == major else f"libcudart.so.{major}"
-    return next((name for name in torch.by_name if name.startswith(f"{stem}.so.")), None)
+        return None if version == major else library.replace(version, major)
+    return next((it for it in torch.by_name if as_on_linux(it).startswith(f"{stem}.so.")), None)
 
 
 def in_cpu_wheel(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.libraries if wheel.claims.variant == CPU else ():
-        if names := [n for n in binary.elf.needed if symbols.needs_gpu(symbols.unhashed(n))]:
+        if names := [n for n in binary.native.needed if symbols.needs_gpu(symbols.unhashed(n))]:
             message = f"needs {', '.join(names)}, though the wheel is a cpu one"
             yield finding("cuda-in-cpu-wheel", binary.member, message)
 
@@ -53,7 +54,7 @@ def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
     contents, variant = wheel.contents, wheel.contents.variant
     if not variant or not variant.accelerator.has_gpu or contents.is_parent:
         return
-    held = {family for it in contents.members if it.elf for family in it.elf.code_families}
+    held = {family for it in contents.members if it.native for family in it.native.code_families}
     if variant.accelerator.family not in held:
         code = f"code for {variant.accelerator.brand}" if held else "code"
         message = f"the wheel is a {variant} one, but holds no GPU {code}"

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.archive import Member
 from torchwheel.wheel.built import installed_name
 
@@ -67,11 +68,16 @@ def record(wheel: AuditedWheel) -> Iterator[Finding]:
     except (csv.Error, ValueError):
         yield finding("record", own, "is not rows of a path, a hash and a size")
         return
+    names = {member.name for member in contents.members}
+    if slanted := [name for name in listed if "\\" in name and name not in names]:
+        message = "has paths with backslashes, which pip and uv accept, and stricter installers not"
+        yield warning("record", own, message, slanted[:1])
+        listed |= {name.replace("\\", "/"): listed.pop(name) for name in slanted}
     for member in contents.members:
         is_exempt = member.name in {own, f"{own}.jws", f"{own}.p7s"}
         if not is_exempt and (fault := _against_record(member, listed.get(member.name))):
             yield fault
-    for name in sorted(listed.keys() - {member.name for member in contents.members}):
+    for name in sorted(listed.keys() - names):
         yield finding("record", name, "is in RECORD, but not in the wheel")
 
 
@@ -91,9 +97,15 @@ def _against_record(member: Member, row: tuple[str, str] | None) -> Finding | No
 
 def paths(wheel: AuditedWheel) -> Iterator[Finding]:
     names = [member.name for member in wheel.contents.members]
-    for path, times in Counter(map(posixpath.normpath, map(installed_name, names))).items():
+    system = wheel.contents.platform.system
+    installed = [posixpath.normpath(installed_name(name)) for name in names]
+    # The disks of Windows and macOS do not tell capitals from small letters.
+    for path, times in Counter(
+        installed if system is System.LINUX else map(str.lower, installed)
+    ).items():
         if times > 1:
             yield finding("duplicate-member", path, f"is in the wheel {times} times")
     for name in names:
-        if name.startswith("/") or ".." in re.split(r"[/\\]", name):
+        is_absolute = re.match(r"[/\\]|[A-Za-z]:" if system is System.WINDOWS else "/", name)
+        if is_absolute or ".." in re.split(r"[/\\]", name):
             yield finding("unsafe-path", name, "would be written outside site-packages")

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 
 from torchwheel.audit import dependencies, symbols
 from torchwheel.audit.gaps import GapKind
-from torchwheel.audit.scopes import is_portable
+from torchwheel.audit.loaders import is_portable
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.variants import Provider, TorchBuild
+from torchwheel.variants import TorchBuild
 from torchwheel.wording import counted
 
 
@@ -20,7 +20,7 @@ def missing(wheel: AuditedWheel) -> Iterator[Finding]:
             if provider := _provider(wheel, member, name):
                 message = f"needs {name}, which is left to {provider}, and was not checked"
                 yield finding("dependency-library", member, message)
-            elif len(builds) < len(wheel.links) and Provider.OPENMP.provides(name):
+            elif len(builds) < len(wheel.links) and symbols.is_torchs_openmp(name):
                 message = f"needs {name}, which torch {wheel.spell(builds)} does not bring"
                 yield finding("missing-library", member, message, torch=builds)
             else:
@@ -62,9 +62,18 @@ def driver(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def undefined(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.OTHER_SYMBOL).items():
+        named = {name for it in wheel.scopes if it.binary.member == member for name in it.unmet}
+        if unmet := [symbols.demangle(name) for name in wants if name in named]:
+            message = (
+                f"takes {counted(len(unmet), 'symbol')} from a library of the wheel that lacks them"
+            )
+            yield finding("undefined-symbol", member, message, unmet)
         owners = {
-            name: next((b.member for b in wheel.contents.libraries if name in b.elf.exports), None)
+            name: next(
+                (b.member for b in wheel.contents.libraries if name in b.native.exports), None
+            )
             for name in wants
+            if name not in named
         }
         if nowhere := [symbols.demangle(name) for name, owner in owners.items() if not owner]:
             message = f"uses {counted(len(nowhere), 'symbol')} that nothing defines"
@@ -85,6 +94,6 @@ def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def builder_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.binaries:
-        if folders := [e for e in binary.elf.runpath or binary.elf.rpath if not is_portable(e)]:
+        if folders := [e for e in binary.native.search_path if not is_portable(e)]:
             message = "looks for libraries on its builder's disk"
             yield finding("builder-rpath", binary.member, message, folders)

@@ -6,21 +6,25 @@ from collections.abc import Iterator
 from torchwheel.audit import symbols
 from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import Provider
+from torchwheel.variants.library_names import as_on_linux
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.contents import Binary
+from torchwheel.wheel.native import as_exported
 from torchwheel.wording import counted
 
 # Of the 1,664 bytes that glibc sets aside for all the libraries that are opened later, torch's
 # libgomp takes over a hundred. From the second figure on, little is left for other packages.
 _STATIC_TLS, _OPTIONAL_TLS = 1536, 512
 _OF_LIBSTDCXX_ITSELF = "_ZNSt6locale7classicEv"
-_OPENMP = re.compile(r"lib(gomp|omp|iomp5)\.so")
+_OPENMP = re.compile(r"lib(gomp|omp|iomp5|iomp5md|omp140\.x86_64)\.so")
 
 
 def _name(binary: Binary) -> str:
-    return symbols.unhashed(binary.elf.soname or binary.path.name)
+    return as_on_linux(symbols.unhashed(binary.native.soname or binary.path.name))
 
 
 def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -38,11 +42,15 @@ def vendored(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
-    """Torch's runtime is in the global scope, so it answers for every name that it has."""
     users = [scope.binary for scope in wheel.scopes if runtime in scope.brings - {scope.binary}]
-    used = {name for user in users for name in user.elf.imports if name in runtime.elf.exports}
+    used = {
+        name
+        for user in users
+        for name in user.native.imports
+        if as_exported(name) in runtime.native.exports
+    }
     bound = {
-        build: {name for name in used if not any(name in it.exports for it in torch.global_scope)}
+        build: {name for name in used if not _answers(torch, runtime, name)}
         for build, torch in wheel.torches.items()
     }
     if builds := [build for build, names in bound.items() if names]:
@@ -52,6 +60,13 @@ def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
         return finding("vendored-runtime", runtime.member, message, details, builds)
     unused = ", to which nothing binds once torch is imported" if bound else ""
     return warning("vendored-runtime", runtime.member, f"is a second OpenMP runtime{unused}")
+
+
+def _answers(torch: Torch, runtime: Binary, symbol: str) -> bool:
+    """Whether torch's runtime gets a call that was meant for the wheel's."""
+    if torch.platform.system is System.LINUX:  # it is in the global scope, and so comes first
+        return any(symbol in library.exports for library in torch.global_scope)
+    return runtime.loaded_as in torch.by_name  # one of that name is loaded already
 
 
 def second_libstdcxx(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -67,13 +82,14 @@ def second_libstdcxx(wheel: AuditedWheel) -> Iterator[Finding]:
 def pybind11(wheel: AuditedWheel) -> Iterator[Finding]:
     """Tensors cross all the same, as torch's headers have a converter for them."""
     for scope in wheel.scopes:
-        binary, own = scope.binary, scope.binary.elf.pybind11
+        binary, own = scope.binary, scope.binary.native.pybind11
         if not own or not own.checks_python or not any(map(Provider.TORCH.provides, scope.outside)):
             continue
         differing = {
             build: torch.pybind11
             for build, torch in wheel.torches.items()
-            if torch.pybind11 not in {"", own.internals} and binary.serves(build.release)
+            if torch.pybind11 and not _are_alike(torch.pybind11, own.internals)
+            if binary.serves(build.release)
             if wheel.links[build].verdict is Verdict.LINKS
         }
         if not differing:
@@ -84,13 +100,18 @@ def pybind11(wheel: AuditedWheel) -> Iterator[Finding]:
             *(f"torch has {it}" for it in sorted({*differing.values()})),
         ]
         # An operator's argument gets a type name too, and needs no pybind11.
-        is_for_operators = any("getCustomClassType" in name for name in binary.elf.imports)
+        is_for_operators = any("getCustomClassType" in name for name in binary.native.imports)
         if own.torch_types and not is_for_operators:
             message += f" take or return {', '.join(own.torch_types)}"
             yield finding("pybind11-internals", binary.member, message, details, differing)
         else:
             message += " take the types that torch binds, other than tensors"
             yield warning("pybind11-internals", binary.member, message, details, differing)
+
+
+def _are_alike(one: str, other: str) -> bool:
+    """Pybind11 2 goes from version 4 to 5 with Python 3.12, and a table is of one Python."""
+    return one.replace("_v5_", "_v4_") == other.replace("_v5_", "_v4_")
 
 
 def fast_math(wheel: AuditedWheel) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Whether the wheel's modules can be imported on the Pythons that it admits."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,11 +12,13 @@ from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.uses import Place
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.contents import Binary
 from torchwheel.wording import counted
 
 _ENTRIES = ("PyInit_", "PyModExport_")
-_FOR_ONE_PYTHON = re.compile(r"\.cpython-3(\d+)([a-z]*)-[^.]+\.so$")
+_FOR_ONE_PYTHON = re.compile(r"\.cp(?:ython-)?3(\d+)([a-z]*)-[^.]+\.(so|pyd)$")
+_PYTHON_DLL = re.compile(r"python(3\d+t?)\.dll")
 
 
 def _tag(wheel: AuditedWheel) -> str:
@@ -31,7 +34,15 @@ def _is_wide(wheel: AuditedWheel) -> bool:
 def _for_every_python(wheel: AuditedWheel) -> list[Binary]:
     """The libraries that are to load on several Pythons."""
     libraries = wheel.contents.libraries if wheel.pythons and _is_wide(wheel) else []
-    return [binary for binary in libraries if not _FOR_ONE_PYTHON.search(binary.path.name)]
+    return [binary for binary in libraries if not _its_python(binary)]
+
+
+def _its_python(binary: Binary) -> str:
+    """Such as `cp312`, if the DLL that it needs or its own name ties it to one."""
+    if dll := next(filter(None, map(_PYTHON_DLL.fullmatch, binary.native.needed)), None):
+        return f"cp{dll[1]}"
+    suffix = _FOR_ONE_PYTHON.search(binary.path.name)
+    return f"cp3{suffix[1]}{suffix[2]}" if suffix else ""
 
 
 def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -40,9 +51,8 @@ def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
     wanted = {f"cp{it.replace('.', '')}" for it in wheel.pythons} if _is_wide(wheel) else tagged
     copies: defaultdict[object, dict[Binary, str]] = defaultdict(dict)
     for binary in wheel.contents.libraries:
-        suffix = _FOR_ONE_PYTHON.search(binary.path.name)
         place = binary.path.parent, binary.path.name.partition(".")[0]
-        copies[place][binary] = f"cp3{suffix[1]}{suffix[2]}" if suffix else ""
+        copies[place][binary] = _its_python(binary)
     for module in copies.values():
         if all(module.values()) and (unserved := wanted - {*module.values()}):
             for binary, python in module.items():
@@ -58,7 +68,7 @@ def tied_to_one_python(wheel: AuditedWheel) -> Iterator[Finding]:
         if wants := uses_bindings.get(binary.member):
             message = f"uses libtorch_python, which differs by Python, {but}"
             yield finding("python-tag", binary.member, message, map(symbols.demangle, wants))
-        elif (pybind11 := binary.elf.pybind11) and pybind11.checks_python:
+        elif (pybind11 := binary.native.pybind11) and pybind11.checks_python:
             message = f"is a pybind11 module, which refuses all but one Python, {but}"
             is_imported = wheel.package.imports_of(module_of(binary.path))
             yield (finding if is_imported else warning)("python-tag", binary.member, message)
@@ -67,8 +77,8 @@ def tied_to_one_python(wheel: AuditedWheel) -> Iterator[Finding]:
 def abi3_floor(wheel: AuditedWheel) -> Iterator[Finding]:
     """Many a function is older than its place in the stable ABI, and then the library loads."""
     for binary in _for_every_python(wheel):
-        used = sorted(filter(symbols.PYTHON.match, binary.elf.imports))
-        lacking = {name: pythons.lacking(name, wheel.pythons) for name in used}
+        used = sorted(filter(symbols.PYTHON.match, binary.native.imports))
+        lacking = {name: _lacking(wheel, name) for name in used}
         if details := [
             f"{name}  (not in {', '.join(its)})" for name, its in lacking.items() if its
         ]:
@@ -83,11 +93,23 @@ def abi3_floor(wheel: AuditedWheel) -> Iterator[Finding]:
             yield warning("abi3-floor", binary.member, message, details)
 
 
-def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
+def _lacking(wheel: AuditedWheel, symbol: str) -> list[str]:
+    """Windows' python3.dll has nothing but the stable ABI of its Python."""
+    if wheel.contents.platform.system is not System.WINDOWS:
+        return pythons.lacking(symbol, wheel.pythons)
+    return [it for it in wheel.pythons if pythons.minor(it) < _stable_since().get(symbol, 0)]
+
+
+@functools.cache
+def _stable_since() -> dict[str, int]:
     import abi3info  # slow to import
 
     listed = [*abi3info.FUNCTIONS.values(), *abi3info.DATAS.values()]
-    since = {entry.symbol.name: entry.added.minor for entry in listed}
+    return {entry.symbol.name: entry.added.minor for entry in listed}
+
+
+def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
+    since = _stable_since()
     return [
         f"{name}  ({f'stable since 3.{since[name]}' if name in since else 'not stable'})"
         for name in used
@@ -112,9 +134,9 @@ def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.libraries:
         stem, module = binary.path.name.partition(".")[0], module_of(binary.path)
         is_hidden = binary.path.with_name(stem or "_") / "__init__.py" in wheel.package.files
-        if not module or is_hidden or any(it + stem in binary.elf.exports for it in _ENTRIES):
+        if not module or is_hidden or any(it + stem in binary.native.exports for it in _ENTRIES):
             continue
-        entries = sorted(name for name in binary.elf.exports if name.startswith(_ENTRIES))
+        entries = sorted(name for name in binary.native.exports if name.startswith(_ENTRIES))
         imports = _imports_of(wheel, binary, stem)
         exported = f"{', '.join(entries[:3])} and " if entries else ""
         message = f"exports {exported}no PyInit_{stem}, so `import {module}` fails"
@@ -140,4 +162,4 @@ def _imports_of(wheel: AuditedWheel, binary: Binary, stem: str) -> list[Place]:
 
 def _has_nothing_to_offer(binary: Binary) -> bool:
     """Such a library registers operators, which is done by the time that Python complains."""
-    return set(filter(symbols.PYTHON.match, binary.elf.imports)) <= {"PyModule_Create2"}
+    return set(filter(symbols.PYTHON.match, binary.native.imports)) <= {"PyModule_Create2"}

@@ -8,14 +8,20 @@ from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
+from torchwheel.variants.library_names import as_on_linux
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.contents import Binary
 
 
 def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
     astray = wheel.wants(GapKind.ASTRAY)
     early = _may_be_loaded_first(wheel, {name for wants in astray.values() for name in wants})
+    is_windows = wheel.contents.platform.system is System.WINDOWS
+    if is_windows and astray and wheel.package.adds_dll_folders:
+        return
+    reason = "it lies in another folder" if is_windows else "has no RPATH that leads there"
     for member, wants in astray.items():
-        message = "needs {} from this wheel, but has no RPATH that leads there"
+        message = f"needs {{}} from this wheel, but {reason}"
         if lost := sorted(wants.keys() - early):
             yield finding("sibling-rpath", member, message.format(", ".join(lost)))
         if loaded := sorted(wants.keys() & early):
@@ -25,9 +31,9 @@ def sibling_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def _may_be_loaded_first(wheel: AuditedWheel, names: set[str]) -> set[str]:
     """The loader knows a loaded library by its SONAME, or by the name that found it."""
-    found = ({*it.binary.elf.needed} - {*it.astray, *it.needs} for it in wheel.scopes)
-    named = (binary for binary in wheel.contents.libraries if binary.elf.soname in names)
-    return {it.elf.soname for it in named if wheel.package.may_open(it.path)}.union(*found)
+    found = ({*it.binary.native.needed} - {*it.astray, *it.needs} for it in wheel.scopes)
+    named = (binary for binary in wheel.contents.libraries if binary.loaded_as in names)
+    return {it.loaded_as for it in named if wheel.package.may_open(it.path)}.union(*found)
 
 
 def displaceable(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -47,10 +53,10 @@ def soversion_copies(wheel: AuditedWheel) -> Iterator[Finding]:
     """A wheel cannot hold links, so those of a SOVERSION become files."""
     copies: defaultdict[object, list[Binary]] = defaultdict(list)
     for binary in wheel.contents.libraries:
-        stem = binary.path.name.partition(".so")[0]
-        copies[binary.path.parent, stem, binary.elf.soname].append(binary)
+        stem = as_on_linux(binary.path.name).partition(".so")[0]
+        copies[binary.path.parent, stem, binary.native.soname].append(binary)
     for first, *others in copies.values():
-        if others and first.elf.soname:
+        if others and first.native.soname:
             message = (
                 f"is there again as {', '.join(it.path.name for it in others)}; a process that "
                 "opens two of them has the library's state twice"

@@ -7,12 +7,13 @@ from packaging.version import Version
 
 from torchwheel.audit import symbols
 from torchwheel.audit.dependencies import chooser_of_torch
-from torchwheel.audit.gaps import GapKind
+from torchwheel.audit.gaps import GapKind, Verdict
 from torchwheel.audit.selection import admitted_minors, uses_torch
 from torchwheel.audit.subject import AuditedWheel, builds_in
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import TorchBuild, facts
+from torchwheel.variants.platforms import System
 from torchwheel.wording import counted
 
 # c10::detail::torchCheckFail(..., std::string const&), as only a torch of the old ABI spells it.
@@ -28,6 +29,18 @@ def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
             yield finding("torch-library", member, message, torch=builds)
 
 
+def needs_gpu_build(wheel: AuditedWheel) -> Iterator[Finding]:
+    """Where PyPI's torch is a cpu build, the wheel's users get theirs from PyTorch's index."""
+    wants = wheel.wants(GapKind.GPU_TORCH)
+    if builds := [it for it in wheel.torches if wheel.links[it].verdict is Verdict.UNKNOWN]:
+        message = (
+            f"torch {wheel.spell(builds)} was checked only in part: the wheel needs a build for "
+            f"a GPU, and PyPI's for {wheel.contents.platform.in_words} is for the cpu"
+        )
+        details = [f"{member} needs {', '.join(names)}" for member, names in wants.items()]
+        yield finding("torch-unknown", None, message, details, builds)
+
+
 def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.TORCH_SYMBOL).items():
         builds = builds_in(wants)
@@ -40,7 +53,10 @@ def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
 
 def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
     if unlinked := wheel.torches[lacking].exporters(symbol):
-        return f"in {unlinked[0]}, which it does not link"
+        is_flat = wheel.contents.platform.system is System.LINUX
+        return (
+            f"in {unlinked[0]}, {'which it does not link' if is_flat else 'where it does not look'}"
+        )
     table = wheel.table
     own = {build: it for build, it in wheel.torches.items() if it is not table.torches.get(build)}
     having = [build for build in table.builds_with(symbol) if build not in own]

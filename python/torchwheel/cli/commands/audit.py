@@ -134,6 +134,7 @@ def _as_json(audit: Audit) -> dict[str, object]:
         "findings": [render.as_json(replace(it, file=audit.file)) for it in audit.findings],
         "gpus": gpus,
         "not_checked": audit.not_checked,
+        "not_applied": audit.not_applied,
         "declared": audit.declared,
         "requirement": audit.advice.requirement if audit.advice else None,
     }

@@ -13,6 +13,7 @@ from torchwheel.errors import ExitStatus
 from torchwheel.findings.digest import digest
 from torchwheel.findings.render import Line, as_markdown, code_span, outline, printable
 from torchwheel.variants import REFERENCE, TorchBuild
+from torchwheel.variants.platforms import System
 
 MOST_LINES = 50  # for one wheel, unless all is asked for
 
@@ -99,6 +100,10 @@ def _closing(audit: Audit) -> list[tuple[str, str]]:
             if gpus := [_gpu(row) for row in own if row.extent is extent]:
                 closing.append((label, f"{words.format(portable)}: {', '.join(gpus)}"))
     closing += [("not checked", text) for text in audit.not_checked]
+    if audit.platform and audit.platform.system is not System.LINUX:
+        closing.append(
+            ("not applied", f"on {audit.platform.system}: {', '.join(audit.not_applied)}")
+        )
     if advice := audit.advice:
         closing.append(("declares", audit.declared or "no torch"))
         closing.append(("would be true", f"{advice.requirement or 'nothing'}  ({advice.reason})"))
