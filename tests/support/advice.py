@@ -78,7 +78,10 @@ BACKENDS = {
 
 
 def serve(index, *requirements):
-    """Put real wheels on the loopback index. They are downloaded once for each machine."""
+    """Put real wheels on the loopback index. They are downloaded once for each machine.
+
+    Options of pip, such as `--platform`, may stand among the requirements.
+    """
 
     def download(folder):
         command = [sys.executable, "-m", "pip", "download", "--only-binary=:all:", "--quiet"]

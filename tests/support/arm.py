@@ -34,5 +34,4 @@ def arm_project(root, stub_env, index, keys=BOTH):
     stub_torch_for_arm(index.variant("cpu"))
     # Every build asks for it, the index has only x86_64's, and the stub backend never runs it.
     make_wheel(index.default, "ninja", "1.13.2", tag=f"py3-none-{AARCH64.manylinux_tag}")
-    project = managed_project(root, stub_env, QUICK, keys)
-    return project.replace("backend.py", '"-linux_x86_64"', '"-linux_" + os.uname().machine')
+    return managed_project(root, stub_env, QUICK, keys)

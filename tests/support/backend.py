@@ -24,7 +24,7 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
         subprocess.run([os.environ["CC"], source, *output, *link], check=True)
 
     stem, metadata = _describe()
-    tag = (config_settings or {}).get("tag", "py3-none") + "-linux_x86_64"
+    tag = (config_settings or {}).get("tag", "py3-none") + "-linux_" + os.uname().machine
     with WheelFile(Path(wheel_directory, f"{stem}-{tag}.whl"), "w") as wheel:
         for file in sorted(Path("src").rglob("*")):
             if file.is_file() and file.suffix != ".c":

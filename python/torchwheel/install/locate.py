@@ -13,7 +13,8 @@ from torchwheel.indexes.sources import Source, SourceKind, UnavailableError, fin
 from torchwheel.install.uv import Uv
 from torchwheel.plan import Cell
 from torchwheel.system import storage
-from torchwheel.variants import RUNNING_PYTHON, TorchBuild, Variant
+from torchwheel.variants import CPU, RUNNING_PYTHON, TorchBuild, Variant
+from torchwheel.variants.supply import is_cpu_on_pypi
 from torchwheel.wording import redact
 
 
@@ -40,7 +41,8 @@ def find_floor(cell: Cell, floor: TorchBuild, own: Source, uv: Uv) -> Source:
     try:
         return find_torch(replace(cell, torch=floor), uv)
     except UnavailableError:
-        if cell.accelerator.is_on_pypi and (other := _default_build(floor, cell, uv)):
+        other = _default_build(floor, cell, uv) if cell.accelerator.is_on_pypi else None
+        if other and other.torch.variant.accelerator.family == cell.accelerator.family:
             return other
         raise
 
@@ -51,7 +53,8 @@ def _default_build(torch: TorchBuild, cell: Cell, uv: Uv) -> Source | None:
     if (versions := uv.resolve([source.requirement], cell.python, cell.platform)) is None:
         return None
     # Where the requirements do not tell, the check after installing does.
-    variant = Variant.of_requirements(versions) or torch.variant
+    likely = CPU if is_cpu_on_pypi(torch.release, cell.platform) else torch.variant
+    variant = Variant.of_requirements(versions) or likely
     return replace(source, torch=replace(torch, variant=variant))
 
 

@@ -119,6 +119,9 @@ class Request:
         places = {n: place for n in tied if (place := self._place_of(n))}
         labels = {place: f"own{number}" for number, place in enumerate(places.values())}
         env: dict[str, str] = {}
+        if self.platform and not self.platform.is_host:
+            # This machine's would put its own code into a wheel that uv then caches as the other's.
+            env = dict.fromkeys(("CC", "CXX"), f"no-compiler-for-{self.platform.machine}")
 
         def bare(label: str, place: str) -> str:
             """Credentials go by variables, so that no file or lock gets them."""

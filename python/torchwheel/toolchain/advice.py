@@ -7,6 +7,7 @@ from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import DiagnosedError, Lookup, Reading, diagnoses, read
 from torchwheel.plan import Cell, CheckFailedError, CheckId
 from torchwheel.toolchain.lookups import Lookups
+from torchwheel.variants.platforms import AARCH64
 
 
 def advise(error: BuildError, cell: Cell, root: Path) -> None:
@@ -14,6 +15,8 @@ def advise(error: BuildError, cell: Cell, root: Path) -> None:
     check = error.check.id if isinstance(error, CheckFailedError) else None
     traits = cell.project.traits | {"installed" if check else "build"}
     traits |= {"tests"} if check == CheckId.TESTS else set()
+    traits |= {"arm"} if cell.platform.machine == AARCH64.machine else set()
+    traits |= {"cross"} if cell.is_cross else set()
     lookups = Lookups(cell, root).by_name()
     if check == CheckId.AUDIT:
         among = (each for each in diagnoses().values() if each.in_audit)

@@ -72,5 +72,8 @@ class Crossing:
             f"list(APPEND CMAKE_SYSTEM_IGNORE_PREFIX_PATH {' '.join(_MACHINES_PREFIXES)})",
             f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {literal(self.sysroot / 'usr')})",
         ]
-        own = {"PKG_CONFIG_LIBDIR": str(self.sysroot / "usr" / "lib64" / "pkgconfig")}
+        own = {
+            "PKG_CONFIG_LIBDIR": str(self.sysroot / "usr" / "lib64" / "pkgconfig"),
+            "CMAKE_CROSSCOMPILING_EMULATOR": str(self.system.run),
+        }
         return with_toolchain_file(env | own, self.folder / "cross.cmake", lines)

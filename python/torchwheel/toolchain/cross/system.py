@@ -17,6 +17,7 @@ OLDEST_PROCESSOR = "cortex-a72"  # Armv8.0, as in the first Graviton and the Ras
 
 _PROCESSOR = "neoverse-n1"  # as in Graviton 2 and Ampere Altra
 _RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")  # that a manylinux system has
+_LAYOUT = 1  # raised when an install changes, so that a cached one is made again
 _MACHINE_AT = 18  # in an ELF header
 # qemu hands it every program that an emulated one starts, and CMake does so too. Those of this
 # machine, the compilers above all, run as they are.
@@ -119,7 +120,7 @@ def real_program(script: Path) -> Path:
 def packages(platform: Platform) -> tuple[Packages, Packages]:
     """The emulator with glibc, and the other libraries of its system."""
     runtimes = replace(Packages.pinned("runtimes", platform), subdir=platform.conda_subdir)
-    recipe = storage.digest(storage.sha256_of(Path(__file__)), runtimes.specs)
+    recipe = storage.digest(_RUN, _PROCESSOR, _LAYOUT, runtimes.specs)
     return Packages.pinned("emulator", platform, recipe), runtimes
 
 
