@@ -105,6 +105,9 @@ import os, subprocess
 subprocess.run([os.environ["CC"], "tool.c", "-o", "tool"], check=True)
 assert b"made" in subprocess.check_output(["./tool"])
 assert subprocess.check_output("uname -m", shell=True) == b"aarch64\\n"
+words = [letter * 9 for letter in "abcdefghij"]
+assert subprocess.check_output(["gcc", "-E", "-P", "-xc", *map("-DA{0}={0}".format, words), "-"],
+    input=" ".join("A" + word for word in words), text=True).split() == words
 import torch
 """
     built(project.replace("setup.py", "import torch\n", probes))

@@ -19,19 +19,20 @@ _PROCESSOR = "neoverse-n1"  # as in Graviton 2 and Ampere Altra
 _RUNTIMES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")  # that a manylinux system has
 _LAYOUT = 1  # raised when an install changes, so that a cached one is made again
 _MACHINE_AT = 18  # in an ELF header
-# qemu hands it every program that an emulated one starts, and CMake does so too. Those of this
-# machine, the compilers above all, run as they are.
+_SUBPROCESS = Path(__file__).with_name("subprocess.py.in")
+# CMake hands it scripts and this machine's programs too, and those run as they are. It does without
+# this qemu's `-execve`, which overwrites the arguments of a program that is found on the PATH.
 _RUN = """\
 #!/bin/sh
 name=$1
 if [ "$1" = -0 ]; then name=$2; shift 2; fi
 program=$1; shift
-case $program in */*) ;; *) [ -f "$program" ] && program=./$program ;; esac
+case $program in */*) ;; *) program=$(command -v "$program" || echo "./$program") ;; esac
 case $(od -An -v -w20 -N20 -tx1 "$program" 2>/dev/null) in
   " 7f 45 4c 46"*" {machine}") ;;
   *) exec "$program" "$@" ;;
 esac
-exec {qemu} -cpu "${{{variable}:-{processor}}}" -L {root} -execve {run} -0 "$name" "$program" "$@"
+exec {qemu} -cpu "${{{variable}:-{processor}}}" -L {root} -0 "$name" "$program" "$@"
 """
 
 
@@ -65,7 +66,7 @@ class EmulatedSystem:
         for file in (*(sysroot / "lib64").iterdir(), *(runtimes / "lib" / it for it in _RUNTIMES)):
             (self.libraries / file.name).symlink_to(file)
         qemu = self.prefix / "bin" / f"qemu-execve-{self.platform.machine}"
-        paths = {"qemu": qemu, "root": self.libraries.parent, "run": self.run}
+        paths = {"qemu": qemu, "root": self.libraries.parent}
         text = _RUN.format(
             machine=self._machine.hex(" "),
             variable=PROCESSOR_VARIABLE,
@@ -85,6 +86,12 @@ class EmulatedSystem:
             command = shlex.quote(str(self.run)), shlex.quote(str(real_program(program)))
             program.rename(real_program(program))
             _write_script(program, '#!/bin/sh\nexec {} -0 "$0" {} "$@"\n'.format(*command))
+        # A setup.py may compile a program and run it, and take a failure for a missing feature.
+        addition = _SUBPROCESS.read_text(encoding="utf-8").format(run=ascii(str(self.run)))
+        for module in {it.resolve() for it in prefix.glob("lib/python3*/subprocess.py")}:
+            storage.write_atomically(module, module.read_bytes() + addition.encode())
+            for stale in module.parent.glob("__pycache__/subprocess.*"):
+                stale.unlink()
 
     def _is_program(self, path: Path) -> bool:
         if path.is_symlink() or not path.is_file():
@@ -120,7 +127,9 @@ def real_program(script: Path) -> Path:
 def packages(platform: Platform) -> tuple[Packages, Packages]:
     """The emulator with glibc, and the other libraries of its system."""
     runtimes = replace(Packages.pinned("runtimes", platform), subdir=platform.conda_subdir)
-    recipe = storage.digest(_RUN, _PROCESSOR, _LAYOUT, runtimes.specs)
+    recipe = storage.digest(
+        _RUN, _PROCESSOR, storage.sha256_of(_SUBPROCESS), _LAYOUT, runtimes.specs
+    )
     return Packages.pinned("emulator", platform, recipe), runtimes
 
 

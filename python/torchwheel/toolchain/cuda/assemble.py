@@ -30,7 +30,7 @@ def requirements(cuda: Version) -> list[str]:
 
 
 def can_cross(cuda: Version) -> bool:
-    """Only from PyPI can one processor's nvcc be had with another's libraries."""
+    """It takes this machine's nvcc and the other's libraries, which PyPI has as separate wheels."""
     return cuda.major >= _FIRST_NVCC_ON_PYPI
 
 
