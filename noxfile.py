@@ -74,6 +74,14 @@ def adopted(session: nox.Session) -> None:
     session.run("pytest", "tests/slow/adopted", *session.posargs)
 
 
+@nox.session(default=False)
+def aarch64(session: nox.Session) -> None:
+    """Cross-compile the kernels and a published project, and run them under the emulator."""
+    install(session, "test")
+    files = [Path("tests/slow/test_aarch64.py"), *sorted(Path("tests/slow").glob("*_for_arm.py"))]
+    session.run("pytest", *files, *session.posargs)
+
+
 @nox.session(name="audit-cases", default=False)
 def audit_cases(session: nox.Session) -> None:
     """Audit published wheels whose verdicts are known. Downloads about 2 GB, once."""
@@ -91,7 +99,7 @@ def export_tables(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Run a benchmark: `-- build` (the default), growth, kernels, audit or pins."""
+    """Run a benchmark: `-- build` (the default), growth, cross, kernels, audit or pins."""
     install(session, "test")
     name, *arguments = session.posargs or ["build"]
     python = "python"

@@ -21,6 +21,7 @@ class Run:
     seconds: float
     megabytes: float
     output: str
+    cpu_seconds: float
 
 
 def run(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str | Path] = {}) -> Run:
@@ -34,7 +35,7 @@ def run(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str | Path] 
         output = log.read()
     if status:
         sys.exit(f"{output}\n{' '.join(map(str, command))} failed")
-    return Run(seconds, usage.ru_maxrss / 1024, output)
+    return Run(seconds, usage.ru_maxrss / 1024, output, usage.ru_utime + usage.ru_stime)
 
 
 def check_out(commit: str, folder: Path) -> None:
