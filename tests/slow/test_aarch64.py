@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import tomlkit
+from uv import find_uv_bin
 
+from support.arm import arm_project
 from support.classic import CLASSIC
-from support.projects import Project, execute
+from support.projects import REPOSITORY, Project, execute
 from support.published import digests, unpack, venv_with_torch
 
 pytestmark = [
@@ -73,3 +75,26 @@ def test_a_setuptools_project_from_pypi(tmp_path, real_env, release, target):
     wheel = project.root / "dist" / build["file"]
     python = venv_with_torch(tmp_path / "venv", build, wheel, python=its_python)
     execute(python, "-I", "-c", "import torch\n" + known["operator"], cwd=tmp_path / "venv")
+
+
+def test_an_aarch64_machine_adds_checks_that_are_not_emulated(tmp_path, stub_env, real_env, index):
+    """The whole tool runs under the emulator here, and takes that for its machine."""
+    project = arm_project(tmp_path / "project", stub_env, index).commit()
+    project.run("build")
+    emulated_python = next(project.root.glob(".torchwheel/work/*-aarch64/build-env/bin/python"))
+    uv, venv = find_uv_bin(), tmp_path / "tool"
+    execute(uv, "venv", "--python", emulated_python.resolve(), venv, env=real_env)
+    execute(uv, "build", "--wheel", REPOSITORY, "--out-dir", tmp_path, env=real_env)
+    execute(uv, "pip", "install", "--python", venv, *tmp_path.glob("*.whl"), env=real_env)
+    there = [venv / "bin/python", "-m", "torchwheel"]
+
+    tested = execute(*there, "test", cwd=project.root, env=project.env)
+
+    assert "x86_64" not in tested
+    builds = {it["cells"][0]: it for it in project.run("build", "--json").json["builds"]}
+    (build,) = (it for cell, it in builds.items() if cell.endswith("aarch64"))
+    imports = [it for it in build["checks"] if it["id"] == "import" and it["outcome"] == "passed"]
+    assert {("machine" in it, "emulated" in it) for it in imports} == {(True, False), (False, True)}
+    assert "import before torch" in build["checked"]
+    assert "import before torch (emulated)" not in build["checked"]
+    assert "glibc 2.28 (emulated)" in build["checked"]

@@ -181,7 +181,7 @@ def test_native_stands_for_the_oldest_processor(for_arm):
 
     build = built(for_arm(keys='march-native = "x86-64-v3"').write({"src/demo/_C.c": source}))
 
-    assert any("has no meaning in a cross build" in note for note in build["notes"])
+    assert not any("tunes the wheel" in note for note in build["notes"])
 
 
 def at_load(instruction, arch):

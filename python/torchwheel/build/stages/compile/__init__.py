@@ -92,9 +92,7 @@ class Backend:
         self._explain_left_out(wheel)
         registrations.refuse_dropped(links, work, log)
         seen = instructions.review(links, Compiles(self.folder).flags(), work, self._environ())
-        if seen.native_flag and self.cell.is_cross:
-            log.note(f"{seen.native_flag} has no meaning in a cross build, and was left out")
-        elif flag := seen.native_flag:
+        if flag := seen.native_flag:
             log.note(
                 f"{flag} tunes the wheel to this machine's CPU; it may crash on others. To have "
                 'the managed compiler replace it, set march-native = "x86-64-v2"'

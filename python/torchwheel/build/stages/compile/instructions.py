@@ -11,6 +11,7 @@ _NATIVE = re.compile(r"-m(arch|cpu)=native\S*|-x(Host|HOST)")
 # What the oldest processor that torch runs on lacks.
 _NEWER = re.compile(
     r"-march=(?!(x86-64(-v2)?|nocona|core2|nehalem|corei7|k8|armv8-a)$).+|-x[A-Z].+"
+    r"|-mcpu=(?!(generic|cortex-a(35|53|57|72|73))$).+"
     r"|-m(avx|amx|fma|f16c|bmi|lzcnt|abm|movbe|aes|vaes|pclmul|vpclmul|sha|adx|gfni|sse4a|xop).*"
 )
 # An object that runs when it is loaded, or whose code is not there to be seen yet.
