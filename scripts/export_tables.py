@@ -1,6 +1,6 @@
 """Write the shipped export tables: of every platform, or of those that the arguments name.
 
-`nox -s export-tables` runs this. It downloads about 25 GB for x86_64, and 15 GB for the others.
+`nox -s export-tables` runs this. It downloads about 25 GB for x86_64, and less for the others.
 """
 
 import asyncio

@@ -50,13 +50,10 @@ def reserved(contents: Contents, package: Package) -> dict[Binary, str]:
         return {}
     families = contents.families
     if len({*families.values()}) < 2:
-        for_all = (it for it in contents.libraries if it not in families)
+        named = [it for it in contents.libraries if purpose_of(it.path).family == Cuda.family]
+        for_all = (it for it in contents.libraries if it not in families and it not in named)
         has_core = any(Provider.TORCH.provides(name) for it in for_all for name in it.native.needed)
-        families = {
-            it: own
-            for it, own in families.items()
-            if has_core and purpose_of(it.path).family == own == Cuda.family
-        }
+        families = {it: families.get(it, Cuda.family) for it in named if has_core}
     return {it: own for it, own in families.items() if not package.always_loads(it.path)}
 
 
@@ -72,7 +69,8 @@ def unjudged(wheel: AuditedWheel) -> dict[type[Accelerator], list[Binary]]:
         if kind.is_apart and kind.family not in judging
     }
     if wheel.torches and all(torch.stands_in for torch in wheel.torches.values()):
-        own = (it for it, family in families.items() if family == Cuda.family)
+        known = {**wheel.claims.reserved, **families}
+        own = (it for it, family in known.items() if family == Cuda.family)
         found[Cuda] = [it for it in own if it in wheel.spare]
     return {kind: libraries for kind, libraries in found.items() if libraries}
 

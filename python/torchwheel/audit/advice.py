@@ -37,6 +37,10 @@ def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str
     """`asked` names the builds that it was to be held to, which may not all be known."""
     if (own := wheel.claims.accelerator) and own.is_apart and not wheel.torches:
         return Advice(None, f"it takes a build of torch for {own.brand} to tell")
+    if not wheel.torches and not wheel.table.torches:
+        return Advice(
+            None, f"it takes a build of torch for {wheel.claims.platform.in_words} to tell"
+        )
     advice = _by_trying(wheel, findings)
     if not advice.requirement and wheel.wants(GapKind.GPU_TORCH):
         return Advice(None, "it takes a build of torch for a GPU to tell")

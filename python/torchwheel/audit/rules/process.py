@@ -57,16 +57,27 @@ def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
         message = "is a second OpenMP runtime, which gets calls beside that of torch "
         message += wheel.spell(builds)
         details = sorted(set().union(*bound.values()))
-        return finding("vendored-runtime", runtime.member, message, details, builds)
+        is_apart = all(_keeps_apart(wheel.torches[build], runtime) for build in builds)
+        report = warning if is_apart else finding
+        return report("vendored-runtime", runtime.member, message, details, builds)
     unused = ", to which nothing binds once torch is imported" if bound else ""
     return warning("vendored-runtime", runtime.member, f"is a second OpenMP runtime{unused}")
 
 
 def _answers(torch: Torch, runtime: Binary, symbol: str) -> bool:
     """Whether torch's runtime gets a call that was meant for the wheel's."""
-    if torch.platform.system is System.LINUX:  # it is in the global scope, and so comes first
-        return any(symbol in library.exports for library in torch.global_scope)
-    return runtime.loaded_as in torch.by_name  # one of that name is loaded already
+    if torch.platform.system is not System.LINUX:
+        return runtime.loaded_as in torch.by_name  # one of that name is loaded already
+    return any(symbol in library.exports for library in torch.global_scope)  # which comes first
+
+
+def _keeps_apart(torch: Torch, runtime: Binary) -> bool:
+    """GNU's runtime gets along with another, at the cost of more threads, if it gets every call.
+
+    It does where torch's is not in the global scope, as on aarch64.
+    """
+    is_global = any(Provider.OPENMP.provides(library.name) for library in torch.global_scope)
+    return Provider.OPENMP.provides(_name(runtime)) and not is_global
 
 
 def second_libstdcxx(wheel: AuditedWheel) -> Iterator[Finding]:

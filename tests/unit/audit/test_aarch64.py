@@ -1,0 +1,76 @@
+"""Wheels for aarch64. The libraries are x86_64's with another number in the header.
+
+That does for linking. What is read from their code is in tests/slow/test_audit_of_real_files.py.
+"""
+
+import zipfile
+
+import pytest
+
+from support.binaries import IN_EVERY_TORCH, RPATH, SINCE_2_13, TORCH, found, library, wheel, words
+from support.stubs import make_wheel, version_py
+from torchwheel.audit.engine import Criteria, audit_wheel
+from torchwheel.audit.lookup import known
+from torchwheel.audit.torches import read_installed
+from torchwheel.variants.platforms import AARCH64
+
+TAG = "py3-none-manylinux_2_28_aarch64"
+
+
+def arm(*calls, flags=(), page=65536, **options):
+    data = library(*calls, flags=(f"-Wl,-z,max-page-size={page}", *flags), **options)
+    return data[:18] + AARCH64.elf_machine.to_bytes(2, "little") + data[20:]
+
+
+def audit(folder, binary, *names, files=None):
+    torches = [known(name, AARCH64) for name in names]
+    return audit_wheel(wheel(folder, binary, files, tag=TAG), Criteria(torches))
+
+
+def test_a_release_means_pypis_build_for_aarch64(tmp_path):
+    result = audit(tmp_path, arm(SINCE_2_13), "2.10.0", "2.13.0")
+    assert result.verdicts == {"2.10.0+cpu": "fails", "2.13.0+cu130": "links"}
+
+
+def test_a_cuda_wheel_is_unknown_where_pypis_build_is_for_the_cpu(tmp_path):
+    binary = arm("_ZN3c104cuda20getCurrentCUDAStreamEa", needs=(*TORCH, "libc10_cuda.so"))
+    result = audit(tmp_path, binary, "2.10.0", "2.13.0")
+    assert result.verdicts == {"2.10.0+cpu": "unknown", "2.13.0+cu130": "links"}
+    assert audit(tmp_path, binary, "2.10.0+cpu").verdicts == {"2.10.0+cpu": "fails"}
+
+
+def test_libgomp_has_its_own_name_only_from_2_10_on(tmp_path):
+    result = audit(
+        tmp_path, arm("GOMP_parallel", needs=(*TORCH, "libgomp.so.1")), "2.9.1", "2.10.0"
+    )
+    assert words(result).endswith("needs libgomp.so.1, which torch 2.9.1+cpu does not bring")
+
+
+def test_a_vendored_libgomp_keeps_to_itself(tmp_path):
+    name = "libgomp-0123abcd.so.1"
+    files = {f"demo/{name}": arm(needs=(), defines=("GOMP_parallel",))}
+    result = audit(
+        tmp_path, arm("GOMP_parallel", needs=(*TORCH, name), flags=(RPATH,)), files=files
+    )
+    assert found(result) == {"vendored-runtime": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("page", "rules"), [(4096, {"misaligned-segment": "warning"}), (65536, {})]
+)
+def test_some_kernels_have_large_pages(tmp_path, page, rules):
+    assert found(audit(tmp_path, arm(IN_EVERY_TORCH, page=page))) == rules
+
+
+def test_an_installed_torch_tells_its_platform_and_has_that_ones_requirements(tmp_path):
+    requires = [f"nvidia-{it}; platform_machine == '{it}'" for it in ("aarch64", "x86_64")]
+    own = {"torch/version.py": version_py("2.9.1", "cu130"), "torch.libs/libblas.so": arm(needs=())}
+    packages = {"torch": (own, requires)} | {
+        f"nvidia-{it}": ({f"nvidia/lib{it}.so": arm(needs=())}, []) for it in ("aarch64", "x86_64")
+    }
+    for name, (files, its) in packages.items():
+        with zipfile.ZipFile(make_wheel(tmp_path, name, "1", files, requires=its, tag=TAG)) as file:
+            file.extractall(tmp_path / "site")
+    torch = read_installed(tmp_path / "site")
+    assert torch.platform == AARCH64
+    assert [it.name for it in torch.libraries] == ["libblas.so", "libaarch64.so"]
