@@ -1,5 +1,6 @@
 """AMD's GPUs, and their archs in the spelling of `PYTORCH_ROCM_ARCH`."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ class GfxArch(GpuArch):
         return self.processor == _SPIRV
 
     @property
+    def modes(self) -> list[str]:
+        """The names of its features."""
+        return [feature[:-1] for feature in self.features]
+
+    @property
     def processors(self) -> list[str]:
         """Those that a generic target stands for, or else its own."""
         return GFX_GENERICS.get(self.processor, self.processor).split()
@@ -59,12 +65,10 @@ class GfxArch(GpuArch):
 
 def guess_gfx(word: str) -> str | None:
     """What a product's name, or a number without its `gfx`, stands for."""
-    card = re.sub(r"^mi2[15]0$", "mi200", word.lower().rstrip("xa"))
-    card = {"mi308": "mi300", "mi325": "mi300", "mi355": "mi350"}.get(card, card)
-    named = [gfx for gfx, name in facts.table("rocm")["names"].items() if name.lower() == card]
-    spelled = "gfx" + re.sub(r"^gfx[-_]?", "", word.lower())
-    if len(named) == 1 and card.startswith("mi"):
-        return str(named[0])
+    product = re.sub(r"(?<=\d)[xa]$", "", word.lower())  # the MI300X and the MI300A are alike
+    spelled = facts.table("rocm")["products"].get(product) or re.sub(
+        r"^(gfx[-_]?)?", "gfx", word.lower()
+    )
     return spelled if re.fullmatch(_PROCESSOR, spelled) else None
 
 
@@ -113,7 +117,14 @@ class Rocm(Accelerator):
 
     @classmethod
     def parse_archs(cls, items: Iterable[str]) -> tuple[GfxArch, ...]:
-        return tuple(sorted({*map(GfxArch.parse, GpuArch.words(items))}))
+        archs = sorted({*map(GfxArch.parse, GpuArch.words(items))})
+        for one, other in itertools.combinations(archs, 2):
+            if one.processor == other.processor and one.modes != other.modes:
+                raise ValueError(
+                    f"clang cannot compile for both {one} and {other}; keep one, or name the same "
+                    "features in each"
+                )
+        return tuple(archs)
 
     @property
     def hip_major(self) -> int | None:

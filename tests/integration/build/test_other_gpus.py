@@ -92,12 +92,14 @@ def test_a_rocm_wheel_from_its_own_index_to_a_static_one(rocm_project, index, tm
     assert "gfx942" in (tmp_path / "site/index.html").read_text()
 
 
+@pytest.mark.lengthy
 def test_a_build_is_held_to_its_archs(rocm_project):
     configure(rocm_project, "rocm7.1", target_keys='archs = ["gfx942", "gfx1100"]')
     assert "missing-arch: demo/_C.so lacks gfx1100 in 1 of" in rocm_project.refusal()
     assert "no-device-code" in rocm_project.write({"src/demo/_C.c": SOURCE}).refusal()
 
 
+@pytest.mark.lengthy
 def test_the_gpu_check_goes_by_the_gfx_arch(rocm_project):
     configure(rocm_project, "rocm7.1", 'smoke = "smoke.py"', ARCHS)
     rocm_project.write({"smoke.py": "import torch\nassert torch._gpu != 'gfx1100'\n"})
@@ -136,6 +138,7 @@ def test_doctor_and_a_build_say_the_same_of_what_is_missing(
     assert not [path for path in index.requests if path.endswith(".whl")]
 
 
+@pytest.mark.lengthy
 def test_a_hipcc_on_the_path_will_do_and_is_asked_about_the_archs(rocm_project, tmp_path):
     refusal = "echo \"clang++: error: invalid target ID 'gfx942'; format is\"; exit 1"
     home = stub_rocm(tmp_path / "other", "7.0.2", refusal)
@@ -165,6 +168,7 @@ def test_an_icpx_of_another_year_than_torchs_is_refused(xpu_project, tmp_path):
     assert "is oneAPI 2026.0.0, but torch 2.13.0+xpu has 2025.3" in xpu_project.refusal()
 
 
+@pytest.mark.lengthy
 def test_named_archs_take_ocloc(xpu_project, tmp_path):
     refusal = "echo 'Failed to parse target : pvc - invalid device:'; exit 1"
     stub_oneapi(tmp_path / "oneapi", compiles=refusal)

@@ -96,6 +96,7 @@ def test_torchs_own_variable_in_env_still_counts(cells):
         ('[targets.rocm7.1]\narchs = [942, "MI250X"]', 'write ["gfx942", "gfx90a"]'),
         ('archs = "mi300x"\n[targets.rocm7.1]', 'write ["gfx942"]'),
         ('[targets.rocm7.1]\narchs = "gfx90a:xnack"', '"gfx90a:xnack-"'),
+        ('[targets.rocm7.1]\narchs = "gfx90a gfx90a:xnack-"', "cannot compile for both"),
         ('[targets.rocm7.1]\ntoolchain = "managed"', "cannot install the compilers for ROCm"),
         ('[targets.xpu]\nplatforms = ["x86_64", "aarch64"]', "XPU builds only for x86_64"),
         ('platforms = "aarch64"\n[targets.rocm7.1]', "ROCm builds only for x86_64"),
