@@ -84,8 +84,9 @@ if(STDIO MATCHES "^/usr" OR MATH MATCHES "^/(usr|lib)")
   message(FATAL_ERROR "found ${STDIO} and ${MATH}")
 endif()
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
 try_run(status compiled SOURCES ${CMAKE_SOURCE_DIR}/tool.c RUN_OUTPUT_VARIABLE said)
-if(NOT said MATCHES made OR NOT Python_SOABI MATCHES aarch64)
+if(NOT said MATCHES made OR NOT "${Python_SOABI}${Python3_SOABI}" MATCHES aarch64.*aarch64)
   message(FATAL_ERROR "${said} ${Python_SOABI}")
 endif()
 add_executable(tool tool.c)
@@ -103,7 +104,7 @@ def test_a_setup_py_can_run_what_it_compiles(for_arm):
     probes = """\
 import os, subprocess
 subprocess.run([os.environ["CC"], "tool.c", "-o", "tool"], check=True)
-assert b"made" in subprocess.check_output(["./tool"])
+assert b"made" in subprocess.check_output(["./tool"], stdin=subprocess.DEVNULL)
 assert subprocess.check_output("uname -m", shell=True) == b"aarch64\\n"
 words = [letter * 9 for letter in "abcdefghij"]
 assert subprocess.check_output(["gcc", "-E", "-P", "-xc", *map("-DA{0}={0}".format, words), "-"],

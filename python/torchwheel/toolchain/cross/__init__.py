@@ -15,6 +15,7 @@ from torchwheel.toolchain.wrappers import Wrappers
 from torchwheel.variants import host
 from torchwheel.variants.platforms import AARCH64, X86_64
 
+_MODULES = Path(__file__).with_name("modules")
 # What CMake would search for headers and libraries, all of which are this machine's.
 _MACHINES_PREFIXES = ("/", "/usr", "/usr/local", "/usr/X11R6", "/usr/pkg", "/opt")
 
@@ -69,6 +70,7 @@ class Crossing:
             "set(CMAKE_SYSTEM_NAME Linux)",
             f"set(CMAKE_SYSTEM_PROCESSOR {self.system.platform.machine})",
             f"set(CMAKE_CROSSCOMPILING_EMULATOR {literal(self.system.run)})",
+            f"list(APPEND CMAKE_MODULE_PATH {literal(_MODULES)})",
             f"list(APPEND CMAKE_SYSTEM_IGNORE_PREFIX_PATH {' '.join(_MACHINES_PREFIXES)})",
             f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {literal(self.sysroot / 'usr')})",
         ]
