@@ -16,7 +16,8 @@ _WORD = re.compile(
         (?:py)?torch [-_]? (?P<release> \d{1,2} [._] \d{1,3} (?:[._]\d{1,2})? | [12]\d{1,3} )
       | (?P<family> cuda | cu(?=[-_]?\d) | rocm | hip | xpu | sycl | cpu )
         (?P<version> [-_]? \d{1,4} (?:[._]\d{1,2})? x? )?
-      | (?P<machine> sm_?\d{2,3}[af]? | gfx[\da-f]{3,4} | volta | turing | ampere | ada | hopper
+      | (?P<machine> sm_?\d{2,3}[af]? | gfx[\da-f]{3,4} | gfx[\d-]{1,4}-generic
+          | volta | turing | ampere | ada | hopper
           | blackwell | avx (?:[-_]?(?:512|10|2))? (?:_?(?:bf16|vnni|vbmi|fp16|spr|bw|f))* | amx
           | sse \d? (?:_?\d)? | fma | x86[-_]64[-_]v\d | neon | sve2? )
       | generic | baseline | default | fallback | portable | scalar | noavx | nocublaslt

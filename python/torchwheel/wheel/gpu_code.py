@@ -38,7 +38,7 @@ def read_gpu_code(image: Image, named: Named, imports: Iterable[str]) -> Mapping
     elif any(name.startswith(_REACH_THE_DRIVER) for name in imports):
         data = filter(None, map(named, (b".rodata", b".data")))
         found.update(fatbin.read_embedded(image, [(it.offset, it.size) for it in data]))
-    if (section := named(offload.SECTION)) and not unread_families(named):
+    if (section := named(offload.SECTION)) and "rocm" not in unread_families(named):
         found.update(offload.read_bundles(image, section.offset, section.size))
     return found
 

@@ -42,6 +42,7 @@ def verdicts(path):
     ("paths", "are"),
     [
         ("_ops.so sm90a/_ops.so", True),
+        ("gfx942/_ops.so gfx10-3-generic/_ops.so", True),
         ("_C.abi3.so _C_AVX2.abi3.so _C_avx512_bf16.abi3.so", True),
         ("libq_cpu.so libq_cuda128.so libq_rocm64.so libq_xpu2025.so", True),
         ("cu12/lib/libq.so.1 cu13/lib/libq.so.1", True),

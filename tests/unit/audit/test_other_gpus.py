@@ -187,3 +187,10 @@ def test_a_damaged_bundle_is_named_with_its_library(tmp_path):
     binary = library(source=section(".hip_fatbin", b"CCOB\3\0\1\0" + b"\xff" * 40))
     with pytest.raises(UnreadableError, match=r"demo/_C\.so is damaged: the HIP bundle at byte"):
         audit(wheel(tmp_path, binary))
+
+
+def test_a_folder_for_each_gpu_keeps_the_promise_together(tmp_path):
+    files = {f"demo/{it}/_ops.so": rocm([it]) for it in ("gfx942", "gfx12-generic")}
+    result = audit(wheel(tmp_path, files=files | promising("gfx942", "gfx1201")))
+    assert found(result).keys() == {"torch-unknown"}
+    assert served(result) == dict.fromkeys(["gfx942", "gfx1200", "gfx1201"], "native")
