@@ -4,12 +4,12 @@ No such torch is on PyPI or in the shipped tables. That such a library fails on 
 nothing against it, and that it would link there would say nothing for it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.version import Version
 
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.package import Package
+from torchwheel.audit.package import Package, module_of
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
@@ -55,6 +55,16 @@ def reserved(contents: Contents, package: Package) -> dict[Binary, str]:
         has_core = any(Provider.TORCH.provides(name) for it in for_all for name in it.native.needed)
         families = {it: families.get(it, Cuda.family) for it in named if has_core}
     return {it: own for it, own in families.items() if not package.always_loads(it.path)}
+
+
+def unnamed(libraries: Iterable[Binary], package: Package) -> frozenset[Binary]:
+    """Those that are no module and that no Python file names. Only a library can open them."""
+    return frozenset(
+        it
+        for it in libraries
+        if package.is_whole and f"PyInit_{it.path.name.partition('.')[0]}" not in it.native.exports
+        if not package.imports_of(module_of(it.path)) and not package.may_open(it.path)
+    )
 
 
 def unjudged(wheel: AuditedWheel) -> dict[type[Accelerator], list[Binary]]:

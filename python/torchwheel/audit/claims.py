@@ -28,8 +28,9 @@ class Claims:
     requires_torch: bool
     only_in_extra: bool
     dependencies: frozenset[str]
-    # In a wheel for several kinds of GPU, the family of each library that only one opens.
+    # The family of each library that only a torch of that family opens.
     reserved: Mapping[Binary, str] = field(default_factory=dict, compare=False)
+    unnamed: frozenset[Binary] = frozenset()  # those of them that no Python file leads to
 
     @property
     def accelerator(self) -> Accelerator | None:

@@ -30,6 +30,7 @@ from torchwheel.findings.rules import (
     with_fix_for,
 )
 from torchwheel.variants import GpuArch, Platform, Provider
+from torchwheel.variants.platforms import System
 from torchwheel.wheel.archive import MOST_SOURCE_BYTES
 from torchwheel.wheel.contents import Contents, read_contents
 from torchwheel.wheel.native import as_exported
@@ -87,6 +88,7 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
     package, its_pythons = Package.of(contents), pythons.of_users(claims)
     reserved = accelerators.reserved(contents, package)
     claims = replace(claims, archs=criteria.archs or claims.archs, reserved=reserved)
+    claims = replace(claims, unnamed=accelerators.unnamed(reserved, package))
     with syntax.checking(its_pythons, package.files) as new_syntax:
         scopes = read_scopes(contents.libraries, contents.platform.system)
         groups = [
@@ -168,7 +170,8 @@ def _not_checked(wheel: AuditedWheel, criteria: Criteria) -> Iterator[str]:
     yield from accelerators.not_checked(wheel)
     if any(tag.platform.endswith("_universal2") for tag in wheel.contents.tags):
         yield "its part for x86_64, for which torch has had no release since 2.2.2"
-    imports = (item for scope in wheel.scopes for item in scope.imports.items())
+    on_windows = wheel.scopes if wheel.contents.platform.system is System.WINDOWS else ()
+    imports = (item for scope in on_windows for item in scope.imports.items())
     if any(it and as_exported(n) != n and Provider.TORCH.provides(it.library) for n, it in imports):
         yield "what it imports from torch by number, not by name"
     if not wheel.package.is_whole:

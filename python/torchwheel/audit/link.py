@@ -19,11 +19,14 @@ def link(scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims:
     accelerator = torch.build.variant.accelerator
     family = accelerator.family
     # A cpu torch does judge CUDA's libraries: some packages open them whatever the torch.
+    # But PyPI's does not, where it stands in, and compiled code opens one only for a GPU's tensor.
     foreign = {
         it
         for it, own in claims.reserved.items()
-        if own != family and (own != "cuda" or accelerator.is_apart or torch.stands_in)
+        if own != family
+        and (own != "cuda" or accelerator.is_apart or torch.stands_in or it in claims.unnamed)
     }
+    foreign -= {it for scope in scopes if scope.binary not in foreign for it in scope.brings}
     serving = [
         it for it in scopes if it.binary.serves(torch.build.release) and it.binary not in foreign
     ]

@@ -9,7 +9,7 @@ from torchwheel.audit import policy, symbols
 from torchwheel.audit.claims import Claims
 from torchwheel.audit.gaps import Gap, GapKind
 from torchwheel.audit.scopes import Scope
-from torchwheel.audit.table import shipped
+from torchwheel.audit.table import Table, shipped
 from torchwheel.audit.torches import Library, Torch
 from torchwheel.variants import Provider, facts
 from torchwheel.variants.platforms import System
@@ -18,7 +18,7 @@ from torchwheel.wheel.native import Needed, as_exported
 
 def gaps_of(scope: Scope, torch: Torch, claims: Claims) -> list[Gap]:
     resolver = _Resolver if claims.platform.system is System.LINUX else _ByLibrary
-    return [*resolver(scope, torch, claims).gaps()]
+    return [*resolver(scope, torch, claims, shipped(claims.platform)).gaps()]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Resolver:
     scope: Scope
     torch: Torch
     claims: Claims
+    table: Table
     _found: set[int] = field(default_factory=set)
 
     def gaps(self) -> Iterator[Gap]:
@@ -65,17 +66,13 @@ class _Resolver:
         if self.claims.platform.system is not System.LINUX:
             return others
         system = self.scope.outside & policy.system_libraries()
-        return others | (
-            system - {library.name for library in shipped(self.claims.platform).system}
-        )
+        return others | (system - {library.name for library in self.table.system})
 
     def _kind_of_library(self, name: str) -> GapKind:
         if Provider.DRIVER.provides(name):
             return GapKind.DRIVER
         if symbols.is_gpu_runtime(name) or self._comes_with_its_torch(name):
-            is_required = (
-                shipped(self.claims.platform).packages_with(name) & self.claims.dependencies
-            )
+            is_required = self.table.packages_with(name) & self.claims.dependencies
             return GapKind.OTHER_LIBRARY if is_required else GapKind.TORCH_LIBRARY
         return GapKind.TORCH_LIBRARY if Provider.TORCH.provides(name) else GapKind.OTHER_LIBRARY
 
@@ -85,10 +82,10 @@ class _Resolver:
 
     def _symbol(self, name: str, needed: Needed | None) -> GapKind | None:
         # Names that the same libraries of the table export fare alike, and nearly all are found.
-        mask = shipped(self.claims.platform).mask(name)
+        mask = self.table.mask(name)
         if mask in self._found or (needed and needed.library in self._absent):
             return None
-        known = shipped(self.claims.platform).exporters(name)
+        known = self.table.exporters(name)
         if system := [library.name for library in known if not library.package]:
             is_torchs_too = len(known) > len(system) or self.torch.exporters(name)
             return GapKind.BORROWED if "libstdc++.so.6" in system and is_torchs_too else None

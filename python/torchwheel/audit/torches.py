@@ -90,8 +90,9 @@ class Torch:
     def loaded_by(self, names: Iterable[str]) -> list[Library]:
         loaded, pending = {}, [*names]
         while pending:
-            name = pending.pop()
-            library = self.by_name.get(name) or self.by_name.get(name.rpartition("/")[2])
+            library = self.by_name.get(name := pending.pop())
+            if not library and name.startswith("@"):  # torch's own RPATHs lead to its files
+                library = self.by_name.get(name.rpartition("/")[2])
             if library and library.name not in loaded:
                 loaded[library.name] = library
                 pending += library.needed

@@ -49,7 +49,7 @@ class Platform:
         known, here = next(it for it in PLATFORMS if it.machine == machine), host()
         return here if here.conda_subdir == known.conda_subdir else known
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         """Such as `linux-aarch64` or `windows-amd64`. It is the same for the host."""
         return f"{self.system}-{self.machine}".lower()

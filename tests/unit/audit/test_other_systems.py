@@ -284,6 +284,13 @@ def test_a_cuda_alternative_that_was_passed_over_is_named(tmp_path):
 def test_a_library_for_cuda_that_only_adds_to_another_is_passed_over_too(tmp_path):
     files = {"demo/cuda_stream.dll": dll(CUDA)}
     assert audit(windows(tmp_path, None, files)).verdicts == {"2.10.0+cpu": "links"}
+    assert audit(windows(tmp_path, None, files), "2.10.0+cpu").verdicts == {"2.10.0+cpu": "links"}
+    linked = windows(
+        tmp_path, needing("cuda_stream.dll", [1]), {"demo/cuda_stream.dll": dll(CUDA, ["f"])}
+    )
+    assert audit(linked).verdicts == {"2.10.0+cpu": "unknown"}
+    files["demo/gpu.py"] = "import ctypes\nctypes.CDLL('cuda_stream.dll')"
+    assert audit(windows(tmp_path, None, files), "2.10.0+cpu").verdicts == {"2.10.0+cpu": "fails"}
     files["demo/__init__.py"] = "import ctypes\nctypes.CDLL('cuda_stream.dll')"
     assert audit(windows(tmp_path, None, files)).verdicts == {"2.10.0+cpu": "unknown"}
 

@@ -90,6 +90,8 @@ def _against_record(member: Member, row: tuple[str, str] | None) -> Finding | No
     if re.match(r"(sha384|sha512|sha3_\d+|blake2[bs])=", digest):
         message = "has a hash in RECORD that is not SHA-256, and was not checked"
         return warning("record", member.name, message)
+    if not digest:
+        return finding("record", member.name, "has no hash in RECORD")
     if digest.rstrip("=") != member.digest:
         return finding("record", member.name, "has another hash than RECORD says")
     return None
