@@ -47,7 +47,7 @@ def is_of_system(library: str, system: System) -> bool:
     if system is System.LINUX:
         return library in system_libraries()
     if system is System.MACOS:
-        return library.startswith(("/usr/lib/", "/System/Library/"))
+        return library.startswith(("/usr/lib/", "/System/Library/", "@rpath/libswift"))
     return _windows_libraries().fullmatch(library) is not None
 
 

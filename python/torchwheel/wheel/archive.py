@@ -43,6 +43,7 @@ _CHUNK = 256 << 10  # stays in the CPU's cache from inflating to hashing
 _HEAD = 64
 _WORTH_A_THREAD = 1 << 20
 _MOST_THREADS = 8
+_LARGEST_FOR_LIEF = 4 << 30
 # What `zipfile` raises on nonsense, as well as its own error.
 _DAMAGE = (
     DamagedError, zipfile.BadZipFile, struct.error, zlib.error,
@@ -178,6 +179,8 @@ class Archive:
             copies = [Path(folder, str(number)) for number in own]
             for number, copy in zip(own, copies, strict=True):
                 with _reading(entries[number]), copy.open("wb") as file:
+                    if members[number].size > _LARGEST_FOR_LIEF:
+                        raise DamagedError("it is over 4 GiB, which its format cannot describe")
                     file.writelines(self._chunks(entries[number]))
             with contextlib.closing(read_all(copies, platform)) as natives:
                 for number in own:

@@ -74,3 +74,16 @@ def test_an_installed_torch_tells_its_platform_and_has_that_ones_requirements(tm
     torch = read_installed(tmp_path / "site")
     assert torch.platform == AARCH64
     assert [it.name for it in torch.libraries] == ["libblas.so", "libaarch64.so"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "rules"), [("aarch64", {}), ("x86_64", {"init-name": "error"})]
+)
+def test_a_module_needs_the_suffix_of_its_platform(tmp_path, machine, rules):
+    files = {
+        "demo/_C.so": None,
+        f"demo/_C.cpython-311-{machine}-linux-gnu.so": arm(IN_EVERY_TORCH, defines=("PyInit__C",)),
+        "demo/__init__.py": "from . import _C",
+    }
+    path = wheel(tmp_path, None, files, tag=TAG.replace("py3-none", "cp311-cp311"))
+    assert found(audit_wheel(path, Criteria())) == rules

@@ -361,3 +361,11 @@ def test_each_table_is_small_and_whole(platform):
         lacking = [it for it in needed if not torch.loaded_by([it])]
         assert len(own) == 2
         assert [it for it in lacking if not policy.is_of_system(it, platform.system)] == []
+
+
+def test_a_wheel_may_have_a_dll_for_each_python(tmp_path):
+    files = {f"demo/ops_py3{n}.dll": needing(f"python3{n}.dll") for n in range(10, 15)}
+    assert words(audit(windows(tmp_path, None, files))) == ""
+    assert "no copy for cp312" in words(
+        audit(windows(tmp_path, None, files | {"demo/ops_py312.dll": None}))
+    )

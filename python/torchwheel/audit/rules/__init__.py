@@ -52,6 +52,7 @@ CHECKS: tuple[Check, ...] = (
     python.tied_to_one_python,
     python.abi3_floor,
     python.init_name,
+    python.module_suffix,
     binaries.platform_tag,
     binaries.segments,
     binaries.signatures,

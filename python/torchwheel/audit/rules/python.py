@@ -4,6 +4,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchwheel.audit import pythons, symbols
 from torchwheel.audit.gaps import GapKind
@@ -51,14 +52,33 @@ def python_tag(wheel: AuditedWheel) -> Iterator[Finding]:
     wanted = {f"cp{it.replace('.', '')}" for it in wheel.pythons} if _is_wide(wheel) else tagged
     copies: defaultdict[object, dict[Binary, str]] = defaultdict(dict)
     for binary in wheel.contents.libraries:
-        place = binary.path.parent, binary.path.name.partition(".")[0]
-        copies[place][binary] = _its_python(binary)
+        python = _its_python(binary)
+        place = binary.path.parent / binary.path.name.partition(".")[0]
+        # Where only the DLL that it needs ties it to a Python, its path may hold the number.
+        copies[str(place).replace(python[2:], "")][binary] = python
     for module in copies.values():
         if all(module.values()) and (unserved := wanted - {*module.values()}):
             for binary, python in module.items():
                 message = f"is a module for {python} alone, but the wheel is tagged {_tag(wheel)}"
                 details = [f"it has no copy for {', '.join(sorted(unserved))}"]
                 yield finding("python-tag", binary.member, message, details)
+
+
+def module_suffix(wheel: AuditedWheel) -> Iterator[Finding]:
+    """A cross build that asks the wrong Python for the suffix gives a module such a name."""
+    suffix, named = wheel.contents.platform.module_suffix, defaultdict(list)
+    for binary in wheel.contents.libraries:
+        is_seen = binary.path.name.endswith(suffix) or not _FOR_ONE_PYTHON.search(binary.path.name)
+        named[module_of(binary.path)].append(None if is_seen else binary)
+    for module, binaries in named.items():
+        if module and all(binaries) and wheel.package.imports_of(module):
+            message = (
+                f"is not found by `import {module}`, which looks for a name that ends in {suffix}"
+            )
+            fix = "take the suffix from the Python of the wheel's platform: sysconfig's EXT_SUFFIX"
+            yield from (
+                replace(finding("init-name", it.member, message), fix=fix) for it in binaries if it
+            )
 
 
 def tied_to_one_python(wheel: AuditedWheel) -> Iterator[Finding]:
