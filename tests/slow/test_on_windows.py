@@ -173,13 +173,16 @@ def test_ruff_reads_the_syntax(linux, alike):
     [
         ("torchvision-0.25.0-cp311-cp311-manylinux_2_28_x86_64.whl", 0),
         ("xformers-0.0.35-py39-none-manylinux_2_28_x86_64.whl", 1),
+        ("torchvision-0.25.0-cp311-cp311-manylinux_2_28_aarch64.whl", 0),
+        ("torchfx-0.8.0-cp312-cp312-win_amd64.whl", 1),
+        ("torchvision-0.25.0-cp312-cp312-macosx_11_0_arm64.whl", 0),
     ],
 )
-@pytest.mark.parametrize("form", ["--json", "--markdown"])
-def test_a_published_wheel_gets_the_report_that_it_gets_on_linux(linux, alike, name, status, form):
+def test_a_published_wheel_gets_the_report_that_it_gets_on_linux(linux, alike, name, status):
     shutil.copy(published_wheel(name), linux.root)
 
-    assert name in alike("audit", name, "--offline", form, status=status).stdout
+    for form in ("--json", "--markdown"):
+        assert name in alike("audit", name, "--offline", form, status=status).stdout
 
 
 def contents(root):

@@ -120,4 +120,5 @@ class WindowsProject(Project):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",
+            errors="backslashreplace",
         )

@@ -12,7 +12,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ from torchwheel.system import storage
 
 FORMAT = 1
 _NAME = ".torchwheel-bump.json"
+# Windows removes no link to a file that another program has open, so there it takes a copy.
+_twin: Callable[[Path, Path], object] = shutil.copy if os.name == "nt" else storage.link_or_copy
 
 
 class _Hashes(NamedTuple):
@@ -45,13 +47,13 @@ def write(root: Path, texts: Mapping[Document, str]) -> None:
             _save(root / _NAME, json.dumps({"format": FORMAT, "files": hashes}).encode())
             for document, text in texts.items():
                 _write_like(document.path, document.encode(text))
-                storage.link_or_copy(document.path, _old(document.path))
+                _twin(document.path, _old(document.path))
             for path in paths:
                 _new(path).replace(path)
         except BaseException:
             # Should this fail too, the journal stays, and the next run finishes the bump.
             for path in filter(_has_moved, paths):
-                storage.link_or_copy(path, _new(path))
+                _twin(path, _new(path))
                 _old(path).replace(path)
             _clear(root, paths)
             raise
