@@ -86,7 +86,8 @@ def aarch64(session: nox.Session) -> None:
 def audit_cases(session: nox.Session) -> None:
     """Audit published wheels whose verdicts are known. Downloads about 2 GB, once."""
     install(session, "test")
-    session.run("pytest", "tests/slow/test_audit_published.py", *session.posargs)
+    files = ["tests/slow/test_audit_published.py", "tests/slow/test_other_platforms.py"]
+    session.run("pytest", *files, *session.posargs)
 
 
 @nox.session(name="export-tables", default=False)

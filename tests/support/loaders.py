@@ -91,6 +91,8 @@ def _binds(library):
 
 @functools.cache
 def _exports(library):
+    if library.stem in {"libtorch", "libtorch_global_deps"}:  # llvm-objdump refuses an empty trie
+        return set()
     return set(re.findall(r"(?m)^\S+ +(_\S+)", _objdump(library, "--exports-trie")))
 
 
