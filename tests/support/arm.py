@@ -16,6 +16,7 @@ BOTH = 'platforms = ["x86_64", "aarch64"]'
 
 def stub_torch_for_arm(folder, release="2.13.0", variant="cpu"):
     compiler = gcc.install(AARCH64, Uv(Runner(), IndexSettings.from_environment()), None)
+    folder.mkdir(parents=True, exist_ok=True)
     symbol, library = torch_symbol(release), folder / "libc10.so"
     command = [compiler.program("gcc"), "-shared", "-xc", "-", "-Wl,-soname,libc10.so"]
     source = f"int {symbol}(void) {{ return {digits(release)}; }}"

@@ -27,7 +27,7 @@ from torchwheel.plan import Artifact, Cell, Check, CheckId, artifacts_of
 from torchwheel.system import Log, Progress, Runner, locks, storage
 from torchwheel.system.process import CancelledError, side_by_side
 from torchwheel.system.resources import Resources
-from torchwheel.toolchain import managed, old_system
+from torchwheel.toolchain import cross, managed, old_system
 from torchwheel.wheel.built import Wheel
 
 _T = TypeVar("_T")
@@ -183,6 +183,7 @@ class Matrix:
 
     def pipeline(self, cell: Cell, snapshot: Snapshot, name: str, notes: list[str]) -> Pipeline:
         """Start a log and find the cell's torch. Only a cell with work to do gets this far."""
+        cross.require_runnable(cell)
         self.workspace.log(name).write_text("")
         log = Log(self.workspace.log(name), cell.id, self.progress, notes=notes)
         uv = Uv.of(cell.target, Runner(log, self._cancelled), self.settings)

@@ -52,7 +52,6 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
         return result
     wanted, name = _wanted(cell, next(iter(files.values())).checks), f"{cell.id}-test"
     try:
-        cross.require_runnable(cell)
         pipeline = matrix.pipeline(cell, dist.snapshot, name, result.notes)
         result.pip_arguments = pipeline.installer.source.pip_arguments
         result.learn(cell, pipeline.check([*map(Wheel.read, files)], wanted))

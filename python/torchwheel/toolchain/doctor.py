@@ -12,7 +12,7 @@ from torchwheel.install.locate import find_python
 from torchwheel.plan import Cell, require_projects
 from torchwheel.plan.config.sources import DeclaredSource
 from torchwheel.plan.placeholders import PROJECT
-from torchwheel.toolchain import TOOLKITS, gcc, libraries, managed, old_system
+from torchwheel.toolchain import TOOLKITS, cross, gcc, libraries, managed, old_system
 from torchwheel.toolchain.conda import availability
 from torchwheel.toolchain.cross import system as emulated
 from torchwheel.toolchain.model import host_compiler
@@ -35,6 +35,8 @@ def needs_of(cell: Cell, root: Path, uv: Uv) -> Answers:
         questions["libraries"] = _libraries
     for source in cell.target.sources:
         questions[f"sources.{source.name}"] = functools.partial(_source, source, root)
+    if not cross.can_run(cell):  # then the rest does not matter
+        questions = {"compiler": _compiler}
     cell, uv = cell.at({PROJECT: root}), Uv.of(cell.target, uv.runner, uv.settings)
     answers: Answers = {}
     for name, ask in questions.items():
@@ -52,7 +54,6 @@ def _project(cell: Cell, _uv: Uv) -> str:
 
 def _python(cell: Cell, uv: Uv) -> str:
     if cell.is_cross:
-        managed.check_platform(cell)
         wanted = old_system.python_packages(cell.python, cell.platform)
         return f"{cell.python} for {cell.platform.machine} {availability(uv, wanted)}"
     if (found := uv.run(["python", "find", "--no-project", find_python(cell.python)])).ok:
@@ -73,6 +74,7 @@ def _torch(cell: Cell, uv: Uv) -> str:
 
 
 def _compiler(cell: Cell, uv: Uv) -> str:
+    cross.require_runnable(cell)
     managed.check_platform(cell)
     if not cell.target.is_managed:
         compiler = host_compiler(cell.target)
@@ -84,7 +86,6 @@ def _compiler(cell: Cell, uv: Uv) -> str:
 
 
 def _emulator(cell: Cell, uv: Uv) -> str:
-    managed.check_platform(cell)
     where = availability(uv, *emulated.packages(cell.platform))
     return f"qemu for {cell.platform.machine} {where}"
 

@@ -11,6 +11,7 @@ from torchwheel.system import environ, storage
 from torchwheel.toolchain.conda import Packages
 from torchwheel.toolchain.cross import system
 
+_LAYOUT = "2"  # raised when an install changes, so that a cached one is made again
 _SEARCHED = {
     "CMAKE_PREFIX_PATH": [""],
     "PKG_CONFIG_PATH": ["lib/pkgconfig", "share/pkgconfig"],
@@ -37,7 +38,10 @@ class Libraries:
             lock.exactly(wanted.name, wanted.asked)  # unlike the toolchain, these must be in it
         wanted = wanted.held_to(lock)
         link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(system.install_runnable(wanted, cell.platform, uv))
+        if cell.is_cross:
+            link.symlink_to(system.install_runnable(wanted, cell.platform, uv))
+        else:
+            link.symlink_to(wanted.install(uv, _unwrap_pkg_config))
         return cls(link, wanted.installed)
 
     def applied_to(self, env: dict[str, str]) -> dict[str, str]:
@@ -48,6 +52,14 @@ class Libraries:
         return env | own | {"PATH": environ.search_path(self.link / "bin", env.get("PATH"))}
 
 
+def _unwrap_pkg_config(prefix: Path) -> None:
+    """Conda's script before it fails in a folder with a space, and adds the machine's libraries."""
+    script = prefix / "bin" / "pkg-config"
+    if script.with_suffix(".bin").exists():
+        script.unlink()
+        script.symlink_to("pkg-config.bin")
+
+
 def packages(cell: Cell) -> Packages:
     specs, glibc = sorted(cell.target.libraries), cell.platform.glibc
     # The machine may have none, and its own would offer its libraries. A cross compiler brings one.
@@ -55,6 +67,7 @@ def packages(cell: Cell) -> Packages:
     wanted = Packages(
         "libraries",
         [*specs, *tools],
+        _LAYOUT,
         glibc=glibc,
         asked=f"{', '.join(specs)}; glibc={glibc}",
         remedy="they are named in `libraries`",

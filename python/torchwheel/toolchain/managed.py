@@ -29,7 +29,6 @@ def check_platform(cell: Cell) -> None:
             cause=f"it is for Linux with glibc, on {' and '.join(p.machine for p in PLATFORMS)}",
             fix='set toolchain = "host" to build with the compiler of this machine',
         )
-    cross.require_runnable(cell)
 
 
 def recipe(platform: Platform) -> str:

@@ -310,12 +310,14 @@ def test_a_wheel_for_armv9(for_arm):
 
 
 @proves("no-wheel-for-processor")
-def test_a_requirement_that_has_only_an_sdist(for_arm, index, tmp_path):
+def test_a_requirement_that_has_only_an_sdist(for_arm, tmp_path):
     setup = "from setuptools import *\nsetup(name='aid', version='1', ext_modules=[Extension('aid', ['a.c'])])"  # noqa: E501
-    with tarfile.open(index.default / "aid-1.tar.gz", "w:gz") as sdist:
+    (house := tmp_path / "house").mkdir()
+    with tarfile.open(house / "aid-1.tar.gz", "w:gz") as sdist:
         for name, text in {"setup.py": setup, "a.c": "int a;"}.items():
             (file := tmp_path / name).write_text(text)
             sdist.add(file, f"aid-1/{name}")
-    yield for_arm(keys='build-requires = "aid"')
-    make_wheel(tmp_path / "house", "aid", "1", tag="py3-none-manylinux_2_28_aarch64")
-    yield "--find-links", tmp_path / "house"
+    project = for_arm(keys='build-requires = "aid"')
+    project.env["PIP_FIND_LINKS"] = str(house)
+    yield project
+    make_wheel(house, "aid", "1", tag="py3-none-manylinux_2_28_aarch64")

@@ -49,7 +49,7 @@ def vendored(project):
 @pytest.mark.parametrize("build", BUILDS)
 def test_every_kind_of_build_finds_a_declared_library(tmp_path, stub_env, build):
     keys = 'libraries = ["libnuma"]\nsmoke = "smoke.py"'
-    project = managed_project(tmp_path / "project", stub_env, BUILDS[build], keys)
+    project = managed_project(tmp_path / "mon projet", stub_env, BUILDS[build], keys)
 
     (result,) = project.write({"smoke.py": FROM_THE_WHEEL}).run("build", "--json").json["builds"]
 

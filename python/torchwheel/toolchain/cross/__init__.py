@@ -61,7 +61,8 @@ class Crossing:
         # Makefiles and CMake choose their flags by it, and do not run under the emulator.
         uname = shlex.quote(shutil.which("uname") or "/bin/uname")
         wrappers.write("uname", f'{uname} "$@" | sed s/{host().machine}/{cell.platform.machine}/g')
-        (wrappers.bin / "pkg-config").symlink_to(compilers / "bin" / "pkg-config")
+        # The script that conda puts before it would add this machine's folders.
+        (wrappers.bin / "pkg-config").symlink_to(compilers / "bin" / "pkg-config.bin")
         sysroot = compilers / cell.platform.triplet / "sysroot"
         return cls(EmulatedSystem.install(cell.platform, uv), wrappers.folder, sysroot)
 

@@ -44,11 +44,22 @@ class CudaToolkit(Toolkit):
 
     @classmethod
     def provide(cls, cell: Cell, build_env: Venv, lock: Lock | None) -> Self:
-        return cls._chosen(cell) or cls._at(assemble.install(_to_assemble(cell), build_env, lock))
+        return cls._chosen(cell) or cls._at(assemble.install(_cuda_of(cell), build_env, lock))
+
+    @classmethod
+    def require(cls, cell: Cell) -> None:
+        if cell.is_cross and not assemble.can_cross(_cuda_of(cell)):
+            pattern = f"{cell.target.name}-*-{cell.platform.machine}"
+            raise BuildError(
+                f"CUDA {_cuda_of(cell)} is not cross-compiled for {cell.platform.machine}",
+                cause="the toolkit for that is put together from packages that begin with CUDA 13",
+                fix=f'exclude = ["{pattern}"], or {cross.elsewhere(cell)}',
+            )
 
     @classmethod
     def pin(cls, cell: Cell, uv: Uv) -> dict[str, Pinned]:
-        return {} if cls._chosen(cell) else assemble.pin(_to_assemble(cell), cell.platform, uv)
+        cls.require(cell)
+        return {} if cls._chosen(cell) else assemble.pin(_cuda_of(cell), cell.platform, uv)
 
     @classmethod
     def driver_stub(cls, cell: Cell, uv: Uv, lock: Lock | None) -> Path | None:
@@ -58,12 +69,13 @@ class CudaToolkit(Toolkit):
 
     @classmethod
     def identity(cls, cell: Cell) -> str:
-        return str(cls._chosen(cell) or assemble.requirements(_to_assemble(cell)))
+        return str(cls._chosen(cell) or assemble.requirements(_cuda_of(cell)))
 
     @classmethod
     def source(cls, cell: Cell, uv: Uv) -> str:
+        cls.require(cell)
         if not (chosen := cls._chosen(cell)):
-            return f"{_cuda_of(cell)} {assemble.source_of(_to_assemble(cell), uv)}"
+            return f"{_cuda_of(cell)} {assemble.source_of(_cuda_of(cell), uv)}"
         chosen._match_torch(cell, uv.runner)  # noqa: SLF001
         return f"{chosen.version} at {chosen.nvcc}, named by {chosen.chosen_by}"
 
@@ -213,17 +225,6 @@ class CudaToolkit(Toolkit):
         return next(
             (p for pattern in patterns for p in self.home.glob(pattern) if p.exists()), None
         )
-
-
-def _to_assemble(cell: Cell) -> Version:
-    if cell.is_cross and not assemble.can_cross(_cuda_of(cell)):
-        pattern = f"{cell.target.name}-*-{cell.platform.machine}"
-        raise BuildError(
-            f"CUDA {_cuda_of(cell)} is not cross-compiled for {cell.platform.machine}",
-            cause="the toolkit for that is put together from packages that begin with CUDA 13",
-            fix=f'exclude = ["{pattern}"], or {cross.elsewhere(cell)}',
-        )
-    return _cuda_of(cell)
 
 
 def _cuda_of(cell: Cell) -> Version:
