@@ -70,6 +70,7 @@ def by_llvm(torch, site, libraries):
     for library in libraries:
         used = _objdump(library, "--dylibs-used")
         paths = re.findall(r"(?m)^\t(?!/usr/lib/|/System/)(\S+) \((?!.*weak)", used)
+        paths = [it for it in paths if it not in _objdump(library, "--dylib-id").split()]
         absent = (it for it in paths if Path(it).name.partition(".")[0] not in by_name)
         said += [f"Library not loaded: {it}" for it in absent]
         for owner, symbol in _binds(library):

@@ -55,6 +55,14 @@ def test_a_vendored_libgomp_keeps_to_itself(tmp_path):
     assert found(result) == {"vendored-runtime": "warning"}
 
 
+@pytest.mark.parametrize(("torch", "gets_calls"), [("2.9.1", False), ("2.10.0", True)])
+def test_torchs_libgomp_stands_in_for_one_of_the_same_name(tmp_path, torch, gets_calls):
+    name = "libgomp-a49a47f9.so.1.0.0"  # as in torch 2.9.1
+    files = {f"demo/{name}": arm(needs=(), defines=("GOMP_parallel",), flags=(f"-Wl,-h,{name}",))}
+    binary = arm("GOMP_parallel", needs=(*TORCH, name), flags=(RPATH,))
+    assert ("gets calls" in words(audit(tmp_path, binary, torch, files=files))) == gets_calls
+
+
 @pytest.mark.parametrize(
     ("page", "rules"), [(4096, {"misaligned-segment": "warning"}), (65536, {})]
 )

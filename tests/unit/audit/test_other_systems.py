@@ -369,3 +369,16 @@ def test_a_wheel_may_have_a_dll_for_each_python(tmp_path):
     assert "no copy for cp312" in words(
         audit(windows(tmp_path, None, files | {"demo/ops_py312.dll": None}))
     )
+
+
+@pytest.mark.parametrize(
+    ("tag", "name", "rules"),
+    [
+        ("universal2", "_C_avx2.so", {}),
+        ("universal2", "_other.so", {"platform-tag": "error"}),
+        ("arm64", "_C_avx2.so", {"platform-tag": "error"}),
+    ],
+)
+def test_a_universal_wheel_may_have_an_alternative_for_intel_alone(tmp_path, tag, name, rules):
+    both, intel = fat(dylib(cpu=X86_64), dylib()), {f"demo/{name}": dylib(cpu=X86_64)}
+    assert found(audit(wheel_for(f"macosx_11_0_{tag}", tmp_path, both, intel))) == rules

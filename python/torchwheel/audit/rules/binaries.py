@@ -10,6 +10,8 @@ from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants.platforms import AARCH64, System
+from torchwheel.wheel.alternatives import purpose_of
+from torchwheel.wheel.built import installed_path
 from torchwheel.wheel.contents import Binary, Contents
 from torchwheel.wheel.headers import is_named_for
 
@@ -43,6 +45,8 @@ def _for_others(contents: Contents, *, is_for_any: bool) -> Iterator[Finding]:
     platform = contents.platform
     for member, native in contents.foreign.items():
         if native.system is platform.system:
+            if _is_for_intel_macs(contents, member):
+                continue
             message = f"is for another processor than {platform.machine}"
             yield finding("platform-tag", member, message)
         elif not is_for_any:
@@ -50,6 +54,14 @@ def _for_others(contents: Contents, *, is_for_any: bool) -> Iterator[Finding]:
             # Under another system's name and beside libraries that do load, it is dead weight.
             is_spare = contents.libraries and not is_named_for(platform.system, member)
             yield (warning if is_spare else finding)("platform-tag", member, message)
+
+
+def _is_for_intel_macs(contents: Contents, member: str) -> bool:
+    """Whether it is an `_avx2` or such in a universal wheel, beside one that loads on arm64."""
+    purpose = purpose_of(installed_path(member))
+    has_twin = any(purpose_of(it.path).key == purpose.key for it in contents.libraries)
+    is_universal = any(tag.platform.endswith("_universal2") for tag in contents.tags)
+    return is_universal and has_twin and bool(purpose.machine)
 
 
 def _against_macos_tags(contents: Contents, platforms: set[str]) -> Iterator[Finding]:

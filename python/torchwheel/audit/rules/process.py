@@ -66,9 +66,10 @@ def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
 
 def _answers(torch: Torch, runtime: Binary, symbol: str) -> bool:
     """Whether torch's runtime gets a call that was meant for the wheel's."""
-    if torch.platform.system is not System.LINUX:
-        return runtime.loaded_as in torch.by_name  # one of that name is loaded already
-    return any(symbol in library.exports for library in torch.global_scope)  # which comes first
+    if runtime.loaded_as in torch.by_name:  # one of that name is loaded already
+        return True
+    comes_first = torch.global_scope if torch.platform.system is System.LINUX else ()
+    return any(symbol in library.exports for library in comes_first)
 
 
 def _keeps_apart(torch: Torch, runtime: Binary) -> bool:
