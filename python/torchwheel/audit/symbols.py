@@ -28,7 +28,7 @@ _STRINGS = {
     )
     for own, others in [("std::__cxx11", "std"), ("std::__1", "std::__1"), ("std", "std")]
 }
-_MSVC_NOISE = re.compile(r"\b(public:|protected:|private:|class|struct|enum|__cdecl) ")
+_MSVC_NOISE = r"\b(public:|protected:|private:|class|struct|enum|__cdecl) "
 _LONGEST_TO_DEMANGLE = 2000  # the demangler recurses
 _NEVER_WITH_TORCH = ("libnpp", "libnvjpeg")  # CUDA's, but for a wheel to carry
 
@@ -40,7 +40,7 @@ def demangle(symbol: str) -> str:
     except ValueError:
         return symbol
     if text and symbol.startswith("?"):
-        text = _MSVC_NOISE.sub("", text)
+        text = re.sub(_MSVC_NOISE, "", text)
     for long, short in _STRINGS.items():
         text = text and text.replace(long, short)
     return text or symbol

@@ -9,7 +9,6 @@ import bisect
 import functools
 import io
 import json
-import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +23,6 @@ from torchwheel.variants.platforms import AUDITED
 FORMAT = 1
 
 _BLOCK_LINES = 4096
-_STORABLE = re.compile(r"[^ \n\u0100-\U0010ffff]* ")
 
 
 class Table:
@@ -131,7 +129,8 @@ def pack(
         for symbol in cast("Iterable[str]", library.exports):
             masks[f"{symbol} "] |= 1 << bit
     # No compiler puts a space or a line break into a symbol that others link against.
-    keys = sorted(key for key in masks if _STORABLE.fullmatch(key))
+    plain = (key for key in masks if "\n" not in key and key.count(" ") == 1)
+    keys = sorted(key for key in plain if max(key) <= "\xff")  # ELF's names are read as Latin-1
     groups = {mask: number for number, mask in enumerate(dict.fromkeys(map(masks.get, keys)))}
     blocks = [keys[start : start + _BLOCK_LINES] for start in range(0, len(keys), _BLOCK_LINES)]
     index = {

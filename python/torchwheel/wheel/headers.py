@@ -11,9 +11,9 @@ FORMATS = {System.LINUX: "an ELF", System.WINDOWS: "a PE", System.MACOS: "a Mach
 HEAD = 4096  # enough for any of the headers
 
 _NAMES = {
-    System.LINUX: re.compile(r"\.so(\.\d+)*$"),
-    System.WINDOWS: re.compile(r"(?i)\.(dll|pyd)$"),
-    System.MACOS: re.compile(r"\.(so|dylib)$"),
+    System.LINUX: r"\.so(\.\d+)*$",
+    System.WINDOWS: r"(?i)\.(dll|pyd)$",
+    System.MACOS: r"\.(so|dylib)$",
 }
 _PE_PROCESSORS = {0x8664: "AMD64", 0xAA64: "ARM64", 0x14C: "x86"}
 _MACHO_PROCESSORS = {0x100000C: "arm64", 0x1000007: "x86_64", 7: "i386"}
@@ -27,7 +27,7 @@ MAGICS = (b"MZ", *_THIN, *_FAT)
 
 def is_named_for(system: System, name: str) -> bool:
     """Whether it has the name of a library of that system."""
-    return _NAMES[system].search(name) is not None
+    return re.search(_NAMES[system], name) is not None
 
 
 def read_header(head: bytes) -> Native | None:
