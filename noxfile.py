@@ -92,7 +92,7 @@ def audit_cases(session: nox.Session) -> None:
 
 @nox.session(name="export-tables", default=False)
 def export_tables(session: nox.Session) -> None:
-    """Read every torch and Python into the audit's export tables. Downloads about 25 GB."""
+    """Read every torch and Python into the audit's export tables. x86_64's alone are 25 GB."""
     install(session)
     session.run("python", "scripts/export_tables.py")
     session.run("python", "scripts/python_exports.py")

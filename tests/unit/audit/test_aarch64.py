@@ -39,6 +39,16 @@ def test_a_cuda_wheel_is_unknown_where_pypis_build_is_for_the_cpu(tmp_path):
     assert audit(tmp_path, binary, "2.10.0+cpu").verdicts == {"2.10.0+cpu": "fails"}
 
 
+@pytest.mark.parametrize(
+    ("floor", "expected"), [("2.10", {}), ("2.9", {"stable-abi-floor": "error"})]
+)
+def test_a_gpus_function_is_as_old_as_on_x86_64(tmp_path, floor, expected):
+    binary = arm("torch_get_current_cuda_blas_handle", needs=(*TORCH, "libtorch_cuda.so"))
+    path = wheel(tmp_path, binary, tag=TAG, requires=[f"torch>={floor}"])
+
+    assert found(audit_wheel(path, Criteria([known("2.13.0", AARCH64)]))) == expected
+
+
 def test_libgomp_has_its_own_name_only_from_2_10_on(tmp_path):
     result = audit(
         tmp_path, arm("GOMP_parallel", needs=(*TORCH, "libgomp.so.1")), "2.9.1", "2.10.0"

@@ -10,9 +10,10 @@ from torchwheel.audit.dependencies import chooser_of_torch
 from torchwheel.audit.gaps import GapKind, Verdict
 from torchwheel.audit.selection import admitted_minors, uses_torch
 from torchwheel.audit.subject import AuditedWheel, builds_in
+from torchwheel.audit.table import Table, shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.variants import TorchBuild, facts
+from torchwheel.variants import REFERENCE, TorchBuild, facts
 from torchwheel.variants.platforms import System
 from torchwheel.wording import counted
 
@@ -99,14 +100,26 @@ def stable_floor(wheel: AuditedWheel) -> Iterator[Finding]:
         return
     oldest = min(admitted).release
     for scope in (scope for scope in wheel.scopes if not scope.binary.release):
-        having = {n: table.builds_with(n) for n in sorted(scope.imports) if symbols.SHIM.match(n)}
-        since = {name: min(builds).release for name, builds in having.items() if builds}
-        if late := {name: release for name, release in since.items() if release > oldest}:
+        shims = filter(symbols.SHIM.match, sorted(scope.imports))
+        if late := {name: it for name in shims if (it := _added_after(oldest, name, table))}:
             message = (
                 f"needs the stable ABI of {max(late.values())}, but declares {claims.declared}"
             )
             details = [f"{name}  (since {release})" for name, release in late.items()]
             yield finding("stable-abi-floor", scope.binary.member, message, details)
+
+
+def _added_after(oldest: Version, function: str, table: Table) -> Version | None:
+    """The release that added it, if that is a later one."""
+    having = table.builds_with(function)
+    if having and min(having).release <= oldest:
+        return None
+    # Another platform's table has cpu builds, which do not show when a GPU's function came.
+    if known := shipped(REFERENCE).builds_with(function):
+        exporters = shipped(REFERENCE).torches[min(known)].exporters(function)
+        having = known if all(map(symbols.needs_gpu, exporters)) else having
+    first = min(having).release if having else oldest
+    return first if first > oldest else None
 
 
 def requirement(wheel: AuditedWheel) -> Iterator[Finding]:
