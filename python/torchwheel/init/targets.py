@@ -107,7 +107,7 @@ def _read(folder: Path, family: str) -> Project:
 
 
 def _variant_in(name: str | None) -> Variant | None:
-    ending = name.removeprefix(plain_name(name))[1:] if name else ""
+    ending = name.removeprefix(plain_name(name, CPU))[1:] if name else ""
     return Variant(ending.lower()) if ending else None
 
 

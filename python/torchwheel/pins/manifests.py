@@ -17,7 +17,7 @@ from torchwheel.pins.inventory import Inventory, PinFile
 from torchwheel.plan import Cell, Project, is_torch
 from torchwheel.plan.project import as_module, packages_in, variant_pyprojects
 from torchwheel.system import read_toml, value_at
-from torchwheel.variants import plain_name
+from torchwheel.variants import CPU, plain_name
 
 _BUILD_REQUIRES = ("build-system", "requires")
 
@@ -97,7 +97,7 @@ def _lost_package(manifest: _Manifest, project: Project) -> Iterator[Finding]:
     module = as_module(name)
     packages = [p for p in packages_in(project.folder) if module.startswith(p.name.lower())]
     is_found = any(package.name.lower() == module for package in packages)
-    if not is_found and (packages or name != plain_name(name)):
+    if not is_found and (packages or name != plain_name(name, CPU)):
         package = packages[0] if packages else "PATH/TO/PACKAGE"
         message = (
             f"no package is named like {name}, so its wheel would have no Python files; "

@@ -142,7 +142,7 @@ class Cell:
         return any(same_project(Requirement(requirement).name, name) for name in names)
 
     def rename(self, declared: str) -> str:
-        name = plain_name(declared)
+        name = plain_name(declared, self.target.variant)
         # A pyproject may already carry a suffix of the user's own.
         return name.removesuffix(self.suffix) + self.suffix
 

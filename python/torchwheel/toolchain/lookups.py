@@ -21,7 +21,7 @@ from torchwheel.plan.project import PARENTS, shipped_packages, words_for
 from torchwheel.system.git import Checkout
 from torchwheel.system.storage import Workspace
 from torchwheel.toolchain.cuda.gpus import StandInGpus
-from torchwheel.variants import Cuda, facts, same_project
+from torchwheel.variants import Cuda, facts
 from torchwheel.wheel.built import is_library_name
 
 _FIRST_WITH_STATIC_STUBS = 13
@@ -108,12 +108,9 @@ class Lookups:
         cell, asked = self.cell, words["name"]
         names = [it.name for it in cell.projects if it.name]
         names = names or [package.name for package in shipped_packages(cell.project.folder)]
-        is_own = any(same_project(asked, name) for name in names)
-        return (
-            {}
-            if is_own and canonicalize_name(cell.rename(asked)) != canonicalize_name(asked)
-            else None
-        )
+        renamed = canonicalize_name(cell.rename(asked))
+        is_own = any(canonicalize_name(cell.rename(name)) == renamed for name in names)
+        return {} if is_own and renamed != canonicalize_name(asked) else None
 
     def _requirement(self, words: Words) -> Words | None:
         """The value of each key that can bring a module's package, once it does."""

@@ -104,9 +104,15 @@ class TorchBuild:
         return f"{self.release}+{self.variant}"
 
 
-def plain_name(distribution: str) -> str:
-    """A distribution's name without an ending such as `-cpu`, `-cu130` or `-rocm7.1`."""
-    anyhow = PATTERN.replace(r"\.", "[-_.]")  # to a name, the three are one
+def plain_name(distribution: str, built_for: Variant | None = None) -> str:
+    """A distribution's name without an ending such as `-cpu`, `-cu130` or `-rocm7.1`.
+
+    Plugins such as `torchcodec-xpu` own their ending, so only a build for that GPU drops it.
+    """
+    own = built_for.accelerator if built_for else None
+    kinds = (it for it in ACCELERATORS if not (own and it.is_apart) or isinstance(own, it))
+    endings = "|".join(kind.pattern for kind in kinds)
+    anyhow = endings.replace(r"\.", "[-_.]")  # to a name, the three are one
     return re.sub(rf"[-_.]({anyhow})$", "", distribution, flags=re.IGNORECASE)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support.stubs import write_files
+from torchwheel.build.preamble.own_name import renames_of
 from torchwheel.plan import load_plan
 from torchwheel.plan.config.reader import ConfigError
 from torchwheel.variants import TorchBuild, Variant, plain_name, same_project
@@ -53,6 +54,23 @@ def test_the_names_of_its_wheel(cells):
     assert same_project("ops-rocm7.1", "Ops_xpu")
 
 
+@pytest.mark.parametrize("name", ["codec-xpu", "codec-rocm7.1"])
+def test_a_plugin_keeps_its_ending_on_other_targets(cells, name):
+    own = cells("[targets.cpu]\n[targets.cu130]\nsuffix = ''", pyproject=name)
+    assert [cell.distribution for cell in own] == [f"{name}-cpu", name]
+    assert renames_of(own[0], name).keys() == {name.replace(".", "-")}
+
+
+@pytest.mark.parametrize(
+    ("archs", "target"), [("gfx942", "cu130"), ("9.0", "rocm7.1"), ("gfx942", "xpu")]
+)
+def test_archs_at_the_top_that_no_target_takes_are_refused(cells, archs, target):
+    with pytest.raises(ConfigError) as refusal:
+        cells(f'archs = "{archs}"\n[targets.cpu]\n[targets.{target}]')
+    assert f"that '{archs}' names; {target} is for" in refusal.value.problems[0].message
+    assert cells(f'archs = "{archs}"\n[targets.cpu]')
+
+
 def test_each_target_takes_from_the_top_what_can_apply_to_it(cells):
     top = 'archs = "9.0 GFX1100;gfx942 pvc,bmg"\nplatforms = ["x86_64", "aarch64"]\n'
     targets = 'toolchain = "managed"\n[targets.cu130]\n[targets.rocm7.1]\n[targets.xpu]'
@@ -65,7 +83,8 @@ def test_each_target_takes_from_the_top_what_can_apply_to_it(cells):
 
 
 def test_without_archs_of_its_family_a_target_gets_the_default(cells):
-    old, new, xpu = cells('archs = "9.0"\n[targets.rocm6.4]\n[targets.rocm7.2]\n[targets.xpu]')
+    targets = "[targets.cu130]\n[targets.rocm6.4]\n[targets.rocm7.2]\n[targets.xpu]"
+    _, old, new, xpu = cells(f'archs = "9.0"\n{targets}')
     archs = [set(cell.variables["PYTORCH_ROCM_ARCH"].split(";")) for cell in (old, new)]
     assert {"gfx90a", "gfx942", "gfx1100"} <= archs[0] < archs[1]
     assert "gfx950" in archs[1] - archs[0]

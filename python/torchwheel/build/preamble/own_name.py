@@ -20,7 +20,8 @@ def renames_of(cell: Cell, declared: str) -> dict[str, str]:
     former, present = canonicalize_name(declared), canonicalize_name(cell.rename(declared))
     if former == present:
         return {}
-    return {it: present for it in (former, plain_name(former)) if it != present}
+    plain = plain_name(former, cell.target.variant)
+    return {it: present for it in (former, plain) if it != present}
 
 
 def answering_former_names(wheel: Wheel, renames: Renames) -> list[Addition]:

@@ -4,10 +4,10 @@ A top-level key is meant for the targets that it can apply to, and the others pa
 same in a target's own table is a mistake.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from torchwheel.plan.config import values
+from torchwheel.plan.config import guesses, values
 from torchwheel.plan.config.model import Target
 from torchwheel.variants import GpuArch
 
@@ -38,6 +38,22 @@ def fitted(target: Target, own: Mapping[str, object]) -> tuple[Target, dict[str,
         )
     toolchain = target.toolchain if accelerator.is_managed else "host"
     return replace(target, archs=archs, platforms=platforms, toolchain=toolchain), mistakes
+
+
+def stray_archs(
+    archs: Sequence[GpuArch], targets: Sequence[Target], heirs: Sequence[Target]
+) -> str | None:
+    """Top-level archs for no target's GPU were meant for one of the `heirs` that got none."""
+    families = {target.variant.accelerator.family for target in targets}
+    stray = next((arch for arch in archs if arch.family not in families), None)
+    bare = next((it for it in heirs if it.variant.accelerator.has_gpu and not it.archs), None)
+    if not (stray and bare):
+        return None
+    own = bare.variant.accelerator
+    return (
+        f"no target is for the kind of GPU that {str(stray)!r} names; {bare.name} is for "
+        f"{own.brand}, so name archs such as {guesses.examples(type(own))}"
+    )
 
 
 def _archs(target: Target, own: Mapping[str, object]) -> tuple[GpuArch, ...]:

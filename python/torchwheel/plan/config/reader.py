@@ -9,7 +9,7 @@ from typing import Any
 
 from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
-from torchwheel.plan.config.accelerators import fitted
+from torchwheel.plan.config.accelerators import fitted, stray_archs
 from torchwheel.plan.config.model import Config, Target, keys_of
 from torchwheel.system import read_toml
 from torchwheel.variants import Variant
@@ -50,7 +50,7 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
     reader = _Reader(file, prefix, problems)
     reader.refuse_unknown(table, "", [*_INHERITED_KEYS, *_PROJECT_KEYS, "targets"])
     shared: dict[str, Any] = {"source": root} | reader.parse(table, "", _INHERITED_KEYS)
-    targets = []
+    targets, heirs = [], []
     for written, own in reader.target_tables(table.get("targets")):
         where, name = f"targets.{written}.", _normal(written)
         reader.refuse_unknown(own, where, _TARGET_KEYS)
@@ -64,8 +64,11 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
         if target.variant.is_supported:
             target, mistakes = fitted(target, own)
             targets.append(target)
+            heirs += [] if "archs" in own else [target]
             for key, message in mistakes.items():
                 reader.complain(where + key, message)
+    if stray := stray_archs(shared.get("archs", ()), targets, heirs):
+        reader.complain("archs", stray)
     return Config(file, prefix, tuple(targets), **reader.parse(table, "", _PROJECT_KEYS))
 
 
