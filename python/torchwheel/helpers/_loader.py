@@ -212,14 +212,16 @@ def _other_accelerator(torch: ModuleType, *, is_exact: bool) -> str:
     if not (target := re.fullmatch(r"cu(\d\d)\d+|rocm(\d+)[.\d]+|xpu", _field("target"))):
         return ""
     brand = "CUDA" if target[1] else "ROCm" if target[2] else "XPU"
-    brings = getattr(torch.version, {"CUDA": "cuda", "ROCm": "hip", "XPU": "xpu"}[brand], None)
-    if not brings:
+    # The first torches for XPU say so only in their label.
+    label = torch.__version__.partition("+")[2]
+    variable = {"CUDA": "cuda", "ROCm": "hip", "XPU": "xpu"}[brand]
+    if not (brings := getattr(torch.version, variable, brand.lower() in label and label)):
         kind = "an XPU" if brand == "XPU" else f"a {brand}"
         return f"It needs {kind} build of torch; without one, use a cpu build of this package."
     if target[2]:  # HIP's version is not ROCm's, which only newer torches note
-        labelled = re.search(r"\+rocm(\d+\.\d+)", torch.__version__)
+        labelled = re.search(r"rocm(\d+\.\d+)", label)
         brings = getattr(torch.version, "rocm", None) or (labelled[1] if labelled else brings)
-    if (major := target[1] or target[2]) and is_exact and brings.partition(".")[0] != major:
+    if (major := target[1] or target[2]) and is_exact and str(brings).partition(".")[0] != major:
         return f"It needs the {brand} {major} libraries, and this torch brings {brings}."
     return ""
 

@@ -478,6 +478,16 @@ def test_the_folder_for_an_amd_gpu(install, torch, variant, gpu, folder):
     assert loader.load_library("_C").parent.name == folder
 
 
+@pytest.mark.parametrize(("record", "variable"), [(XPU, "xpu"), (ROCM, "hip")])
+def test_a_label_is_believed_unless_version_py_denies_it(install, torch, record, variable):
+    version = torch(f"2.13.0+{record['target']}").version
+    loader = install(record)
+    setattr(version, variable, None)
+    assert "build of torch" in refusal(loader)
+    delattr(version, variable)
+    assert loader.load_library("_C").name == "_C.so"
+
+
 def test_an_amd_gpu_without_a_folder_is_named(install, torch):
     torch("2.13.0+rocm7.1", "gfx90a:xnack-")
     assert "Stub GPU (gfx90a); it has gfx942" in refusal(install(ROCM, ["gfx942/_C.so"]))

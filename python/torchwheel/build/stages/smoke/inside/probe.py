@@ -124,7 +124,7 @@ def load_without_backends(sets: list[list[str]]) -> dict[str, Any]:
 
 def describe_gpu(torch: ModuleType) -> object:
     """Intel's by its name, AMD's by its arch, and NVIDIA's by its capability."""
-    if getattr(torch.version, "xpu", None):
+    if getattr(torch.version, "xpu", None) or torch.__version__.endswith("+xpu"):
         return torch.xpu.get_device_name() if torch.xpu.is_available() else None
     if not torch.cuda.is_available():
         return None
