@@ -1,6 +1,8 @@
 """Put the guesses together, and word them as a project's first `torchwheel.toml`."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import tomlkit
 
@@ -22,6 +24,9 @@ from torchwheel.init.guesses import (
 )
 from torchwheel.init.reading.packages import walk_packages
 from torchwheel.init.targets import Proposal
+from torchwheel.system import storage
+from torchwheel.variants import Rocm
+from torchwheel.variants.names import ACCELERATORS
 
 _Guess = Setting | Caution
 
@@ -47,8 +52,19 @@ def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Cautio
             lines.append(f'suffix = ""  # the plain name, without "-{proposal.variant}"')
         lines += [line for setting in _settings(own) for line in _lines(setting)]
         guesses += own
+    lines += _for_other_gpus(proposals[0].project.folder)
     cautions += [guess for guess in guesses if isinstance(guess, Caution)]
     return "\n".join(lines) + "\n", list(dict.fromkeys(cautions))
+
+
+def _for_other_gpus(folder: Path) -> Iterator[str]:
+    """They are only offered, since they need compilers that torchwheel cannot install."""
+    for kind in (kind for kind in ACCELERATORS if not kind.is_managed):
+        if (file := folder / f"pyproject_{kind.family}.toml").is_file():
+            label = re.search(rf"[+/]({kind.pattern})\b", storage.read_stamp(file) or "")
+            name = label[1] if label else "rocmX.Y" if kind is Rocm else kind.family
+            yield f"\n# {file.name} is for {kind.brand}, which takes the machine's own compiler."
+            yield f"# [targets.{name}]"
 
 
 def _of_the_project(proposal: Proposal, proposals: Sequence[Proposal]) -> Iterator[_Guess]:
