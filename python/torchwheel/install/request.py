@@ -71,7 +71,7 @@ class Request:
 
     @functools.cached_property
     def _index_only(self) -> frozenset[str]:
-        """What a ROCm or XPU torch requires, at any depth, that only its own index has.
+        """What a ROCm or XPU torch requires, at any depth, and takes from its own index.
 
         To learn the names, torch alone is resolved with that index first for every project.
         """
@@ -79,8 +79,13 @@ class Request:
         if not patterns or self.source.kind is not SourceKind.INDEX:
             return frozenset()
         alone = self._resolved(self._run(self._compile, (), (), (), is_explicit=False))
-        names = (package["name"] for package in alone)
-        return frozenset(name for name in names if any(fnmatchcase(name, it) for it in patterns))
+        own = (it for it in alone if any(fnmatchcase(it["name"], name) for name in patterns))
+        return frozenset(it["name"] for it in own if not self._is_elsewhere(it))
+
+    def _is_elsewhere(self, package: dict[str, Any]) -> bool:
+        """A company's index may hold torch alone. No wheel tells where an sdist, as `rocm`, is."""
+        page = f"{self.source.location}/{package['name']}/"
+        return "wheels" in package and not self._client.reachable(page, package["name"])
 
     @property
     def _compile(self) -> Command:

@@ -9,11 +9,14 @@ from typing import ClassVar, Self
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Uv, Venv
 from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
-from torchwheel.system import Completed, Runner, environ, storage
+from torchwheel.system import Runner, environ, storage
 from torchwheel.toolchain.model import Toolchain, Toolkit, host_program, host_setting
+
+_DISPENSED_WITH = "this machine has none, and the target waives no-device-code"
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,6 @@ class InstalledToolkit(Toolkit):
     home_variables: ClassVar[tuple[str, ...]]
     compiler_variable: ClassVar[str] = ""
     programs: ClassVar[tuple[str, ...]]  # the names of its compiler
-    how_to_get: ClassVar[str]
 
     home: Path
     program: Path
@@ -31,8 +33,12 @@ class InstalledToolkit(Toolkit):
     found_by: str
 
     @classmethod
-    def provide(cls, cell: Cell, _build_env: Venv, _lock: Lock | None) -> Self:
-        return cls.find(cell)
+    def provide(cls, cell: Cell, build_env: Venv, _lock: Lock | None) -> Toolkit:
+        if not (found := cls.find(cell)):
+            build_env.uv.runner.log.note(f"it is built without {cls.name}: {_DISPENSED_WITH}")
+            return Toolkit()
+        found.match_torch(cell, build_env)
+        return found
 
     @classmethod
     def require(cls, cell: Cell) -> None:
@@ -40,27 +46,42 @@ class InstalledToolkit(Toolkit):
 
     @classmethod
     def identity(cls, cell: Cell) -> str:
-        return str(cls.find(cell))
+        return str(cls.find(cell) or "")
 
     @classmethod
     def source(cls, cell: Cell, _uv: Uv) -> str:
-        found = cls.find(cell)
+        if not (found := cls.find(cell)):
+            return f"none is needed: {_DISPENSED_WITH}"
         place = f"{found.version or 'of no known version'} at {found.program}, {found.found_by}"
         return "; ".join([place, *found.doubts(cell)])
 
     @classmethod
-    def find(cls, cell: Cell) -> Self:
-        """Raises BuildError if there is none that suits the cell's torch."""
+    def find(cls, cell: Cell) -> Self | None:
+        """Raises BuildError if the cell needs one, and there is none that suits its torch."""
         found = cls._named(cell) or cls._in(cls.own_homes(cell)) or cls._on_path(cell)
         if not (found := found or cls._in(cls.usual_homes(cell))):
+            if "no-device-code" in cell.target.waive:
+                return None
             raise BuildError(
                 f"this machine has no {cls.name}, which a build for {cell.target.variant} needs",
                 cause=f"{cls.home_variables[0]} is not set, and {cls.name} is neither on the PATH "
                 f"nor under {cls.usual_homes(cell)[0]}",
-                fix=cls.how_to_get.format(target=cell.target.name, title=cell.accelerator.title),
+                fix=cls.how_to_get(cell),
             )
         found.match(cell)
         return found
+
+    @classmethod
+    def how_to_get(cls, cell: Cell) -> str:
+        return (
+            f"install {cls.product(cell)}; if it lies elsewhere, set {cls.home_variables[0]} in "
+            f"the `env` of [targets.{cell.target.name}]"
+        )
+
+    @classmethod
+    def product(cls, cell: Cell) -> str:
+        """What a user has to install."""
+        raise NotImplementedError
 
     @classmethod
     def own_homes(cls, _cell: Cell) -> list[Path]:
@@ -78,6 +99,9 @@ class InstalledToolkit(Toolkit):
     def match(self, cell: Cell) -> None:
         """Refuse one that cannot build the cell, as far as can be told without a compile."""
 
+    def match_torch(self, cell: Cell, build_env: Venv) -> None:
+        """The same, for what only the installed torch tells."""
+
     def doubts(self, _cell: Cell) -> list[str]:
         """What is amiss, and need not stop a build."""
         return []
@@ -86,8 +110,8 @@ class InstalledToolkit(Toolkit):
         """The name and the text of a file with an empty kernel, and the options to compile it."""
         raise NotImplementedError
 
-    def refusal(self, cell: Cell, done: Completed) -> BuildError:
-        """Why that trial failed."""
+    def refused_archs(self, cell: Cell, output: str) -> BuildError | None:
+        """If that is why the trial failed."""
         raise NotImplementedError
 
     def preflight(self, cell: Cell, toolchain: Toolchain, folder: Path, runner: Runner) -> None:
@@ -100,7 +124,9 @@ class InstalledToolkit(Toolkit):
         storage.write_atomically(folder / name, text)
         env = toolchain.applied_to(environ.inherited() | cell.variables)
         if not (done := runner.run([self.program, *options, name], env=env, cwd=folder)).ok:
-            raise self.refusal(cell, done)
+            problem = f"{self.program} cannot compile an empty kernel"
+            refused = self.refused_archs(cell, done.output)
+            raise refused or diagnose(problem, done, fix=self.how_to_get(cell))
         storage.write_atomically(folder / "passed", passed)
 
     def first_on_path(self, env: dict[str, str]) -> str:

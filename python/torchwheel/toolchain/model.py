@@ -31,7 +31,7 @@ MACHINE_TOOLS = re.compile(
 
 def ask(program: Path, option: str) -> str:
     answer = query([program, option], env=environ.inherited() | {"LC_ALL": "C"})
-    if not answer:
+    if answer is None:
         raise BuildError(f"`{program} {option}` fails", fix="repair it, or choose another")
     return answer
 
@@ -47,7 +47,7 @@ class Compiler:
 
     @classmethod
     def at(cls, cc: Path, cxx: Path) -> Self:
-        banner = ask(cxx, "--version").splitlines()[0]
+        banner = ask(cxx, "--version").partition("\n")[0]
         # The parentheses hold the vendor's own numbers.
         number = re.search(r"(?<!\S)\d+(\.\d+)+", re.sub(r"\(.*?\)", "", banner))
         if not number:
@@ -67,7 +67,7 @@ class Toolkit:
     traces: ClassVar[Traces | None] = None  # which the builds for other accelerators must not see
 
     @classmethod
-    def provide(cls, _cell: Cell, _build_env: Venv, _lock: Lock | None) -> Self:
+    def provide(cls, _cell: Cell, _build_env: Venv, _lock: Lock | None) -> "Toolkit":
         return cls()
 
     @classmethod

@@ -8,10 +8,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Venv
 from torchwheel.plan import Cell
-from torchwheel.system import Completed, environ, storage
+from torchwheel.system import environ, storage
 from torchwheel.toolchain.cmake import literal, with_toolchain_file
 from torchwheel.toolchain.hiding import Traces
 from torchwheel.toolchain.installed import InstalledToolkit
@@ -32,16 +31,17 @@ class RocmToolkit(InstalledToolkit):
     programs = ("hipcc",)
     home_variables = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH")
     compiler_variable = "HIPCXX"
-    how_to_get = (
-        "install {title} with its HIP development packages, or build in one of AMD's rocm/dev "
-        "images; if it lies elsewhere, set ROCM_PATH in the `env` of [targets.{target}]"
-    )
     traces = Traces(
         programs=("hipcc", "hipconfig", "rocm-sdk", "rocminfo", "rocm-smi", "amd-smi"),
         variables=Rocm.toolkit_variables,
         homes=("opt/rocm*",),
         yields_to_env=True,
     )
+
+    @classmethod
+    def product(cls, cell: Cell) -> str:
+        release = _rocm_of(cell).version
+        return f"ROCm {release} with its HIP development packages, as AMD's rocm/dev images have it"
 
     @classmethod
     def own_homes(cls, cell: Cell) -> list[Path]:
@@ -68,7 +68,7 @@ class RocmToolkit(InstalledToolkit):
                 f"{self.program} is ROCm {self.version}, but torch {cell.torch} has "
                 f"ROCm {wanted.version}",
                 cause="the wheel would need another libamdhip64 than the one that torch brings",
-                fix=self.how_to_get.format(target=cell.target.name, title=wanted.title),
+                fix=self.how_to_get(cell),
             )
 
     def doubts(self, cell: Cell) -> list[str]:
@@ -103,14 +103,13 @@ class RocmToolkit(InstalledToolkit):
         text = "#include <hip/hip_runtime.h>\n__global__ void empty() {}\n"
         return "empty.hip", text, [*archs, "-c"]
 
-    def refusal(self, cell: Cell, done: Completed) -> BuildError:
-        if lacking := dict.fromkeys(re.findall(_REFUSED_ARCH, done.output)):
+    def refused_archs(self, cell: Cell, output: str) -> BuildError | None:
+        if lacking := dict.fromkeys(re.findall(_REFUSED_ARCH, output)):
             return BuildError(
                 f"{self} cannot compile for arch {', '.join(lacking)}",
                 fix=f"change `archs` in [targets.{cell.target.name}], or use a ROCm that has it",
             )
-        fix = self.how_to_get.format(target=cell.target.name, title=cell.accelerator.title)
-        return diagnose(f"{self.program} cannot compile an empty kernel", done, fix=fix)
+        return None
 
 
 def _rocm_of(cell: Cell) -> Rocm:

@@ -5,16 +5,13 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from packaging.version import Version
 
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose
 from torchwheel.install import Venv
-from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
-from torchwheel.system import Completed, environ, storage
+from torchwheel.system import environ, storage
 from torchwheel.toolchain.installed import InstalledToolkit
 from torchwheel.toolchain.model import Compiler, ask, host_setting
 
@@ -32,29 +29,10 @@ class XpuToolkit(InstalledToolkit):
     name = "icpx"
     programs = ("icpx", "dpclang++")
     home_variables = ("CMPLR_ROOT", "SYCL_ROOT")
-    how_to_get = (
-        "install Intel's Deep Learning Essentials, in the release that torch was built with; if "
-        "it lies elsewhere, set CMPLR_ROOT in the `env` of [targets.{target}]"
-    )
 
     @classmethod
-    def provide(cls, cell: Cell, build_env: Venv, _lock: Lock | None) -> Self:
-        """Only the installed torch tells which oneAPI it has. Each year has its own libsycl."""
-        found = cls.find(cell)
-        text = storage.read_stamp(build_env.site_packages / "torch" / "version.py") or ""
-        noted = re.search(r"""(?m)^xpu\b[^=\n]*=\s*['"](\d{4})(\d\d)""", text)
-        if not (noted and found.version):
-            return found
-        wanted = Version(f"{noted[1]}.{noted[2]}")
-        problem = f"{found.program} is oneAPI {found.version}, but torch {cell.torch} has {wanted}"
-        if found.version.major != wanted.major:
-            cause = "the wheel would need another libsycl than torch's"
-            raise BuildError(
-                problem, cause=cause, fix=cls.how_to_get.format(target=cell.target.name)
-            )
-        if found.version.minor != wanted.minor:
-            build_env.uv.runner.log.note(f"{problem}; an older one usually works, a newer may not")
-        return found
+    def product(cls, _cell: Cell) -> str:
+        return "Intel's Deep Learning Essentials, in the release that torch was built with"
 
     @classmethod
     def usual_homes(cls, cell: Cell) -> list[Path]:
@@ -76,6 +54,20 @@ class XpuToolkit(InstalledToolkit):
                 fix="install the package intel-ocloc, or put its ocloc on the PATH",
             )
 
+    def match_torch(self, cell: Cell, build_env: Venv) -> None:
+        """Each year of oneAPI has its own libsycl."""
+        text = storage.read_stamp(build_env.site_packages / "torch" / "version.py") or ""
+        noted = re.search(r"""(?m)^xpu\b[^=\n]*=\s*['"](\d{4})(\d\d)""", text)
+        if not (noted and self.version):
+            return
+        wanted = Version(f"{noted[1]}.{noted[2]}")
+        problem = f"{self.program} is oneAPI {self.version}, but torch {cell.torch} has {wanted}"
+        if self.version.major != wanted.major:
+            cause = "the wheel would need another libsycl than torch's"
+            raise BuildError(problem, cause=cause, fix=self.how_to_get(cell))
+        if self.version.minor != wanted.minor:
+            build_env.uv.runner.log.note(f"{problem}; an older one usually works, a newer may not")
+
     def doubts(self, cell: Cell) -> list[str]:
         lack = "there is no ocloc (package intel-ocloc), which torch's SyclExtension needs"
         return [] if self._has_ocloc(cell) else [lack]
@@ -95,12 +87,11 @@ class XpuToolkit(InstalledToolkit):
         ahead = ["-fsycl-targets=spir64_gen", "-Xs", f"-device {devices}"] if devices else []
         return "empty.cpp", _EMPTY_KERNEL, ["-fsycl", *ahead, "-fPIC", "-shared", "-oempty.so"]
 
-    def refusal(self, cell: Cell, done: Completed) -> BuildError:
-        if lacking := re.findall(r"Failed to parse target : (\S+)", done.output):
+    def refused_archs(self, cell: Cell, output: str) -> BuildError | None:
+        if lacking := re.findall(r"Failed to parse target : (\S+)", output):
             return BuildError(
                 f"ocloc cannot compile for arch {', '.join(lacking)}",
                 fix=f"change `archs` in [targets.{cell.target.name}] to names that "
                 "`ocloc compile --help` lists, or install a newer intel-ocloc",
             )
-        fix = self.how_to_get.format(target=cell.target.name)
-        return diagnose(f"{self.program} cannot compile an empty kernel", done, fix=fix)
+        return None

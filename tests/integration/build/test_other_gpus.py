@@ -15,7 +15,7 @@ from support.other_gpus import (
     stub_rocm,
 )
 from support.projects import SOURCE
-from support.stubs import make_wheel, stub_companion, stub_toolkit, write_files
+from support.stubs import make_wheel, script, stub_companion, stub_toolkit, write_files
 
 TELLS_ENV = 'before-build = ["sh", "-c", "env > src/demo/env.txt"]'
 ARCHS = 'archs = ["gfx942", "gfx90a:xnack-"]'
@@ -153,6 +153,24 @@ def test_a_cpu_build_sees_neither_toolkit_though_they_share_a_folder(project, tm
     look = "! command -v hipcc && ! command -v nvcc && test -z $ROCM_PATH"
     project.configure(f'before-build = ["sh", "-c", "{look}"]')
     project.run("build", PATH=f"{home}/bin:{project.env['PATH']}", ROCM_PATH=home)
+
+
+def test_a_target_with_no_gpu_code_needs_no_compiler(project, index):
+    """Its torch's index is a company's, which holds nothing else."""
+    other_torch(index.variant("rocm7.1"), requires=["triton-rocm==3.7.1"])
+    make_wheel(index.default, "triton-rocm", "3.7.1")
+    configure(project, "rocm7.1", 'waive = ["no-device-code"]')
+    assert "none is needed" in project.run("doctor").text
+    assert "it is built without hipcc" in project.run("build").text
+
+
+def test_a_compiler_that_tells_no_version_will_do(project, index, tmp_path):
+    other_torch(index.variant("rocm7.1"))
+    hipcc = script(tmp_path / "bin/hipcc", "exit 0")
+    configure(project, "rocm7.1").env["ROCM_PATH"] = str(tmp_path)
+    assert "of no known version" in project.run("doctor").text
+    script(hipcc, "exit 1")
+    assert "--version` fails" in project.run("doctor", status=1).text
 
 
 def test_an_xpu_wheel(xpu_project):

@@ -57,7 +57,8 @@ def device_code(wheel: AuditedWheel) -> Iterator[Finding]:
     held = {family for it in contents.members if it.native for family in it.native.code_families}
     if variant.accelerator.family not in held:
         code = f"code for {variant.accelerator.brand}" if held else "code"
-        message = f"the wheel is a {variant} one, but holds no GPU {code}"
+        article = "an" if variant.accelerator.family == "xpu" else "a"
+        message = f"the wheel is {article} {variant} one, but holds no GPU {code}"
         yield finding("no-device-code", None, message)
 
 
