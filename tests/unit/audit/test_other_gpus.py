@@ -24,7 +24,9 @@ from support.other_gpus import (
 from support.stubs import torch_symbol
 from torchwheel.cli.commands import audit as cli
 from torchwheel.errors import ExitStatus
+from torchwheel.variants import Provider, facts
 from torchwheel.wheel.archive import UnreadableError
+from torchwheel.wheel.contents import read_contents
 
 HIP = (*TORCH, "libc10_hip.so", "libamdhip64.so.7")
 
@@ -194,3 +196,11 @@ def test_a_folder_for_each_gpu_keeps_the_promise_together(tmp_path):
     result = audit(wheel(tmp_path, files=files | promising("gfx942", "gfx1201")))
     assert found(result).keys() == {"torch-unknown"}
     assert served(result) == dict.fromkeys(["gfx942", "gfx1200", "gfx1201"], "native")
+
+
+def test_oneccl_gives_no_wheel_away_as_one_for_xpu(tmp_path):
+    """DeepSpeed's CPU backend links it. So it is vendored, except beside a torch that brings it."""
+    own = wheel(tmp_path, library(CLASSIC, needs=(*TORCH, "libccl.so.1")))
+    assert read_contents(own).apparent_variant is None
+    assert not any(provider.provides("libccl.so.1") for provider in Provider)
+    assert "libccl.so*" in facts.also_brought("xpu")
