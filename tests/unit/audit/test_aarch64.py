@@ -3,6 +3,7 @@
 That does for linking. What is read from their code is in tests/slow/test_audit_of_real_files.py.
 """
 
+import subprocess
 import zipfile
 
 import pytest
@@ -12,7 +13,7 @@ from support.stubs import make_wheel, version_py
 from torchwheel.audit.engine import Criteria, audit_wheel
 from torchwheel.audit.lookup import known
 from torchwheel.audit.torches import read_installed
-from torchwheel.variants.platforms import AARCH64
+from torchwheel.variants.platforms import AARCH64, X86_64
 
 TAG = "py3-none-manylinux_2_28_aarch64"
 
@@ -47,6 +48,23 @@ def test_a_gpus_function_is_as_old_as_on_x86_64(tmp_path, floor, expected):
     path = wheel(tmp_path, binary, tag=TAG, requires=[f"torch>={floor}"])
 
     assert found(audit_wheel(path, Criteria([known("2.13.0", AARCH64)]))) == expected
+
+
+@pytest.mark.parametrize(("has_twin", "severity"), [(False, "error"), (True, "warning")])
+def test_a_program_for_x86_64(tmp_path, has_twin, severity):
+    program = tmp_path / "tool"
+    subprocess.run(["cc", "-xc", "-", "-o", program], input=b"int main() {}", check=True)
+    data = program.read_bytes()
+    processors = {"x86_64": X86_64} | ({"aarch64": AARCH64} if has_twin else {})
+    files = {
+        f"demo/{name}/tool": data[:18] + it.elf_machine.to_bytes(2, "little") + data[20:]
+        for name, it in processors.items()
+    }
+
+    result = audit(tmp_path, arm(IN_EVERY_TORCH), "2.10.0", files=files)
+
+    said = [it.severity for it in result.findings if "compiled for x86_64" in it.message]
+    assert said == [severity]
 
 
 def test_libgomp_has_its_own_name_only_from_2_10_on(tmp_path):

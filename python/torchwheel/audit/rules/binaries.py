@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchwheel.audit import symbols
 from torchwheel.audit.policy import Policy, policy_of
@@ -9,7 +10,7 @@ from torchwheel.audit.selection import admitted_minors
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.variants.platforms import AARCH64, System
+from torchwheel.variants.platforms import AARCH64, X86_64, System
 from torchwheel.wheel.alternatives import purpose_of
 from torchwheel.wheel.built import installed_path
 from torchwheel.wheel.contents import Binary, Contents
@@ -34,6 +35,8 @@ def platform_tag(wheel: AuditedWheel) -> Iterator[Finding]:
             "platform-tag", contents.libraries[0].member, message
         )
     yield from _for_others(contents, is_for_any="any" in platforms)
+    if platform == AARCH64 and "any" not in platforms:
+        yield from _programs_for_x86(contents)
     if platform.system is System.MACOS:
         yield from _against_macos_tags(contents, platforms)
     policies = [policy for tag in sorted(platforms) if (policy := policy_of(tag, platform))]
@@ -54,6 +57,16 @@ def _for_others(contents: Contents, *, is_for_any: bool) -> Iterator[Finding]:
             # Under another system's name and beside libraries that do load, it is dead weight.
             is_spare = contents.libraries and not is_named_for(platform.system, member)
             yield (warning if is_spare else finding)("platform-tag", member, message)
+
+
+def _programs_for_x86(contents: Contents) -> Iterator[Finding]:
+    """No check under the emulator would notice one, since the machine beneath runs it."""
+    may_choose = len(contents.binaries) > len(contents.libraries)  # it has programs of its own too
+    for member in contents.members:
+        if member.elf and member.elf.is_for(X86_64) and member.name not in contents.foreign:
+            message = f"is compiled for {X86_64.machine}, and cannot run on {AARCH64.machine}"
+            found = (warning if may_choose else finding)("platform-tag", member.name, message)
+            yield replace(found, fix=f"build it for {AARCH64.machine}, or leave it out")
 
 
 def _is_for_intel_macs(contents: Contents, member: str) -> bool:
