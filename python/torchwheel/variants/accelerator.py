@@ -54,6 +54,11 @@ class Accelerator:
         return self.family
 
     @property
+    def crosses(self) -> bool:
+        """Whether the managed toolchain can build it for another processor."""
+        return self.is_managed
+
+    @property
     def title(self) -> str:
         return "CPU"
 

@@ -55,6 +55,11 @@ class Cuda(Accelerator):
         return f"cu{self.version}".replace(".", "")
 
     @property
+    def crosses(self) -> bool:
+        """That takes nvcc and the other's libraries as wheels, which PyPI has from 13 on."""
+        return self.version >= Version("13")
+
+    @property
     def title(self) -> str:
         return f"CUDA {self.version} ({self.variant_name})"
 

@@ -50,7 +50,7 @@ def run(plan_of, tmp_path, monkeypatch, capsys):
 
 
 def test_each_job_has_a_runner_that_can_build_it_and_one_that_can_run_it(run):
-    config = f'{BOTH}[targets.cpu]\n[targets.cu130]\ntoolchain = "host"\n'
+    config = f'{BOTH}[targets.cpu]\n[targets.cu130]\ntoolchain = "host"\n[targets.cu129]'
 
     jobs = json.loads(run(config, "list", "--github"))["include"]
 
@@ -60,8 +60,10 @@ def test_each_job_has_a_runner_that_can_build_it_and_one_that_can_run_it(run):
         ("aarch64", x86, arm),
         ("x86_64", x86, x86),
         ("aarch64", arm, arm),  # the machine's own compiler builds only for itself
+        ("x86_64", x86, x86),
+        ("aarch64", arm, arm),  # CUDA 12 is not cross-compiled
     ]
-    assert len({job["id"] for job in jobs}) == 4  # caches and artifacts are named by it
+    assert len({job["id"] for job in jobs}) == 6  # caches and artifacts are named by it
     assert json.loads(run(config, "list", "--json"))["cells"] == jobs
 
 

@@ -56,9 +56,9 @@ def _describe(cell: Cell) -> dict[str, str | None]:
 
 
 def _where(cell: Cell) -> dict[str, str | None]:
-    """The managed toolchain builds every platform on x86_64, where it has been tried."""
+    """The managed toolchain builds all that it can on x86_64, where it has been tried."""
     own = _RUNNERS.get(cell.platform.machine)
-    is_cross_built = cell.target.is_managed and cell.target.platforms
+    is_cross_built = cell.target.is_managed and cell.target.platforms and cell.accelerator.crosses
     return {
         "platform": cell.platform.machine,
         "runner": _RUNNERS["x86_64"] if is_cross_built else own,

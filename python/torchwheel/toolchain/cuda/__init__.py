@@ -48,7 +48,7 @@ class CudaToolkit(Toolkit):
 
     @classmethod
     def require(cls, cell: Cell) -> None:
-        if cell.is_cross and not assemble.can_cross(_cuda_of(cell)):
+        if cell.is_cross and not cell.accelerator.crosses:
             pattern = f"{cell.target.name}-*-{cell.platform.machine}"
             raise BuildError(
                 f"CUDA {_cuda_of(cell)} is not cross-compiled for {cell.platform.machine}",

@@ -29,11 +29,6 @@ def requirements(cuda: Version) -> list[str]:
     return [f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={cuda}.*"]
 
 
-def can_cross(cuda: Version) -> bool:
-    """It takes this machine's nvcc and the other's libraries, which PyPI has as separate wheels."""
-    return cuda.major >= _FIRST_NVCC_ON_PYPI
-
-
 def source_of(cuda: Version, uv: Uv) -> str:
     """Raises if there is no such nvcc, without downloading one."""
     if cuda.major < _FIRST_NVCC_ON_PYPI:
