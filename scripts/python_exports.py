@@ -7,16 +7,14 @@ from torchwheel.audit.symbols import PYTHON
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.system import Runner
-from torchwheel.toolchain.old_system import install_python
+from torchwheel.toolchain.pythons import install
 from torchwheel.variants import host
 from torchwheel.wheel.elf import read_elf
 
 
 def exports_of(python: str) -> set[str]:
     """conda-forge links libpython into the program, which so exports all of it."""
-    with install_python(python, host(), Uv(Runner(), IndexSettings.from_environment())).open(
-        "rb"
-    ) as file:
+    with install(python, host(), Uv(Runner(), IndexSettings.from_environment())).open("rb") as file:
         return set(filter(PYTHON.match, read_elf(file).exports))
 
 

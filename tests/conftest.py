@@ -1,5 +1,6 @@
 """Two kinds of project: with stubs on a loopback index, and with a real torch."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.arm import project_for_arm
 from support.index import Index
 from support.projects import CMAKE, QUICK, REPOSITORY, Project
 from support.stubs import stub_toolkit, stub_torch
@@ -93,6 +95,12 @@ def cuda_project(project, index, tmp_path):
 def cmake_project(tmp_path, stub_env):
     """The same through scikit-build-core, CMake and ninja."""
     return Project(tmp_path / "project", stub_env).write(CMAKE)
+
+
+@pytest.fixture
+def for_arm(tmp_path, stub_env, index):
+    """Makes the same for aarch64, given a backend and more keys."""
+    return functools.partial(project_for_arm, tmp_path / "mon projet", stub_env, index)
 
 
 @pytest.fixture(scope="session")

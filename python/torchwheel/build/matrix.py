@@ -27,7 +27,7 @@ from torchwheel.plan import Artifact, Cell, Check, CheckId, artifacts_of
 from torchwheel.system import Log, Progress, Runner, locks, storage
 from torchwheel.system.process import CancelledError, side_by_side
 from torchwheel.system.resources import Resources
-from torchwheel.toolchain import cross, managed, old_system
+from torchwheel.toolchain import cross, managed, pythons
 from torchwheel.wheel.built import Wheel
 
 _T = TypeVar("_T")
@@ -193,7 +193,7 @@ class Matrix:
         log.say(f"torch {source.torch} comes from {source.with_detour}")
         if ignored := uv.settings.ignored_in_words:
             log.say(f"{ignored}; a build uses only those in `extra-indexes`")
-        python = functools.partial(old_system.python_for, cell, uv)
+        python = functools.partial(pythons.install_for, cell, uv)
         installer = Installer(cell, source, uv, lock, python if cell.target.is_managed else None)
         return Pipeline(installer, snapshot, self.workspace.work(name), log, self.build_tag)
 

@@ -12,6 +12,7 @@ from torchwheel.install import Uv
 from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.system import locks, storage
 from torchwheel.variants import Platform, facts, host
+from torchwheel.variants.platforms import AARCH64
 
 HERE = Path(__file__).parent
 CHANNEL_VARIABLE = "TORCHWHEEL_CONDA_CHANNEL"
@@ -41,15 +42,17 @@ class Packages:
     @classmethod
     def pinned(cls, name: str, platform: Platform, recipe: str = "", **values: object) -> Self:
         table = facts.table("conda-packages")
-        specs = (table if platform.is_host else table | table["cross"])[name]
+        crosses = not platform.is_host and name in table["cross"]
+        specs = (table["cross"] if crosses else table)[name]
         values |= {"subdir": platform.conda_subdir, "glibc": platform.glibc}
-        asked = [f"{key}={it}" for key, it in values.items() if f"{{{key}}}" in str(specs)]
+        asked = " ".join(f"{key}={it}" for key, it in values.items() if f"{{{key}}}" in str(specs))
         specs = [spec.format(machine=platform.machine, **values) for spec in specs]
-        if platform.is_host:
-            return cls(name, specs, recipe, asked=" ".join(asked))
+        # A sysroot for aarch64 asks for a machine with its own glibc, though it needs none.
+        glibc = platform.glibc if platform.machine == AARCH64.machine else cls.glibc
+        if not crosses:
+            return cls(name, specs, recipe, glibc, asked)
         remedy = f"on an {platform.machine} machine, a build does without them"
-        asked.append(f"on={host().conda_subdir}")
-        return cls(name, specs, recipe, asked=" ".join(asked), remedy=remedy)
+        return cls(name, specs, recipe, glibc, f"{asked} on={host().conda_subdir}".strip(), remedy)
 
     @property
     def folder(self) -> Path:

@@ -12,7 +12,7 @@ from torchwheel.install.locate import find_python
 from torchwheel.plan import Cell, require_projects
 from torchwheel.plan.config.sources import DeclaredSource
 from torchwheel.plan.placeholders import PROJECT
-from torchwheel.toolchain import TOOLKITS, cross, gcc, libraries, managed, old_system
+from torchwheel.toolchain import TOOLKITS, cross, gcc, libraries, managed, old_system, pythons
 from torchwheel.toolchain.conda import availability
 from torchwheel.toolchain.cross import system as emulated
 from torchwheel.toolchain.model import host_compiler
@@ -54,13 +54,13 @@ def _project(cell: Cell, _uv: Uv) -> str:
 
 def _python(cell: Cell, uv: Uv) -> str:
     if cell.is_cross:
-        wanted = old_system.python_packages(cell.python, cell.platform)
+        wanted = pythons.packages(cell.python, cell.platform)
         return f"{cell.python} for {cell.platform.machine} {availability(uv, wanted)}"
     if (found := uv.run(["python", "find", "--no-project", find_python(cell.python)])).ok:
         return f"{cell.python} at {found.output.splitlines()[-1]}"
     if cell.target.is_managed:
         managed.check_platform(cell)
-        wanted = old_system.python_packages(cell.python, cell.platform)
+        wanted = pythons.packages(cell.python, cell.platform)
         return f"{cell.python} {availability(uv, wanted)}"
     raise BuildError(
         f"this machine has no Python {cell.python}",
@@ -101,7 +101,7 @@ def _source(source: DeclaredSource, root: Path, _cell: Cell, uv: Uv) -> str:
 def _old_system(cell: Cell, uv: Uv) -> str:
     managed.check_platform(cell)
     wanted = (
-        old_system.python_packages(cell.python, cell.platform),
+        pythons.packages(cell.python, cell.platform),
         old_system.packages(cell.platform),
     )
     run = f"the run on glibc {cell.platform.glibc}"

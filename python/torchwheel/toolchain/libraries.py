@@ -38,10 +38,7 @@ class Libraries:
             lock.exactly(wanted.name, wanted.asked)  # unlike the toolchain, these must be in it
         wanted = wanted.held_to(lock)
         link.parent.mkdir(parents=True, exist_ok=True)
-        if cell.is_cross:
-            link.symlink_to(system.install_runnable(wanted, cell.platform, uv))
-        else:
-            link.symlink_to(wanted.install(uv, _unwrap_pkg_config))
+        link.symlink_to(system.install_runnable(wanted, cell.platform, uv, _unwrap_pkg_config))
         return cls(link, wanted.installed)
 
     def applied_to(self, env: dict[str, str]) -> dict[str, str]:

@@ -47,7 +47,10 @@ def provide(
     (wrappers.folder / "site-packages").symlink_to(build_env.site_packages)
     _link_debian_pyconfig(wrappers, cell)
     toolkit.add_to(wrappers, cell)
-    _add_compilers(wrappers, replace(installed, prefix=wrappers.folder / "gcc"))
+    linked, crossing = replace(installed, prefix=wrappers.folder / "gcc"), None
+    if cell.is_cross:
+        crossing = cross.Crossing.provide(cell, wrappers, linked.prefix, build_env.uv)
+    _add_compilers(wrappers, linked)
 
     packages = (installed.prefix / "packages.txt").read_text(encoding="utf-8")
     compilers = storage.digest(recipe(cell.platform), packages, wrappers.hidden_inputs)
@@ -68,11 +71,9 @@ def provide(
     version = Compiler.at(installed.program("gcc"), installed.program("g++")).version
     compiler = Compiler(wrappers.bin / "gcc", wrappers.bin / "g++", "gcc", version)
     tag = cell.platform.manylinux_tag
-    tools = Toolchain(compiler, toolkit, wrappers.bin, variables, tag, is_managed=True)
-    if not cell.is_cross:
-        return tools
-    crossing = cross.Crossing.provide(cell, wrappers, wrappers.folder / "gcc", build_env.uv)
-    return replace(tools, crossing=crossing)
+    return Toolchain(
+        compiler, toolkit, wrappers.bin, variables, tag, is_managed=True, crossing=crossing
+    )
 
 
 def _add_compilers(wrappers: Wrappers, linked: gcc.Gcc) -> None:

@@ -18,14 +18,15 @@ case " $* " in *" -march=native "*)
   done
 esac
 """
-# The key names a level of x86-64, so on Arm it is the processor that every other extends.
+# The key names a level of x86-64, so on Arm it is the processor that every other extends. That is
+# also gcc's default, so -mcpu is dropped, and a -march beside it holds.
 _REWRITE_FOR_ARM = """\
 case " $* " in *"=native"*)
   for _word do
     shift
     case $_word in
-      -march=native* | -mcpu=native*) set -- "$@" -march=armv8-a ;;
-      -mtune=native) ;;
+      -march=native*) set -- "$@" -march=armv8-a ;;
+      -mcpu=native* | -mtune=native) ;;
       *) set -- "$@" "$_word" ;;
     esac
   done

@@ -19,7 +19,7 @@ from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.plan import load_plan
 from torchwheel.system import Completed, Runner, storage
-from torchwheel.toolchain.old_system import python_packages
+from torchwheel.toolchain import pythons
 from torchwheel.variants import Variant
 from torchwheel.wheel.built import Wheel
 
@@ -112,7 +112,7 @@ def test_says_so_when_the_old_system_cannot_be_had(quick, tmp_path):
     (cell,) = load_plan(quick.root).cells
     (partial := tmp_path / "partial" / "toolchains").mkdir(parents=True)
     for folder in (storage.cache_folder() / "toolchains").glob("*/"):
-        if folder != python_packages(cell.python, cell.platform).folder and folder.name != "conda":
+        if folder != pythons.packages(cell.python, cell.platform).folder and folder.name != "conda":
             (partial / folder.name).symlink_to(folder)
 
     env = {"TORCHWHEEL_CACHE_DIR": partial.parent, "TORCHWHEEL_CONDA_CHANNEL": NOBODY_LISTENS}

@@ -3,45 +3,22 @@
 import io
 import json
 import platform
-import tarfile
 import tomllib
 import zipfile
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from support.advice import BACKENDS, append, proves, serve, set_keys
-from support.arm import stub_torch_for_arm
+from support.advice import append
+from support.arm import PROGRAM, at_load, stub_torch_for_arm
 from support.managed import dynamic_tags, library_of, managed_project
 from support.projects import CMAKE, SOURCE
-from support.stubs import make_wheel, shared_library
+from support.stubs import make_wheel
+from torchwheel.toolchain import gcc
+from torchwheel.toolchain.conda import toolchains_folder
+from torchwheel.variants.platforms import AARCH64
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86_64 crosses")
-
-ARM = 'platforms = "aarch64"\nsmoke = "smoke.py"'
-ON_ARM = """\
-import os, platform, subprocess, sys, demo
-assert platform.machine() == "aarch64" and os.environ["TORCHWHEEL_EMULATED"]
-if "TORCHWHEEL_GLIBC" not in os.environ:
-    asks = [sys.executable, "-c", "import demo, platform; print(platform.machine())"]
-    assert subprocess.check_output(asks) == b"aarch64\\n"
-"""
-PROGRAM = '#include <stdio.h>\nint main(void) { puts("int made = 1;"); }\n'
-FOR_ARM = ("--platform=manylinux2014_aarch64", "--platform=manylinux_2_28_aarch64")
-
-
-@pytest.fixture
-def for_arm(tmp_path, stub_env, index):
-    def make(backend="own", keys=""):
-        stub_torch_for_arm(index.variant("cpu"))
-        serve(index, "cmake", "ninja", *FOR_ARM)
-        if backend == "meson":
-            serve(index, "meson-python", "patchelf")
-            serve(index, "patchelf", *FOR_ARM)
-        files = BACKENDS[backend] | {"smoke.py": ON_ARM}
-        return managed_project(tmp_path / "mon projet", stub_env, files, f"{ARM}\n{keys}")
-
-    return make
 
 
 def built(project, *options):
@@ -83,6 +60,7 @@ find_library(MATH m REQUIRED)
 if(STDIO MATCHES "^/usr" OR MATH MATCHES "^/(usr|lib)")
   message(FATAL_ERROR "found ${STDIO} and ${MATH}")
 endif()
+set(CMAKE_MODULE_PATH ${CMAKE_SOURCE_DIR}/cmake)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
 try_run(status compiled SOURCES ${CMAKE_SOURCE_DIR}/tool.c RUN_OUTPUT_VARIABLE said)
@@ -151,6 +129,42 @@ def test_libraries_are_those_of_aarch64(for_arm, lines):
     assert "glibc 2.28 (emulated)" in build["checked"]
 
 
+@pytest.mark.lengthy
+def test_a_setup_py_finds_libraries_by_name(for_arm):
+    project = for_arm("setuptools", 'libraries = ["libpng", "zlib"]')
+    project.replace("setup.py", "args=[]", 'args=[], libraries=["png"]')
+    tool = "#include <png.h>\nint main(void) { return !png_access_version_number(); }\n"
+    probes = """\
+import subprocess, torch
+subprocess.run(["gcc", "tool.c", "-lpng", "-o", "tool"], check=True)
+subprocess.run(["./tool"], check=True)
+"""
+    project.write({"tool.c": tool}).replace("setup.py", "import torch\n", probes)
+
+    build = built(append(project, "csrc/demo.c", USES_PNG))
+
+    with zipfile.ZipFile(project.root / "dist" / build["file"]) as wheel:
+        assert any(name.startswith("demo_cpu.libs/libpng16-") for name in wheel.namelist())
+
+
+@pytest.mark.lengthy
+def test_pythons_own_libraries_are_not_offered(for_arm):
+    absent = "#if __has_include(<openssl/ssl.h>)\n#error this is Python's own\n#endif"
+
+    built(append(for_arm("setuptools"), "csrc/demo.c", absent))
+
+
+@pytest.mark.lengthy
+def test_a_cache_folder_with_a_space_and_a_quote(for_arm, tmp_path):
+    project, toolchains = for_arm("setuptools"), tmp_path / "l'autre cache" / "toolchains"
+    toolchains.mkdir(parents=True)
+    for shared in (toolchains_folder() / "conda", gcc.packages(AARCH64)[0].folder):  # to save time
+        (toolchains / shared.name).symlink_to(shared)
+    project.env["TORCHWHEEL_CACHE_DIR"] = str(toolchains.parent)
+
+    assert "glibc 2.28 (emulated)" in built(project)["checked"]
+
+
 NEW_CXX = """\
 #include <filesystem>
 #include <random>
@@ -185,9 +199,13 @@ def test_native_stands_for_the_oldest_processor(for_arm):
     assert not any("tunes the wheel" in note for note in build["notes"])
 
 
-def at_load(instruction, arch):
-    start = f'__attribute__((constructor)) void start(void) {{ __asm__("{instruction}"); }}'
-    return {"src/demo/_C.c": f"// -march={arch}\n{SOURCE}{start}"}
+@pytest.mark.lengthy
+def test_native_tuning_leaves_a_chosen_march(for_arm):
+    needs_it = "#ifndef __ARM_FEATURE_ATOMICS\n#error older\n#endif\n"
+
+    built(
+        for_arm().write({"src/demo/_C.c": f"// -march=armv8.2-a -mcpu=native\n{needs_it}{SOURCE}"})
+    )
 
 
 @pytest.mark.lengthy
@@ -232,6 +250,14 @@ def test_doctor_knows_what_crossing_needs(for_arm):
     assert "aarch64" in found["python"]
 
 
+@pytest.mark.lengthy
+def test_a_newer_manylinux_has_its_compiler_and_emulator(for_arm):
+    found = needs(for_arm(keys='manylinux = "2_34"'))
+
+    assert found["compiler"].startswith("gcc for glibc 2.34 on aarch64")
+    assert found["emulator"].startswith("qemu for aarch64")
+
+
 def test_the_hosts_compiler_does_not_cross(project, index):
     project.configure('platforms = "aarch64"')
 
@@ -269,55 +295,3 @@ def test_a_project_without_the_key_installs_nothing_for_it(tmp_path, stub_env):
 
     assert "aarch64" not in project.logs()
     assert "emulator" not in needs(project)
-
-
-@proves("x86-only-code")
-def test_x86_flags(for_arm):
-    project = for_arm("setuptools")
-    fix = yield project.replace("setup.py", "args=[]", 'args=["-mavx2"]')
-    chosen = f'["-mavx2"] if {fix.part(r"platform.machine..")} == "x86_64" else []'
-    project.replace("setup.py", '["-mavx2"]', chosen)
-    project.replace("setup.py", "import torch", "import platform, torch")
-
-
-@proves("x86-only-code")
-def test_x86_headers(for_arm):
-    include = "#include <immintrin.h>\n"
-    project = for_arm()
-    fix = yield project.write({"src/demo/_C.c": include + SOURCE})
-    project.write({"src/demo/_C.c": f"#ifdef {fix.part(r'__x86_64__')}\n{include}#endif\n{SOURCE}"})
-
-
-@proves("file-for-another-processor")
-def test_a_prebuilt_library(for_arm):
-    project = for_arm().write({"libextra.so": shared_library("int extra;")})
-    yield project.write({"src/demo/_C.c": f"// ./libextra.so\n{SOURCE}"})
-    project.write({"extra.c": "int extra;", "src/demo/_C.c": f"// extra.c\n{SOURCE}"})
-
-
-@proves("program-for-another-processor")
-def test_a_generator_in_a_shell(for_arm):
-    project = for_arm().write({"tool.c": PROGRAM, "make.sh": "$CC tool.c -o tool && ./tool"})
-    fix = yield set_keys(project, 'before-build = "sh make.sh"')
-    project.replace("make.sh", "./tool", fix.part(r"\$\w+") + " ./tool")
-
-
-@proves("newer-than-the-emulator")
-def test_a_wheel_for_armv9(for_arm):
-    project = for_arm(keys='skip-imports = "demo/_C.so"')
-    fix = yield project.write(at_load("cntb x0", "armv9-a"))
-    set_keys(project, fix.part(r"env = \{.*?\}"))
-
-
-@proves("no-wheel-for-processor")
-def test_a_requirement_that_has_only_an_sdist(for_arm, tmp_path):
-    setup = "from setuptools import *\nsetup(name='aid', version='1', ext_modules=[Extension('aid', ['a.c'])])"  # noqa: E501
-    (house := tmp_path / "house").mkdir()
-    with tarfile.open(house / "aid-1.tar.gz", "w:gz") as sdist:
-        for name, text in {"setup.py": setup, "a.c": "int a;"}.items():
-            (file := tmp_path / name).write_text(text)
-            sdist.add(file, f"aid-1/{name}")
-    project = for_arm(keys='build-requires = "aid"')
-    project.env["PIP_FIND_LINKS"] = str(house)
-    yield project
-    make_wheel(house, "aid", "1", tag="py3-none-manylinux_2_28_aarch64")

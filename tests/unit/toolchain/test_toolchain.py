@@ -9,11 +9,14 @@ from packaging.version import Version
 
 from torchwheel import toolchain
 from torchwheel.errors import BuildError
+from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import load_plan
 from torchwheel.toolchain import managed
+from torchwheel.toolchain.conda import Packages
 from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit
 from torchwheel.toolchain.scripts import launch
 from torchwheel.variants import facts
+from torchwheel.variants.platforms import AARCH64
 
 
 def cell(tmp_path, kind="managed", target="cpu"):
@@ -33,6 +36,17 @@ def test_an_uncovered_platform_is_sent_to_the_host(tmp_path, monkeypatch, machin
     with pytest.raises(BuildError, match=f"does not cover {named}$") as caught:
         managed.check_platform(cell(tmp_path))
     assert 'toolchain = "host"' in caught.value.fix
+
+
+def test_a_lock_from_x86_64_holds_for_the_drivers_stub_on_aarch64():
+    """`test --locked` needs it there, for a wheel that links the driver."""
+    crossed, native = (
+        Packages.pinned("driver-stub", replace(AARCH64, is_host=it), major=13, next_minor="13.1")
+        for it in (False, True)
+    )
+    lock = Lock({}, {"driver-stub": Pinned(crossed.asked, ("the-stub ==13.0",))})
+
+    assert native.held_to(lock).specs == ("the-stub ==13.0",)
 
 
 def test_a_managed_identity_follows_the_pins_and_not_the_machine(tmp_path, monkeypatch):

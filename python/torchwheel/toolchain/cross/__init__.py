@@ -15,9 +15,17 @@ from torchwheel.toolchain.wrappers import Wrappers
 from torchwheel.variants import host
 from torchwheel.variants.platforms import AARCH64, X86_64
 
-_MODULES = Path(__file__).with_name("modules")
+_FIND_PYTHON = Path(__file__).with_name("find_python.cmake")
 # What CMake would search for headers and libraries, all of which are this machine's.
 _MACHINES_PREFIXES = ("/", "/usr", "/usr/local", "/usr/X11R6", "/usr/pkg", "/opt")
+# A cross gcc ignores LIBRARY_PATH, which leads to `libraries` and to the CUDA driver's stub.
+_SEARCH_LIBRARY_PATH = """\
+_rest=$LIBRARY_PATH:
+while [ -n "$_rest" ]; do
+  [ -z "${_rest%%:*}" ] || set -- "$@" "-L${_rest%%:*}"
+  _rest=${_rest#*:}
+done
+"""
 
 
 def can_run(cell: Cell) -> bool:
@@ -57,7 +65,8 @@ class Crossing:
 
     @classmethod
     def provide(cls, cell: Cell, wrappers: Wrappers, compilers: Path, uv: Uv) -> Self:
-        """`compilers` is the prefix of the cross compiler."""
+        """`compilers` is the prefix of the cross compiler, which has yet to be wrapped."""
+        wrappers.rewrites.append(_SEARCH_LIBRARY_PATH)
         # Makefiles and CMake choose their flags by it, and do not run under the emulator.
         uname = shlex.quote(shutil.which("uname") or "/bin/uname")
         wrappers.write("uname", f'{uname} "$@" | sed s/{host().machine}/{cell.platform.machine}/g')
@@ -71,7 +80,7 @@ class Crossing:
             "set(CMAKE_SYSTEM_NAME Linux)",
             f"set(CMAKE_SYSTEM_PROCESSOR {self.system.platform.machine})",
             f"set(CMAKE_CROSSCOMPILING_EMULATOR {literal(self.system.run)})",
-            f"list(APPEND CMAKE_MODULE_PATH {literal(_MODULES)})",
+            f"list(PREPEND CMAKE_PROJECT_TOP_LEVEL_INCLUDES {literal(_FIND_PYTHON)})",
             f"list(APPEND CMAKE_SYSTEM_IGNORE_PREFIX_PATH {' '.join(_MACHINES_PREFIXES)})",
             f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {literal(self.sysroot / 'usr')})",
         ]

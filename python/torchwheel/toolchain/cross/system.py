@@ -1,7 +1,7 @@
 """Another processor's Linux, under qemu's user-mode emulator. It needs no binfmt and no root."""
 
 import shlex
-import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -80,8 +80,6 @@ class EmulatedSystem:
 
         Python takes the script for itself, so its venvs are emulated too.
         """
-        shutil.rmtree(prefix / "compiler_compat", ignore_errors=True)  # a linker that cannot run
-        shutil.rmtree(prefix / "share" / "python_compiler_compat", ignore_errors=True)
         for program in list(filter(self._is_program, prefix.glob("bin/*"))):
             command = shlex.quote(str(self.run)), shlex.quote(str(real_program(program)))
             program.rename(real_program(program))
@@ -109,14 +107,23 @@ def made_for(platform: Platform, wanted: Packages) -> Packages:
     """The same packages, for the processor of that platform."""
     if platform.is_host:
         return wanted
-    return replace(wanted, subdir=platform.conda_subdir, recipe=str(packages(platform)[0].folder))
+    recipe = storage.digest(wanted.recipe, packages(platform)[0].folder)
+    return replace(wanted, subdir=platform.conda_subdir, recipe=recipe)
 
 
-def install_runnable(wanted: Packages, platform: Platform, uv: Uv) -> Path:
+def install_runnable(
+    wanted: Packages, platform: Platform, uv: Uv, finish: Callable[[Path], None]
+) -> Path:
     """For the result of `made_for`."""
     if platform.is_host:
-        return wanted.install(uv)
-    return wanted.install(uv, EmulatedSystem.install(platform, uv).wrap_programs)
+        return wanted.install(uv, finish)
+    system = EmulatedSystem.install(platform, uv)
+
+    def finish_and_wrap(prefix: Path) -> None:
+        finish(prefix)
+        system.wrap_programs(prefix)
+
+    return wanted.install(uv, finish_and_wrap)
 
 
 def real_program(script: Path) -> Path:

@@ -14,7 +14,7 @@ from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import explain
 from torchwheel.install.bytecode import share_standard_library
 from torchwheel.plan import Check, CheckId
-from torchwheel.toolchain import old_system
+from torchwheel.toolchain import old_system, pythons
 from torchwheel.variants import Provider
 
 _TOO_NEW = r"version `[^']+' not found \(required by (.+?\.so[.\d]*)\)"
@@ -25,7 +25,7 @@ def probe(installed: Installed) -> Probe | BuildError:
     cell, uv = installed.cell, installed.venv.uv
     try:
         system = old_system.OldSystem.install(cell.platform, uv)
-        python = old_system.install_python(cell.python, cell.platform, uv)
+        python = pythons.install(cell.python, cell.platform, uv)
     except BuildError as error:
         return error
     share_standard_library(installed.venv.bytecode, python, cell.python)
