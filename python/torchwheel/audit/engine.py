@@ -103,7 +103,10 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
         # With only other platforms' libraries there is nothing to link, and no verdict to give.
         held_to = [] if contents.foreign and not contents.libraries else held_to
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
-        links = {build: link(scopes, groups, torch, claims) for build, torch in torches.items()}
+        links = {
+            build: link(scopes, groups, torch, claims, is_named=bool(criteria.torches))
+            for build, torch in torches.items()
+        }
         links = links or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
         wheel = AuditedWheel(
             contents, claims, package, its_pythons, new_syntax, is_torchs,

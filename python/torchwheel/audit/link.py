@@ -15,7 +15,15 @@ from torchwheel.variants import CPU, TorchBuild
 NO_TORCH = Torch(TorchBuild.parse("0+none"), ())
 
 
-def link(scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims: Claims) -> Linked:
+def link(
+    scopes: Sequence[Scope],
+    groups: Sequence[Group],
+    torch: Torch,
+    claims: Claims,
+    *,
+    is_named: bool = False,
+) -> Linked:
+    """`is_named` says that the user has asked about that release."""
     accelerator = torch.build.variant.accelerator
     family = accelerator.family
     # A cpu torch does judge CUDA's libraries: some packages open them whatever the torch.
@@ -33,7 +41,7 @@ def link(scopes: Sequence[Scope], groups: Sequence[Group], torch: Torch, claims:
     gaps = {scope.binary: gaps_of(scope, torch, claims) for scope in serving}
     linked = Chooser(gaps, {it.binary: it.brings for it in scopes}, family).settle(groups)
     linked = replace(linked, unused=linked.unused | foreign)
-    if torch.stands_in and claims.variant != CPU:
+    if torch.stands_in and not is_named and claims.variant != CPU:
         linked = replace(linked, gaps=[*map(_left_to_a_gpu_build, linked.gaps)])
     backed = {binary for group in groups if not all(it.release for it in group) for binary in group}
     is_tied = any(scope.binary.release and scope.binary not in backed for scope in scopes)

@@ -35,9 +35,10 @@ def test_a_release_means_pypis_build_for_aarch64(tmp_path):
 
 def test_a_cuda_wheel_is_unknown_where_pypis_build_is_for_the_cpu(tmp_path):
     binary = arm("_ZN3c104cuda20getCurrentCUDAStreamEa", needs=(*TORCH, "libc10_cuda.so"))
+    unasked = audit_wheel(wheel(tmp_path, binary, tag=TAG, requires=["torch==2.10.0"]), Criteria())
+    assert unasked.verdicts == {"2.10.0+cpu": "unknown"}
     result = audit(tmp_path, binary, "2.10.0", "2.13.0")
-    assert result.verdicts == {"2.10.0+cpu": "unknown", "2.13.0+cu130": "links"}
-    assert audit(tmp_path, binary, "2.10.0+cpu").verdicts == {"2.10.0+cpu": "fails"}
+    assert result.verdicts == {"2.10.0+cpu": "fails", "2.13.0+cu130": "links"}
 
 
 @pytest.mark.parametrize(

@@ -260,11 +260,12 @@ def test_markers_are_those_of_the_wheels_platform(tmp_path):
 
 def test_a_cuda_wheel_is_not_broken_because_pypis_torch_is_for_the_cpu(tmp_path):
     path = windows(tmp_path, dll(CUDA, sections={".nv_fatb": fatbin(["sm_90"])}))
-    for result in audit(path), audit(path, "2.10.0"):
-        assert (result.status, result.verdicts) == (ExitStatus.UNCHECKED, {"2.10.0+cpu": "unknown"})
-        assert "needs c10_cuda.dll, cudart64_12.dll" in words(result)
-        assert [str(row.arch) for row in result.gpus if row.native] == ["9.0"]
-    assert audit(path, "2.10.0+cpu").verdicts == {"2.10.0+cpu": "fails"}
+    result = audit(path)
+    assert (result.status, result.verdicts) == (ExitStatus.UNCHECKED, {"2.10.0+cpu": "unknown"})
+    assert "needs c10_cuda.dll, cudart64_12.dll" in words(result)
+    assert [str(row.arch) for row in result.gpus if row.native] == ["9.0"]
+    for named in ("2.10.0", "2.10.0+cpu"):
+        assert audit(path, named).verdicts == {"2.10.0+cpu": "fails"}
 
 
 def test_what_a_cpu_build_can_tell_of_a_cuda_wheel_still_counts(tmp_path):
