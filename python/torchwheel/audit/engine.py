@@ -1,5 +1,6 @@
 """Audit one wheel: read it, choose the builds of torch, link it against each, and run the rules."""
 
+import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -84,6 +85,10 @@ def audit_wheel(path: Path, criteria: Criteria) -> Audit:
 
 
 def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
+    if contents.bundle:
+        from torchwheel.audit.bundles import audit_bundle
+
+        return audit_bundle(contents, criteria, functools.partial(audit_contents, file))
     claims = read_claims(contents)
     package, its_pythons = Package.of(contents), pythons.of_users(claims)
     reserved = accelerators.reserved(contents, package)

@@ -28,7 +28,7 @@ class Load:
 
 def search_folders(binary: Binary, entries: Iterable[str]) -> list[str]:
     """Those RPATH entries that hold on any machine, as paths from site-packages."""
-    origin = str(binary.path.parent)
+    origin = str(binary.stored.parent)
     anchors = ((entry, _ORIGIN.match(entry)) for entry in entries)
     return [posixpath.normpath(origin + entry[found.end() :]) for entry, found in anchors if found]
 
@@ -44,7 +44,7 @@ class Loader(abc.ABC):
     system: System
 
     def __init__(self, libraries: Sequence[Binary]) -> None:
-        self._by_path = {self._spelled(str(binary.path)): binary for binary in libraries}
+        self._by_path = {self._spelled(str(binary.stored)): binary for binary in libraries}
         self._by_name = defaultdict(list)
         for binary in libraries:
             for name in self._names(binary):

@@ -13,7 +13,6 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from torchwheel.audit.uses import Kind, Place, uses_in
-from torchwheel.wheel.built import installed_path
 from torchwheel.wheel.contents import Contents
 
 _OPENS = re.compile(rb"CDLL|LoadLibrary|load_library|dlopen|spec_from_file_location|FileLoader")
@@ -53,7 +52,7 @@ class Package:
         members = [member for member in contents.members if member.name.endswith(".py")]
         is_whole = all(len(member.head) == member.size for member in members)
         used = (it for it in members if is_whole and not is_aside(it.name))
-        return cls({installed_path(it.name): it.head for it in used}, is_whole)
+        return cls({contents.place_of(it.name): it.head for it in used}, is_whole)
 
     def imports_of(self, module: str) -> list[Place]:
         # Each word's files are parsed once.

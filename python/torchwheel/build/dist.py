@@ -32,9 +32,14 @@ class Dist(Inputs):
 
     build_tag: str = ""  # if empty, a wheel with any will do
 
+    @property
+    def _torch(self) -> str:
+        """A bundle goes by its newest."""
+        return str(self.cell.bundled[-1].torch)
+
     def named(self) -> list[Record]:
         """The cell's extensions, whatever they were built from and whatever their bytes are."""
-        own = ("extension", self.cell.target.name, str(self.cell.torch))
+        own = ("extension", self.cell.target.name, self._torch)
         records = (it for it in self._records() if (it.role, it.target, it.torch) == own)
         return [record for record in records if self.cell.installs(record.file)]
 
@@ -54,7 +59,8 @@ class Dist(Inputs):
         roles: list[Role] = ["extension", "parent"] if self.cell.parent else ["extension"]
         if not found.keys() >= set(roles):
             return {}
-        if reuse is Reuse.THIS_MACHINES and not self._has_all_from_here(found["extension"]):
+        is_picky = reuse is Reuse.THIS_MACHINES and not self.cell.is_part  # parts are to travel
+        if is_picky and not self._has_all_from_here(found["extension"]):
             return {}
         return {self.workspace.dist / found[role].file: found[role] for role in roles}
 
@@ -83,10 +89,10 @@ class Dist(Inputs):
             distribution=distribution,
             version=version,
             target=self.cell.target.name,
-            torch=str(self.cell.torch),
+            torch=self._torch,
             revision=self.snapshot.revision.commit,
             dirty=self.snapshot.revision.dirty,
-            locked=self.lock is not None,
+            locked=bool(self.locks),
             inputs=self.fingerprint_of(role),
             unversioned=self.snapshot.unversioned,
             variables=hashed(self.snapshot.variables.settings),
@@ -105,6 +111,7 @@ class Dist(Inputs):
             required=required_of(self.cell, wheel.requires) if part == "extension" else [],
             changes=finished.changes,
             requires_torch=any(map(is_torch, wheel.requires)),
+            bundle=[str(it.torch) for it in self.cell.parts],
             parent_requires=parent_requires if part == "extension" else None,
         )
 
@@ -115,7 +122,7 @@ class Dist(Inputs):
 
         `is_settled` says that the build was given the files as they were in the snapshot.
         """
-        records = [replace(record, locked=self.lock is not None) for record in files.values()]
+        records = [replace(record, locked=bool(self.locks)) for record in files.values()]
         records = [record.with_test_runs(self.workspace) for record in records]
         if (
             now := Snapshot.take(self.workspace.root, self.cell)
@@ -153,7 +160,8 @@ class Dist(Inputs):
 
     def _remove_superseded(self, new: Record) -> None:
         """A wheel of the same version under another tag, which pip might prefer to the new one."""
-        stem = "-".join(new.file.split("-")[:2])
+        # Nobody wants the part of an earlier version.
+        stem = "-".join(new.file.split("-")[: 1 if self.cell.is_part else 2])
         for path in self.workspace.dist.glob(f"{stem}-*.whl"):
             old = None if path.name == new.file else record_of(self.workspace, path.name)
             if old and set(old.cells) <= set(new.cells):

@@ -1,7 +1,9 @@
 """What a checkout holds at one moment, and the fingerprint of that."""
 
+import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -9,9 +11,19 @@ from typing import Self
 
 from torchwheel import __version__
 from torchwheel.build.variables import Variables
+from torchwheel.install.pylock import lock_path
 from torchwheel.plan import Cell, placeholders
-from torchwheel.system import storage
+from torchwheel.plan.config.reader import FILE_NAME
+from torchwheel.system import read_toml, storage
 from torchwheel.system.git import Checkout, Revision
+
+_SCRIPT = re.compile(
+    r"(?i)(\.(py|sh|cmake|cfg|mk|build)|cmakelists\.txt|makefile|pyproject\w*\.toml)$"
+)
+# An address that ends in .git, or begins with git+, is another repository's.
+_NAMES_GIT = re.compile(
+    rb"(?i)(?<!\w\.)\bgit(\b(?![+@:])|_exec|_found)|[-_\"'](scm|vcs)\b|versioneer|versioning|dunamai"
+)
 
 
 @dataclass(frozen=True)
@@ -70,14 +82,41 @@ class Snapshot:
 
     def fingerprint(self, cell: Cell) -> str:
         """The same on every machine: the sources, their revision, the settings and the tool."""
+        return storage.digest(self.contents, self.revision, *map(self._asked, cell.bundled))
+
+    def fingerprint_of_part(self, cell: Cell) -> str:
+        """It stays the same when a release joins the bundle, and when that is committed."""
+        top, root = self.checkout.top, self.root
+        states = {
+            name: state
+            for name, state in self.states.items()
+            if top / name != root / FILE_NAME
+            and (top / name).parent != lock_path(root, cell).parent
+        }
+        if (name := os.path.relpath(root / "pyproject.toml", top)) in states:
+            with contextlib.suppress(ValueError, AttributeError):  # then its bytes count
+                document = read_toml(top / name)
+                document.get("tool", {}).pop("torchwheel", None)
+                states[name] = storage.digest(document)
+        target = replace(cell.target, torch=(), variants={}, exclude=())
+        revision = self.revision if self.reads_history or target.before_build else None
+        return storage.digest(
+            _contents(top, states), revision, self._asked(replace(cell, target=target))
+        )
+
+    @functools.cached_property
+    def reads_history(self) -> bool:
+        """Whether a build may ask git, so that a new commit can change a wheel by itself."""
+        scripts = (self.checkout.top / it for it in self.checkout.files if _SCRIPT.search(it))
+        return any(_NAMES_GIT.search(it.read_bytes()) for it in scripts if it.is_file())
+
+    def _asked(self, cell: Cell) -> list[object]:
         # The Python is in the wheel's tag, and its default differs between machines.
         settings = [getattr(cell.target, k.name) for k in fields(cell.target) if k.name != "python"]
         portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
         # The plan was read earlier than the files were, and they may have been edited since.
         planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]
-        return storage.digest(
-            self.contents, self.revision, portable, planned, cell.torch, _the_tool()
-        )
+        return [portable, planned, cell.torch, _the_tool()]
 
 
 def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:

@@ -6,7 +6,7 @@ compared anywhere. What is the builder's own stays in a memo in the builder's ch
 
 import functools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -21,6 +21,7 @@ from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell, placeholders
 from torchwheel.system import storage
 from torchwheel.system.git import git
+from torchwheel.variants import REFERENCE
 from torchwheel.wording import redact
 
 _SHOWN = 3
@@ -60,34 +61,43 @@ class Inputs:
     workspace: storage.Workspace
     cell: Cell
     snapshot: Snapshot
-    lock: Lock | None = None
+    locks: Sequence[Lock] = ()  # a bundle has one for each release
     settings: IndexSettings | None = None
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        if self.cell.is_part:
+            return self.snapshot.fingerprint_of_part(self.cell)
         return self.snapshot.fingerprint(self.cell)
 
     def fingerprint_of(self, role: Role) -> str:
         """An sdist or a parent is one file, whichever platform's cell made it."""
-        is_shared = role != "extension" and self.cell.target.platforms
+        is_shared = role != "extension" and self.cell.target.platforms and not self.cell.is_part
         return self._for_every_platform if is_shared else self.fingerprint
 
     @functools.cached_property
     def _for_every_platform(self) -> str:
-        target = replace(self.cell.target, archs=(), march_native=None)
-        return self.snapshot.fingerprint(replace(self.cell, target=target))
+        cell = self.cell.as_part
+        release = max(cell.target.torch) if cell.target.bundle else cell.torch.release
+        torch = cell.target.build_of(release, REFERENCE)
+        target = replace(cell.target, variant=torch.variant, archs=(), march_native=None)
+        return self.snapshot.fingerprint(replace(cell, target=target, torch=torch))
 
     def why_stale(self, record: Record) -> str | None:
         return next(self._differences(record), None)
 
     def memo(self, outside_files: Mapping[str, str], pip_arguments: str) -> Memo:
         had_gpu = self.cell.accelerator.is_present()
-        return Memo(self._tools(), outside_files, storage.digest(self.lock), had_gpu, pip_arguments)
+        return Memo(self._tools(), outside_files, self._of_locks, had_gpu, pip_arguments)
+
+    @property
+    def _of_locks(self) -> str:
+        return storage.digest(*self.locks)
 
     def _differences(self, record: Record) -> Iterator[str]:
         if record.inputs != self.fingerprint_of(record.role):
             yield self._other_sources(record)
-        if self.lock and not record.locked:
+        if self.locks and not record.locked:
             yield "it was built without --locked"
         # What this checkout lacks cannot be compared, and so does not count against a wheel.
         yield from _changed(
@@ -102,7 +112,7 @@ class Inputs:
         # A parent's memo is that of an extension, which is judged itself and may be another's.
         if not memo or record.role == "parent":
             return
-        if self.lock and memo.lock != storage.digest(self.lock):
+        if self.locks and memo.lock != self._of_locks:
             yield "the lock has changed"
         here = {name: Path(name) for name in memo.outside_files if Path(name).is_file()}
         now = {name: storage.sha256_of(path) for name, path in here.items()}
@@ -129,8 +139,13 @@ class Inputs:
         settings = self.settings.configured(cell.target.torch_index, cell.target.extra_indexes)
         places = [settings.torch_index, settings.mirror, *settings.wheelhouses]
         wheels = [it for house in settings.wheelhouses for it in Path(house).glob("torch*.whl")]
+        if cell.is_part:  # another release may join the bundle
+            own = f"torch-{cell.torch.release}"
+            wheels = [it for it in wheels if it.name.startswith(own) or "torch-" not in it.name]
+        is_dated = checkout.is_git and (not cell.is_part or self.snapshot.reads_history)
+        placed = [it.at({placeholders.PROJECT: root}) for it in cell.bundled]
         facts = {
-            "the toolchain": toolchain.identity(cell.at({placeholders.PROJECT: root})),
+            "the toolchain": [*map(toolchain.identity, placed)],
             "the source of torch": [
                 [redact(place or "") for place in places],
                 sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
@@ -139,7 +154,7 @@ class Inputs:
                 self.snapshot.unversioned,
                 [known_version(source, root) for source in cell.target.sources if source.git],
             ],
-            "`git describe`": git(checkout.top, "describe", "--tags") if checkout.is_git else None,
+            "`git describe`": git(checkout.top, "describe", "--tags") if is_dated else None,
         }
         variables = self.snapshot.variables.of_the_machine
         facts |= {f"the variable {name}": value for name, value in variables.items()}

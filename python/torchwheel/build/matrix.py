@@ -4,13 +4,14 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from packaging.version import Version
 
+from torchwheel.build.compiled import Compiled, PartsWorkspace, awaited_by, folded
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Memo
@@ -19,7 +20,7 @@ from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
 from torchwheel.build.stages.smoke import old_cpu
-from torchwheel.errors import BuildError
+from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Installer, Uv, find_torch
 from torchwheel.install.pylock import Lock, lock_path, write_lock
@@ -45,13 +46,38 @@ class Matrix:
     build_tag: str = ""
     _cancelled: threading.Event = field(default_factory=threading.Event)
     _unfinished: set[str] = field(default_factory=set)
+    _logs: set[str] = field(default_factory=set)  # that this run has begun
 
     def build(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
-        self._unfinished.update(cell.group for cell in cells)
-        jobs = [functools.partial(self._build_group, it, reuse) for it in artifacts_of(cells)]
-        groups = side_by_side(jobs, min(map(self._slots, cells)), self._cancelled)
-        note_overlaps(self.workspace, results := [result for own in groups for result in own])
-        return results
+        """First all that is compiled, and then each bundle that has all of its parts."""
+        made = {it.id for it in cells if it.parts and self._is_up_to_date(it, reuse)}
+        results = self._build_each([it.as_part for it in cells if it.id not in made], reuse)
+        parts = [result for result in results if result.current.is_part]
+        tried = {cell.id: not result.error for result in parts for cell in result.cells}
+        wanted = {part.id: part for cell in cells if cell.id not in made for part in cell.parts}
+        missing = {
+            name
+            for name, part in wanted.items()
+            if not (tried[name] if name in tried else self._is_up_to_date(part, Reuse.ANY_MACHINES))
+        }
+        whole = [it for it in cells if it.parts and missing.isdisjoint(p.id for p in it.parts)]
+        for part in parts:
+            part.awaited = awaited_by(part, cells, missing)
+        results = [result for result in results if not result.current.is_part]
+        note_overlaps(self.workspace, results := results + self._build_each(whole, reuse))
+        return folded(parts, results)
+
+    def _build_each(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
+        artifacts = artifacts_of(cells)
+        self._unfinished.update(it.cells[0].wheel_group for it in artifacts)
+        jobs = [functools.partial(self._build_group, it, reuse) for it in artifacts]
+        groups = side_by_side(jobs, min(map(self._slots, cells), default=1), self._cancelled)
+        return [result for own in groups for result in own]
+
+    def _is_up_to_date(self, cell: Cell, reuse: Reuse) -> bool:
+        with contextlib.suppress(TorchwheelError, OSError):  # its build will report it
+            return bool(self.dist(cell).up_to_date(reuse))
+        return False
 
     def cancellably(self, work: Callable[[], _T]) -> _T:
         """In a thread, so that Ctrl-C finds this one free to stop all that it has started."""
@@ -62,6 +88,7 @@ class Matrix:
             raise CancelledError
 
     def lock(self, cell: Cell) -> Path:
+        cell = cell.as_part
         with self.hold_folders(cell):
             pipeline = self.pipeline(cell, Snapshot.take(self.workspace.root, cell), cell.id, [])
             path, others = lock_path(self.workspace.root, cell), pipeline.pin()
@@ -100,12 +127,12 @@ class Matrix:
             while cells:
                 results.append(self._try_wheel(Artifact(cells), reuse))
                 cells = tuple(cell for cell in cells if cell not in results[-1].cells)
-        self._unfinished.discard(artifact.cells[0].group)
+        self._unfinished.discard(artifact.cells[0].wheel_group)
         return results
 
     def _try_wheel(self, candidates: Artifact, reuse: Reuse) -> Result:
         started, first, dist = time.monotonic(), candidates.cells[0], None
-        result = Result((first,), first)
+        result = Result(candidates.oldest, first)
         try:
             managed.check_platform(first)
             dist = self.dist(first)
@@ -126,19 +153,28 @@ class Matrix:
         self, candidates: Artifact, dist: Dist, reuse: Reuse, result: Result
     ) -> None:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
-        first, pipelines = dist.cell, {}
+        first, pipelines, doubts = dist.cell, {}, set[CheckId]()
         files = dist.up_to_date(reuse)  # by path; the extension is the first
         if files:
             memo, is_settled = Memo.load(self.workspace, next(iter(files.values()))), True
         else:
             pipeline = pipelines[first.id] = self._start(dist, reuse, result.notes)
-            made = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
-            files = dist.wheel_records(made)
+            if first.parts:
+                made = pipeline.merge([Compiled.find(self.dist(it)) for it in first.parts])
+            else:
+                made = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
+            files, doubts = dist.wheel_records(made), pipeline.doubts
             memo, is_settled = dist.memo(pipeline.outside_files, ""), pipeline.is_settled
         extension = next(iter(files.values()))
         artifact = candidates.narrowed_to(extension.file)
         result.cells, result.checks = artifact.cells, [*extension.checks]
         pending = artifact.pending_checks(extension.checks)
+        if first.is_part and pipelines:  # it is checked in its bundle
+            ids = [cell.id for cell in artifact.cells]
+            noted = {at: replace(it, doubts=sorted(doubts)) for at, it in files.items()}
+            files = {at: it.adding(ids, (), result.notes) for at, it in noted.items()}
+            result.records = dist.deliver(files, memo, is_settled=is_settled)
+            return
         if not pending:
             result.records, result.up_to_date = [*files.values()], True
             result.pip_arguments = memo.pip_arguments if memo else ""
@@ -148,7 +184,7 @@ class Matrix:
             result.current = cell
             if cell.id not in pipelines:
                 pipelines[cell.id] = self.pipeline(cell, dist.snapshot, cell.id, result.notes)
-            now, later = _split(cell, wanted, pipelines[cell.id].doubts)
+            now, later = _split(cell, wanted, doubts)
             result.learn(cell, pipelines[cell.id].check([*map(Wheel.read, files)], now))
             result.learn(cell, later)
         learnt = [*pipelines], result.checks, result.notes
@@ -165,7 +201,7 @@ class Matrix:
         pipeline = self.pipeline(cell, dist.snapshot, cell.id, notes)
         if reasons := [why for why in map(dist.why_stale, dist.named()) if why]:
             pipeline.log.say(f"the wheel in dist/ is stale: {reasons[-1]}")
-        if reuse is not Reuse.NOBODYS:
+        if reuse is not Reuse.NOBODYS or cell.parts:
             return pipeline
         if self.settings.offline:  # the venvs might not be had again
             storage.remove(pipeline.folder / "build")
@@ -175,8 +211,14 @@ class Matrix:
         return replace(pipeline, trusts_cache=False)
 
     def dist(self, cell: Cell) -> Dist:
-        snapshot, lock = Snapshot.take(self.workspace.root, cell), self._lock_of(cell)
-        return Dist(self.workspace, cell, snapshot, lock, self.settings, self.build_tag)
+        root = self.workspace.root
+        snapshot, locked = (
+            Snapshot.take(root, cell),
+            [*filter(None, map(self._lock_of, cell.bundled))],
+        )
+        if cell.is_part:
+            return Dist(PartsWorkspace(root, cell.group), cell, snapshot, locked, self.settings)
+        return Dist(self.workspace, cell, snapshot, locked, self.settings, self.build_tag)
 
     def _lock_of(self, cell: Cell) -> Lock | None:
         return Lock.read(lock_path(self.workspace.root, cell)) if self.locked else None
@@ -184,7 +226,9 @@ class Matrix:
     def pipeline(self, cell: Cell, snapshot: Snapshot, name: str, notes: list[str]) -> Pipeline:
         """Start a log and find the cell's torch. Only a cell with work to do gets this far."""
         cross.require_runnable(cell)
-        self.workspace.log(name).write_text("")
+        if name not in self._logs:
+            self.workspace.log(name).write_text("")
+            self._logs.add(name)
         log = Log(self.workspace.log(name), cell.id, self.progress, notes=notes)
         uv = Uv.of(cell.target, Runner(log, self._cancelled), self.settings)
         lock = self._lock_of(cell)
@@ -195,7 +239,8 @@ class Matrix:
             log.say(f"{ignored}; a build uses only those in `extra-indexes`")
         python = functools.partial(pythons.install_for, cell, uv)
         installer = Installer(cell, source, uv, lock, python if cell.target.is_managed else None)
-        return Pipeline(installer, snapshot, self.workspace.work(name), log, self.build_tag)
+        build_tag = "" if cell.is_part else self.build_tag
+        return Pipeline(installer, snapshot, self.workspace.work(name), log, build_tag)
 
     def _slots(self, cell: Cell) -> int:
         """The project's own limit holds, whatever the command line allows."""
@@ -206,14 +251,18 @@ class Matrix:
     def _jobs_now(self, cell: Cell) -> int:
         return max(1, self._slots(cell) // len(self._unfinished))
 
-    def hold_folders(self, cell: Cell) -> contextlib.AbstractContextManager[object]:
-        """Have the work folders of the cell's group to oneself."""
+    @contextlib.contextmanager
+    def hold_folders(self, cell: Cell) -> Iterator[None]:
+        """Have the work folders of the cell's group to oneself, or of its whole bundle."""
 
         def while_waiting() -> None:
             self.stop_if_cancelled()
             self.progress.stage(cell.id, "waiting for another build of this cell")
 
-        return locks.locked(self.workspace.lock(cell.group), while_waiting)
+        with contextlib.ExitStack() as held:
+            for each in cell.on_each_torch:
+                held.enter_context(locks.locked(self.workspace.lock(each.group), while_waiting))
+            yield
 
 
 def _split(

@@ -1,5 +1,6 @@
 """What the checks of one wheel come to, when several machines have made them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from torchwheel.plan import Check, Outcome
@@ -13,8 +14,8 @@ def merged(checks: Iterable[Check]) -> list[Check]:
 
 def _replaces(new: Check, old: Check) -> bool:
     if old.deferred:
-        return new.id == old.id and not new.deferred
-    is_same_place = (new.machine, new.python) == (old.machine, old.python)
+        return (new.id, new.torch) == (old.id, old.torch) and not new.deferred
+    is_same_place = (new.machine, new.environment) == (old.machine, old.environment)
     # A run that ended early did not get to see its GPU.
     is_rerun = is_same_place and old.gpu in {"", new.gpu} and new.id == old.id
     is_decisive = new.outcome != Outcome.NOT_RUN or old.outcome == Outcome.NOT_RUN
@@ -36,7 +37,7 @@ def still_open(checks: Sequence[Check]) -> list[Check]:
     """Those that were not run in one place, and not made up for in another."""
 
     def run_of(check: Check) -> tuple[str, ...]:
-        return check.machine, check.time, check.python
+        return check.machine, check.time, *check.environment
 
     not_run = [check for check in checks if check.outcome == Outcome.NOT_RUN]
     lacking = {(run_of(check), check.id, check.subject) for check in not_run}
@@ -44,10 +45,24 @@ def still_open(checks: Sequence[Check]) -> list[Check]:
         gap
         for gap in not_run
         if not any(
-            (other.outcome, other.id, other.python) == (Outcome.PASSED, gap.id, gap.python)
+            (other.outcome, other.id, other.environment)
+            == (Outcome.PASSED, gap.id, gap.environment)
             and (run_of(other), gap.id, gap.subject) not in lacking
             for other in checks
         )
+    ]
+
+
+def open_in_words(checks: Sequence[Check], torches: Sequence[str]) -> list[str]:
+    """`torches` are those of a bundle. A gap that only some of them have names those."""
+    gaps: defaultdict[str, set[str]] = defaultdict(set)
+    for gap in (it for it in still_open(checks) if it.subject):
+        gaps[f"{gap.subject} ({gap.reason})"].add(gap.torch)
+    return [
+        f"on torch {', '.join(it for it in torches if it in own)}: {text}"
+        if own < {*torches}
+        else text
+        for text, own in gaps.items()
     ]
 
 

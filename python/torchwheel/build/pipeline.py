@@ -7,6 +7,8 @@ from typing import Any
 
 from torchwheel import toolchain
 from torchwheel.build import parent
+from torchwheel.build.bundle import Merge
+from torchwheel.build.compiled import Compiled
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.stages import sdist, smoke
 from torchwheel.build.stages.audit import audit_build
@@ -108,6 +110,23 @@ class Pipeline:
                     "parent": repair.parent(pure, artifact.parent.cell, extension),
                 }
             return {"extension": extension}
+
+    def merge(self, compiled: Sequence[Compiled]) -> dict[Part, Finished]:
+        """A bundle, and then any parent's wheel."""
+        cell, runner = self.installer.cell, self.installer.uv.runner
+        with self.log.stage("merge"):
+            for each in compiled:
+                self.outside_files.update(each.outside_files)
+                self.doubts.update(each.doubts)
+            notes = [each.records[0].notes for each in compiled]
+            for part, own in zip(cell.parts, notes, strict=True):
+                for note in own:
+                    is_everywhere = all(note in others for others in notes)
+                    self.log.note(note if is_everywhere else f"for torch {part.torch}: {note}")
+            merge = Merge(
+                cell, self.folder / "bundle", runner, self.snapshot.revision, self.build_tag
+            )
+            return merge.of([each.ingredients for each in compiled])
 
     def check(
         self, wheels: Sequence[Wheel], wanted: Collection[CheckId]

@@ -47,6 +47,10 @@ class Record:
     changes: Sequence[Change] = ()  # to the metadata that the project declares
     requires_torch: bool = True
     parent_requires: Sequence[str] | None = None  # of the parent that it was built with
+    bundle: Sequence[str] = ()  # the builds of torch that it holds, of which `torch` is the newest
+    doubts: Sequence[
+        str
+    ] = ()  # of a bundle's part: the slow checks that its compile gave cause for
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -65,13 +69,14 @@ class Record:
         storage.write_atomically(path, text + "\n")
 
     def as_json(self) -> dict[str, object]:
-        return asdict(self) | {"checks": [check.as_json() for check in self.checks]}
+        data = asdict(self) | {"checks": [check.as_json() for check in self.checks]}
+        return {name: it for name, it in data.items() if it or name not in {"bundle", "doubts"}}
 
     def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
         """The same record, with what has been learnt since."""
         every = outcomes.merged([*self.checks, *checks])
         passed = outcomes.passed_in_words(every)
-        not_run = [f"{it.subject} ({it.reason})" for it in outcomes.still_open(every) if it.subject]
+        not_run = outcomes.open_in_words(every, self.bundle)
         return replace(
             self,
             cells=_joined(self.cells, cells),

@@ -32,6 +32,7 @@ class Result:
     operators: Operators | None = None  # that this run has seen the wheel register
     pip_arguments: str = ""  # those that fetch the wheel's torch
     up_to_date: bool = False
+    awaited: Sequence[Cell] = ()  # of a bundle's part: the others that have yet to be compiled
     error: TorchwheelError | None = None
     log: Path | None = None
     seconds: float = 0
@@ -54,7 +55,8 @@ class Result:
 
     def mark_the_rest_not_run(self) -> None:
         for cell, wanted in Artifact(self.cells).pending_checks(done=()):
-            reached = {check.id for check in self.checks if check.python == cell.python}
+            own = (it for it in self.checks if it.python == cell.python and it.concerns(cell))
+            reached = {check.id for check in own}
             left = (each for each in wanted if each not in reached)
             self.checks += [each.not_run("", "an earlier step failed").on(cell) for each in left]
 

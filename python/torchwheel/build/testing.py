@@ -66,9 +66,16 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
 
 def check_old_cpu(matrix: Matrix, built: Result) -> None:
     """For a release: make the check that a build leaves out, unless it has been made somewhere."""
-    if built.error or not (gaps := outcomes.awaited(built.records[0].checks, CheckId.OLD_CPU)):
-        return
-    cell = next((it for it in built.cells if it.python == gaps[0].python), built.cells[0])
+    for oldest in built.cells[0].bundled:
+        checks = [] if built.error else built.records[0].checks
+        gaps = outcomes.awaited([it for it in checks if it.concerns(oldest)], CheckId.OLD_CPU)
+        if gaps and not built.error:
+            place = gaps[0].python, oldest.torch
+            cell = next((it for it in built.cells if (it.python, it.torch) == place), oldest)
+            _check_old_cpu(matrix, built, cell)
+
+
+def _check_old_cpu(matrix: Matrix, built: Result, cell: Cell) -> None:
     result, name = Result((cell,), cell), f"{cell.id}-old-cpu"
     with matrix.hold_folders(cell):
         wheels = [Wheel.read(matrix.workspace.dist / record.file) for record in built.records]
@@ -92,9 +99,8 @@ def check_old_cpu(matrix: Matrix, built: Result) -> None:
 def _wanted(cell: Cell, done: Sequence[Check]) -> list[CheckId]:
     def has_passed(check_id: CheckId) -> bool:
         is_per_python = check_id is CheckId.GLIBC
-        own = [
-            c for c in done if c.id == check_id and (c.python == cell.python or not is_per_python)
-        ]
+        own = [it for it in done if it.id == check_id and it.concerns(cell)]
+        own = [it for it in own if it.python == cell.python or not is_per_python]
         return Outcome.FAILED not in {c.outcome for c in own} and not outcomes.awaited(
             own, check_id
         )

@@ -122,7 +122,13 @@ def build_info() -> dict[str, Any] | None:
         record = json.loads((_HERE / "_torchwheel.json").read_bytes())
     except (OSError, ValueError):
         return None
-    return record if isinstance(record, dict) else None
+    if not isinstance(record, dict):
+        return None
+    try:  # a bundle has chosen one of its builds
+        bundle = record["bundle"]
+        return {**record, **bundle["builds"][sys.modules[bundle["package"]].TORCH]["record"]}
+    except (KeyError, TypeError):
+        return record
 
 
 @functools.cache

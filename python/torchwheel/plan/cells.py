@@ -1,6 +1,6 @@
 """A cell, and the names and requirements that follow from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from torchwheel.plan import placeholders
 from torchwheel.plan.config.model import Target
 from torchwheel.plan.project import Project
 from torchwheel.variants import Accelerator, Platform, TorchBuild, plain_name, same_project
+from torchwheel.variants.releases import requirement_for
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,39 @@ class Cell:
     platform: Platform
     project: Project
     parent: Project | None = None
+    # In a bundle: what is compiled for its wheel, oldest torch first. Those cells have none.
+    parts: "tuple[Cell, ...]" = field(default=(), repr=False)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it stands for a compilation that is to go into a bundle."""
+        return self.target.bundle and not self.parts
+
+    @property
+    def as_part(self) -> "Cell":
+        return replace(self, parts=())
+
+    @property
+    def bundled(self) -> tuple["Cell", ...]:
+        """The cells of its Python that share its wheel, oldest torch first. It is among them."""
+        return tuple(replace(part, parts=self.parts) for part in self.parts) or (self,)
+
+    @property
+    def on_each_torch(self) -> list["Cell"]:
+        """Good for their names alone: one for each release that its bundle could hold."""
+        releases = self.target.torch if self.parts else [self.torch.release]
+        return [replace(self, torch=replace(self.torch, release=it)) for it in sorted(releases)]
+
+    @property
+    def is_bundled_alike(self) -> bool:
+        """Whether `exclude` leaves the same releases to every Python that it leaves any to."""
+        kept = {
+            tuple(
+                it.group for it in self.on_each_torch if not replace(it, python=python).is_excluded
+            )
+            for python in self.target.python
+        }
+        return len(kept - {()}) == 1
 
     @property
     def accelerator(self) -> Accelerator:
@@ -41,6 +75,11 @@ class Cell:
     def group(self) -> str:
         """Shared by the cells that differ only in Python, and so may share a wheel."""
         return self._stem + self._processor
+
+    @property
+    def wheel_group(self) -> str:
+        """The same, or in a bundle, shared by those that differ in torch too."""
+        return self.target.name + self._processor if self.parts else self.group
 
     @property
     def id(self) -> str:
@@ -87,13 +126,17 @@ class Cell:
     def suffix(self) -> str:
         if self.target.destination == "index":
             return ""
-        return f"-{self.target.name}" if self.target.suffix is None else self.target.suffix
+        if self.target.suffix is not None:
+            return self.target.suffix
+        is_plain = self.target.follows_pypi and not self.target.is_flavour
+        return "" if is_plain else f"-{self.target.name}"
 
     @property
     def local_version(self) -> str | None:
         if self.target.destination != "index":
             return None
-        return str(Version(f"0+{self.target.name}.torch{self.torch.release}").local)
+        on_torch = "" if self.parts else f".torch{self.torch.release}"
+        return str(Version(f"0+{self.target.name}{on_torch}").local)
 
     @property
     def exact_torch(self) -> str:
@@ -102,6 +145,8 @@ class Cell:
     @property
     def torch_requirement(self) -> str:
         """What the wheel requires, unless it turns out to link a GPU's library dynamically."""
+        if self.parts:
+            return requirement_for([part.torch.release for part in self.parts])
         floor = self.target.stable_abi
         return f"torch>={floor}" if floor else self.exact_torch
 

@@ -44,6 +44,15 @@ class Check:
         torch, emulated = self.torch or str(cell.torch), cell.is_cross and runs_it
         return replace(self, python=cell.python, torch=torch, emulated=emulated)
 
+    def concerns(self, cell: Cell) -> bool:
+        """Of a bundle's checks, those on one release say nothing of another."""
+        return not cell.parts or self.torch == str(cell.torch)
+
+    @property
+    def environment(self) -> tuple[str, str]:
+        """A floor that could not be had is recorded under the cell's own torch."""
+        return self.python, "" if self.id == CheckId.FLOOR else self.torch
+
     def as_json(self) -> dict[str, object]:
         return {name: value for name, value in asdict(self).items() if value}
 

@@ -78,10 +78,14 @@ def _name_clashes(cells: list[Cell], config: Config) -> Iterator[Finding]:
         name = cell.distribution or cell.rename(cell.project.folder.name)
         file = canonicalize_name(name), cell.local_version, cell.platform.machine
         owner = owners.setdefault(file, cell)
-        if owner.group != cell.group:
-            other_way = "" if owner.target is cell.target else ", or give each its own suffix"
+        if owner.wheel_group != cell.wheel_group:
+            other_way = ", or give each its own suffix"
+            if owner.target.name == cell.target.name:
+                can_bundle = not cell.target.stable_abi
+                other_way = ", or bundle = true, which puts both in one wheel" if can_bundle else ""
             message = (
-                f"{owner.group} and {cell.group} would write the same file name for {name}; set "
+                f"{owner.wheel_group} and {cell.wheel_group} would write the same file name for "
+                f"{name}; set "
                 f'destination = "index", which tells them apart by local version{other_way}'
             )
             yield _problem(config, cell, "", message)

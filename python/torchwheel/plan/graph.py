@@ -1,6 +1,6 @@
 """The work that some cells stand for. Compilations go into an artifact, which is then checked."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -32,13 +32,13 @@ class Artifact:
     @property
     def compilations(self) -> list[Compilation]:
         """One for each torch, on its oldest Python."""
-        by_torch = itertools.groupby(self.cells, key=lambda cell: cell.torch)
-        return [Compilation(next(cells)) for _, cells in by_torch]
+        oldest = {cell.torch: cell.as_part for cell in reversed(self.cells)}
+        return [Compilation(oldest[torch]) for torch in sorted(oldest)]
 
     @property
     def parent(self) -> Compilation | None:
         """It takes none of the extension's build settings."""
-        cell = self.cells[0]
+        cell = self.cells[0].as_part
         if not cell.parent:
             return None
         target = replace(
@@ -52,16 +52,22 @@ class Artifact:
         )
         return Compilation(replace(cell, target=target, project=cell.parent, parent=None), "parent")
 
+    @property
+    def oldest(self) -> tuple[Cell, ...]:
+        """Those of its oldest Python, which the next wheel is sure to serve."""
+        return self.cells[0].bundled
+
     def narrowed_to(self, wheel_name: str) -> "Artifact":
         return Artifact(tuple(cell for cell in self.cells if cell.installs(wheel_name)))
 
     def pending_checks(self, done: Sequence[Check]) -> list[tuple[Cell, list[CheckId]]]:
         """Each cell that the wheel has yet to be checked on, and the checks to make there."""
-        pending = []
-        for cell in self.cells:
-            if any(check.python == cell.python for check in done):
+        pending: list[tuple[Cell, list[CheckId]]] = []
+        for cell in (it for it in self.cells if not it.is_part):
+            on_its_torch = [check for check in done if check.concerns(cell)]
+            if any(check.python == cell.python for check in on_its_torch):
                 continue
-            is_first = not done and cell is self.cells[0]
+            is_first = not on_its_torch and all(it.torch != cell.torch for it, _ in pending)
             pending.append((cell, checks_of(cell, with_shared=is_first)))
         return pending
 
@@ -84,13 +90,22 @@ def checks_of(cell: Cell, *, with_shared: bool) -> list[CheckId]:
 def required_of(cell: Cell, wheel_requires: Sequence[str]) -> list[str]:
     """`require-checks`, less what makes no sense for this wheel. Targets share the key."""
     senseless = {
-        CheckId.GPU.value: not cell.accelerator.has_gpu,
+        CheckId.GPU.value: not any(it.accelerator.has_gpu for it in cell.bundled),
         CheckId.FLOOR.value: not cell.floor or cell.exact_torch in wheel_requires,
     }
     return [check for check in cell.target.require_checks if not senseless.get(check)]
 
 
 def artifacts_of(cells: Sequence[Cell]) -> list[Artifact]:
-    """As few as could serve them: one for all the Pythons of a target and torch."""
-    groups = itertools.groupby(cells, key=lambda cell: cell.group)
-    return [Artifact(tuple(group)) for _, group in groups]
+    """As few as could serve them: one for all the Pythons of a target and torch, or of a bundle.
+
+    A bundle is whole, whichever of its releases are among the cells.
+    """
+    groups: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
+    for cell in cells:
+        groups[cell.wheel_group] |= {it.id: it for it in cell.bundled}
+    return [Artifact(tuple(sorted(it.values(), key=_oldest_python))) for it in groups.values()]
+
+
+def _oldest_python(cell: Cell) -> int:
+    return cell.target.python.index(cell.python)

@@ -1,8 +1,9 @@
 """From the configuration to cells. Planning reads a few files and starts nothing."""
 
+import functools
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def require_projects(cells: Sequence[Cell]) -> None:
 def read_cells(config: Config, problems: list[Finding]) -> list[Cell]:
     """A pyproject that is not valid goes to `problems`."""
 
+    @functools.cache
     def read(folder: Path, family: str, chosen: Path | None = None) -> Project:
         pyproject = chosen or default_pyproject(folder, family)
         try:
@@ -73,22 +75,35 @@ def read_cells(config: Config, problems: list[Finding]) -> list[Cell]:
             problems.append(config_problem(file, "", str(error)))
             return Project(folder)
 
-    cells = []
+    cells: list[Cell] = []
     for target in config.targets:
-        family = target.variant.accelerator.family
-        project = read(target.source, family, target.pyproject)
-        parent = read(target.parent, family) if target.parent else None
+        own = []
         platforms = [*map(Platform.named, target.platforms)] or [host()]
         for release, known, python in itertools.product(target.torch, platforms, target.python):
-            torch = TorchBuild(release, target.variant)
+            torch = target.build_of(release, known)
             platform = replace(known, glibc=target.manylinux or known.glibc)
-            cells.append(
-                Cell(_with_archs(target, platform), torch, python, platform, project, parent)
+            family = torch.variant.accelerator.family
+            project = read(target.source, family, target.pyproject)
+            parent = read(target.parent, family) if target.parent else None
+            own.append(
+                Cell(_for(target, torch, platform), torch, python, platform, project, parent)
             )
+        cells += _bundled(own) if target.bundle else own
     return cells
 
 
-def _with_archs(target: Target, platform: Platform) -> Target:
-    """Torch's own wheels cover other GPUs on each processor."""
-    default = target.variant.accelerator.default_archs
-    return target if target.archs else replace(target, archs=default(target.torch, platform))
+def _bundled(cells: Sequence[Cell]) -> Iterator[Cell]:
+    """The cells of one target, each with those that share its wheel."""
+    kept = sorted((it for it in cells if not it.is_excluded), key=lambda it: it.torch)
+    for cell in cells:
+        alike = (it for it in kept if (it.python, it.platform) == (cell.python, cell.platform))
+        yield replace(cell, parts=(*alike,) or (cell,))
+
+
+def _for(target: Target, torch: TorchBuild, platform: Platform) -> Target:
+    """With a cell's variant and archs. Torch's own wheels cover other GPUs on each processor."""
+    accelerator = torch.variant.accelerator
+    # A release that is added to a bundle must not change the others' archs.
+    releases = [torch.release] if target.bundle else target.torch
+    archs = target.archs or accelerator.default_archs(releases, platform)
+    return replace(target, variant=torch.variant, archs=archs if accelerator.has_gpu else ())

@@ -113,7 +113,7 @@ def with_torch(requirements: Sequence[str], pin: str) -> list[str]:
     torch = Requirement(pin)
     for text in filter(is_torch, requirements):
         torch.extras |= Requirement(text).extras
-    return [str(torch), *without_torch(requirements)]
+    return [str(torch) if torch.extras else pin, *without_torch(requirements)]
 
 
 def default_pyproject(folder: Path, family: str) -> Path | None:

@@ -59,6 +59,11 @@ class Workspace:
     def record(self, file_name: str) -> Path:
         return self.folder / "records" / f"{file_name}.json"
 
+    @property
+    def parts(self) -> Path:
+        """Of bundles, each in the folder of its group of cells."""
+        return self.folder / "records" / "parts"
+
     def test_runs(self, sha256: str) -> Path:
         """Of one wheel. No two machines write one file here, so copying merges them."""
         return self.folder / "records" / "tested" / sha256

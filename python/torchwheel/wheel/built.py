@@ -2,13 +2,15 @@
 
 import functools
 import re
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from torchwheel.variants import TorchBuild
 from torchwheel.variants.platforms import System
 from torchwheel.wheel.archive import Member, open_archive
+from torchwheel.wheel.bundle import Bundle
 from torchwheel.wheel.elf import ELF_MAGIC, Elf
 from torchwheel.wheel.headers import is_named_for
 
@@ -22,8 +24,8 @@ def with_identity(metadata: str, name: str, version: str, requires: Sequence[str
     kept = [f for f in fields if not re.match(r"(?i)(name|version|requires-dist):", f)]
     # Setuptools wrote this field before the standard had it, and PyPI refuses it there.
     if re.search(r"(?im)^metadata-version: *(1\.|2\.[0-3]\b)", head):
-        kept = [field for field in kept if not field.lower().startswith("license-file:")]
-    kept.sort(key=lambda field: not field.lower().startswith("metadata-version:"))
+        kept = [it for it in kept if not it.lower().startswith("license-file:")]
+    kept.sort(key=lambda it: not it.lower().startswith("metadata-version:"))
     lines = [kept[0], f"Name: {name}", f"Version: {version}", *kept[1:]]
     lines += [f"Requires-Dist: {text}" for text in requires]
     return "\n".join(lines) + f"\n\n{description}"
@@ -58,6 +60,9 @@ class Wheel:
     requires: tuple[str, ...]
     files: tuple[PurePosixPath, ...]
     libraries: tuple[PurePosixPath, ...]
+    # Of one build in a bundle: where its layers' files lie, and the line that the merge added.
+    moved: Mapping[PurePosixPath, PurePosixPath] = field(default_factory=dict, compare=False)
+    first_line: str = ""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -73,6 +78,22 @@ class Wheel:
         requires = tuple(metadata.get("requires_dist", ()))
         return cls(path, metadata["name"], metadata["version"], requires, (*files,), (*libraries,))
 
+    def for_torch(self, torch: TorchBuild) -> Self:
+        """A bundle as a process with that torch sees it. Any other wheel is the same for all."""
+        with open_archive(self.path) as archive:
+            bundle = Bundle.of(archive.build_info())
+        if not bundle:
+            return self
+        places, stored = bundle.view(torch, self.files), set(self.libraries)
+        libraries = tuple(place for place in places if places[place] in stored)
+        moved = {place: it for place, it in places.items() if place != it}
+        return replace(
+            self, files=(*places,), libraries=libraries, moved=moved, first_line=bundle.first_line
+        )
+
+    def stored(self, file: PurePosixPath) -> PurePosixPath:
+        return self.moved.get(file, file)
+
     @property
     def packages(self) -> list[PurePosixPath]:
         """The outermost folders that have an `__init__.py`."""
@@ -82,8 +103,13 @@ class Wheel:
     @functools.cached_property
     def sources(self) -> dict[PurePosixPath, bytes]:
         """Its Python files, but for any that the reader's limits would cut short."""
-        members = self._members({file for file in self.files if file.suffix == ".py"})
-        return {installed_path(it.name): it.head for it in members if len(it.head) == it.size}
+        members = self._members(file for file in self.files if file.suffix == ".py")
+        added = re.escape(self.first_line.strip().encode()) + rb"\r?\n" if self.first_line else b"^"
+        return {
+            path: re.sub(added, b"", it.head, count=1)
+            for path, it in members.items()
+            if len(it.head) == it.size
+        }
 
     @functools.cached_property
     def top_level_extensions(self) -> dict[PurePosixPath, str]:
@@ -95,10 +121,12 @@ class Wheel:
                 found[path] = module
         return found
 
-    def elves(self, libraries: Container[PurePosixPath]) -> dict[PurePosixPath, Elf]:
-        return {installed_path(it.name): it.elf for it in self._members(libraries) if it.elf}
+    def elves(self, libraries: Iterable[PurePosixPath]) -> dict[PurePosixPath, Elf]:
+        return {path: it.elf for path, it in self._members(libraries).items() if it.elf}
 
-    def _members(self, files: Container[PurePosixPath]) -> list[Member]:
+    def _members(self, files: Iterable[PurePosixPath]) -> dict[PurePosixPath, Member]:
+        wanted = {self.stored(file): file for file in files}
         with open_archive(self.path) as archive:
-            entries = [it for it in archive.entries if installed_path(it.filename) in files]
-            return archive.read(entries, with_gpu_code=False)
+            entries = [it for it in archive.entries if installed_path(it.filename) in wanted]
+            members = archive.read(entries, with_gpu_code=False)
+        return {wanted[installed_path(it.name)]: it for it in members}

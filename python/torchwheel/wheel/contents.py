@@ -3,23 +3,25 @@
 import email.message
 import email.parser
 import functools
+from collections.abc import Mapping
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from packaging.metadata import RawMetadata
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from torchwheel.errors import UncheckedError
-from torchwheel.variants import Platform, Variant
+from torchwheel.variants import Platform, TorchBuild, Variant
 from torchwheel.variants.platforms import AUDITED, System, audited_for
 from torchwheel.wheel.alternatives import Purpose, groups_of, releases_of
-from torchwheel.wheel.archive import Archive, Member, UnreadableError, open_archive
+from torchwheel.wheel.archive import BUILD_INFO, Archive, Member, UnreadableError, open_archive
 from torchwheel.wheel.built import installed_path
+from torchwheel.wheel.bundle import Bundle
 from torchwheel.wheel.elf import Elf, elf_header
 from torchwheel.wheel.families import families_of, family_of_wheel
 from torchwheel.wheel.headers import FORMATS, HEAD, is_named_for, read_header
@@ -34,6 +36,11 @@ class Binary:
     path: PurePosixPath
     native: Native
     release: tuple[int, ...] = ()  # of torch, if its path reserves it for one
+
+    @property
+    def stored(self) -> PurePosixPath:
+        """Where the loader finds it. In a bundle, `path` is where the package looks for it."""
+        return installed_path(self.member)
 
     @property
     def elf(self) -> Elf:
@@ -67,11 +74,35 @@ class Contents:
     build_info: dict[str, Any]
     requires: tuple[Requirement, ...]
     members: tuple[Member, ...]
+    bundle: Bundle | None = None
+    # Of one build in a bundle: the whole wheel, and the place of each file that the build has.
+    whole: "Contents | None" = None
+    places: Mapping[PurePosixPath, PurePosixPath] = field(default_factory=dict)
+
+    def for_torch(self, torch: TorchBuild) -> "Contents":
+        """One build of a bundle, as if it were a wheel of its own."""
+        assert self.bundle
+        view = self.bundle.view(torch, (installed_path(it.name) for it in self.members))
+        places = {stored: place for place, stored in view.items()}
+        others = [it for it in self.requires if canonicalize_name(it.name) != "torch"]
+        return replace(
+            self,
+            build_info={**self.build_info, **self.bundle.builds[torch].record},
+            requires=(Requirement(f"torch=={torch.release}"), *others),
+            members=tuple(it for it in self.members if installed_path(it.name) in places),
+            bundle=None,
+            whole=self,
+            places=places,
+        )
+
+    def place_of(self, member: str) -> PurePosixPath:
+        """Where the package looks for it, from site-packages."""
+        return self.places.get(path := installed_path(member), path)
 
     @functools.cached_property
     def binaries(self) -> list[Binary]:
         found = [
-            (member.name, installed_path(member.name), member.native)
+            (member.name, self.place_of(member.name), member.native)
             for member in self.members
             if member.native and member.native.is_for(self.platform)
         ]
@@ -157,11 +188,20 @@ def read_contents(path: Path, preferred: Platform | None = None) -> Contents:
             build_info=archive.build_info(),
             requires=_requirements(metadata, f"{dist_info}/METADATA"),
             members=tuple(archive.read_for(platform, archive.entries)),
+            bundle=_bundle(archive),
         )
     for member in contents.members:
         if is_named_for(platform.system, member.name) and (fault := _fault(member, platform)):
             raise UnreadableError(f"{member.name} is damaged: {fault}", member.name)
     return contents
+
+
+def _bundle(archive: Archive) -> Bundle | None:
+    try:
+        return Bundle.of(archive.build_info())
+    except ValueError as error:
+        member = f"{archive.dist_info}/{BUILD_INFO}"
+        raise UnreadableError(f"{member} is damaged: {error}", member) from None
 
 
 def _has_library_name(member: str) -> bool:

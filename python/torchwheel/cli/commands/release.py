@@ -43,7 +43,8 @@ def run(arguments: Namespace) -> ExitStatus:
         index = Index.for_review(arguments.check_url, matrix.settings, for_pypi=for_pypi)
         verdict.withdraw(matrix.workspace)
         require_readable(matrix.workspace.root)
-        results = matrix.build(cells, Reuse.ANY_MACHINES)
+        whole = {it.id: it for cell in cells for it in cell.bundled}
+        results = matrix.build([*whole.values()], Reuse.ANY_MACHINES)
         for result in results:
             matrix.cancellably(functools.partial(check_old_cpu, matrix, result))
         is_partial = bool(arguments.cells)

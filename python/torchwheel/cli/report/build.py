@@ -42,7 +42,12 @@ def as_json(results: Sequence[Result]) -> dict[str, object]:
             "ok": not result.error,
             "seconds": round(result.seconds, 1),
         }
-        if not result.error:
+        if result.current.is_part and not result.error:
+            entry |= {
+                "up_to_date": result.up_to_date,
+                "waits_for": [it.id for it in result.awaited],
+            }
+        elif not result.error:
             extension, *parent = (record.as_json() for record in result.records)
             entry |= extension | {"parent": parent[0] if parent else None}
             entry |= {"up_to_date": result.up_to_date, "install": _install_command(result)}
@@ -55,15 +60,22 @@ def as_json(results: Sequence[Result]) -> dict[str, object]:
 
 def _row(result: Result) -> list[str | Text]:
     first, *others = result.cells
-    cells = ", ".join([first.id, *(cell.python_tag for cell in others)])
+    pythons = dict.fromkeys(cell.python_tag for cell in others if cell.python != first.python)
+    is_bundle = bool(first.parts) and len(result.cells) > 1 and not result.error
+    first = result.current if first.parts and result.error else first
+    cells = ", ".join(
+        [first.id.replace(str(first.torch.release), "*") if is_bundle else first.id, *pythons]
+    )
+    torch = ", ".join(str(cell.torch) for cell in (first.bundled if is_bundle else [first]))
     minutes, seconds = divmod(round(result.seconds), 60)
     time = f"{minutes}m{seconds:02}s" if minutes else f"{result.seconds:.1f}s"
     wheel, size = Text("FAILED", "bold red"), "-"
     if not result.error:
         record = result.records[0]
-        wheel, size = Text(record.file, "green"), decimal(record.size)
+        wheel = Text("a part of the bundle") if first.is_part else Text(record.file, "green")
+        size = decimal(record.size)
         time = "up to date" if result.up_to_date else time
-    return [cells, str(first.torch), wheel, size, time]
+    return [cells, torch, wheel, size, time]
 
 
 def _details(result: Result) -> list[Text]:
@@ -72,6 +84,10 @@ def _details(result: Result) -> list[Text]:
         first, *rest = result.error.describe(log=log).split("\n")
         notes = [Text(f"    note:  {text}", "yellow") for text in dict.fromkeys(result.notes)]
         return [Text(f"  {first}", "red"), *(Text(f"  {line}") for line in rest), *notes]
+    if result.current.is_part:
+        awaited = ", ".join(cell.id for cell in result.awaited)
+        text = f"{awaited}; once those are compiled too, the bundle is merged and checked"
+        return [_labelled("waits for", text, "yellow")]
     record, *parent = result.records
     lines = _changed(record)
     for each in parent:

@@ -10,7 +10,8 @@ from packaging.version import Version
 
 from torchwheel.plan.config import values
 from torchwheel.plan.config.sources import DeclaredSource, parse_sources
-from torchwheel.variants import RUNNING_PYTHON, GpuArch, Variant
+from torchwheel.variants import RUNNING_PYTHON, GpuArch, Platform, TorchBuild, Variant
+from torchwheel.variants.releases import variant_on_pypi
 
 FORMAT = 1
 
@@ -27,6 +28,8 @@ class Target:
     name: str
     variant: Variant = _key(values.variant, target_only=True)
     torch: tuple[Version, ...] = _key(values.torch_releases, ())
+    bundle: bool = _key(values.boolean, default=False)
+    variants: Mapping[str, Variant] = _key(values.variants_by_release, {}, target_only=True)
     python: tuple[str, ...] = _key(values.pythons, (RUNNING_PYTHON,))
     platforms: tuple[str, ...] = _key(values.platforms, ())
     exclude: tuple[str, ...] = _key(values.strings, ())
@@ -64,10 +67,18 @@ class Target:
     destination: str = _key(values.one_of("pypi", "index"), "pypi")
     sdist: bool = _key(values.boolean, default=True)
     size_limit: int | None = _key(values.size)
+    # If so, `variant` is that of the newest release. A cell's target has the cell's own.
+    follows_pypi: bool = False
 
     @property
     def is_flavour(self) -> bool:
-        return self.name != self.variant.name
+        return self.name != (values.PYPI.name if self.follows_pypi else self.variant.name)
+
+    def build_of(self, release: Version, platform: Platform) -> TorchBuild:
+        if not self.follows_pypi:
+            return TorchBuild(release, self.variant)
+        on_pypi = variant_on_pypi(release, platform)
+        return TorchBuild(release, self.variants.get(str(release), on_pypi))
 
     @property
     def jobs(self) -> int | None:

@@ -10,7 +10,9 @@ from typing import Any
 from torchwheel.errors import UsageError
 from torchwheel.findings import Finding
 from torchwheel.plan.config.accelerators import fitted, stray_archs
+from torchwheel.plan.config.bundles import bundling_mistakes, following_pypi
 from torchwheel.plan.config.model import Config, Target, keys_of
+from torchwheel.plan.config.values import PYPI
 from torchwheel.system import read_toml
 from torchwheel.variants import Variant
 from torchwheel.variants.names import PATTERN, TARGET_NAME, variant_advice
@@ -57,6 +59,10 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
         # What `archs` means depends on the variant, so `fitted` reads it.
         keys = shared | reader.parse({k: own[k] for k in own if k != "archs"}, where, _TARGET_KEYS)
         target = Target(name, keys.pop("variant", Variant(name)), **keys)
+        if target.variant == PYPI:
+            target = following_pypi(target)
+        for key, message in bundling_mistakes(target).items():
+            reader.complain(where + key if key in own else key, message)
         if target.is_flavour and Variant(name).is_supported:
             reader.complain(f"{where}variant", f"{name} is a variant itself; rename the target")
         if "torch" not in own and "torch" not in table:
@@ -144,7 +150,7 @@ class _Reader:
             written = ".".join(parts)
             key, name = f"targets.{written}", _normal(written)
             is_flavour = isinstance(own, dict) and "variant" in own
-            if not (is_flavour or Variant(name).is_supported):
+            if not (is_flavour or Variant(name).is_supported or name == PYPI.name):
                 self.complain(key, f"is not a variant; {_variant_advice(written)}")
             elif not re.fullmatch(TARGET_NAME, name):
                 self.complain(key, "ends up in a wheel's name, so use letters, digits and hyphens")

@@ -18,6 +18,8 @@ from torchwheel.variants.mentions import words_in_name
 from torchwheel.variants.names import ACCELERATORS, variant_advice
 from torchwheel.wording import nearest, redact, suggest
 
+PYPI = Variant("pypi")  # for each release, the variant that PyPI has
+
 _FIRST_STABLE_ABI = Version("2.9")
 _SET_BY_THE_TOOL = {
     "TORCH_CUDA_ARCH_LIST": "archs",
@@ -154,8 +156,19 @@ def _kind_of_arch(word: str) -> type[Accelerator] | None:
 
 
 def variant(value: object) -> Variant:
-    if not (named := Variant(string(_numbers_as_text(value)).strip().lower())).is_supported:
+    named = Variant(string(_numbers_as_text(value)).strip().lower())
+    if not named.is_supported and named != PYPI:
         raise ValueError(f"{value!r} is not a variant; {variant_advice(named.name)}")
+    return named
+
+
+def variants_by_release(value: object) -> dict[str, Variant]:
+    """TOML reads an unquoted 2.17.0 as nested tables."""
+    if not isinstance(value, dict):
+        raise ValueError(f'expected a table such as {{ "2.17.0" = "cu134" }}, found {value!r}')  # noqa: TRY004
+    named = {str(torch_release(key)): variant(it) for key, it in _flatten(value, "")}
+    if other := next((it for it in named.values() if not it.accelerator.is_on_pypi), None):
+        raise ValueError(f"{other.name!r} is not a CUDA variant; name one, such as cu130")
     return named
 
 

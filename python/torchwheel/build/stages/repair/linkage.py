@@ -17,7 +17,7 @@ from torchwheel.wheel.elf import ELF_MAGIC
 
 Run = Callable[[str, Command], None]  # given the problem to report, and a command
 
-_ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
+ORIGIN = re.compile(r"^\$(ORIGIN|\{ORIGIN\})")
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def _leading_to(
     needs: Iterable[Sequence[PurePosixPath]], own: PurePosixPath, entries: Sequence[str]
 ) -> list[str]:
     """Each need has the folders that could meet it. Of several, only the project can choose."""
-    kept = [entry for entry in entries if _ORIGIN.match(entry)]
-    reached = {posixpath.normpath(f"{own}/{_ORIGIN.sub('', entry)}") for entry in kept}
+    kept = [entry for entry in entries if ORIGIN.match(entry)]
+    reached = {posixpath.normpath(f"{own}/{ORIGIN.sub('', entry)}") for entry in kept}
     for folders in needs:
         nearest = [own] if own in folders else folders
         if reached.isdisjoint(map(str, folders)) and len(nearest) == 1:

@@ -108,6 +108,7 @@ def install(wheels: Sequence[Wheel], installer: Installer, venv: Venv) -> Instal
     venv.sync(installer.at_run_time(declared, wheels[0].name))
     for wheel in wheels:
         venv.add_wheel(wheel.path)
+    wheels = [wheel.for_torch(installer.cell.torch) for wheel in wheels]
     with CheckId.IMPORT.judging():
         for wheel in wheels:
             import_roots(wheel)

@@ -85,7 +85,7 @@ def _newer_library(installed: Installed, seen: dict[str, Any], glibc: str) -> st
 
 
 def _too_new_elsewhere(installed: Installed, error: str) -> str | None:
-    own = {(installed.venv.site_packages / path).resolve() for path in installed.wheel.libraries}
+    own = {installed.file(path).resolve() for path in installed.wheel.libraries}
     if (found := re.search(_TOO_NEW, error)) and Path(found[1]).resolve() not in own:
         return f"{Path(found[1]).name}, which is not the wheel's, is built for a newer system"
     return None

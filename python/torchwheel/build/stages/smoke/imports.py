@@ -228,7 +228,7 @@ def _lost_nothing(installed: Installed, load: Attempt) -> bool:
     """
     if "does not define module export function" not in load["error"]:
         return False
-    with (installed.venv.site_packages / load["name"]).open("rb") as file:
+    with installed.file(load["name"]).open("rb") as file:
         imports = read_elf(file, with_gpu_code=False).imports
     return {name for name in imports if name.startswith(("Py", "_Py"))} == {"PyModule_Create2"}
 
@@ -251,14 +251,12 @@ def _refuse_borrowed(installed: Installed, mapped: list[str]) -> None:
 
 def _refuse_copies(installed: Installed, root: str, mapped: list[str]) -> None:
     """The links of a SOVERSION are files in a wheel, which the loader takes for two libraries."""
-    site = installed.venv.site_packages
+    file = installed.file
     first: dict[object, PurePosixPath] = {}
-    libraries = [
-        it for it in own_libraries(installed.wheel) if str((site / it).resolve()) in mapped
-    ]
+    libraries = [it for it in own_libraries(installed.wheel) if str(file(it).resolve()) in mapped]
     for library in libraries:
         other = first.setdefault((library.parent, library.name.partition(".so")[0]), library)
-        if other != library and filecmp.cmp(site / other, site / library, shallow=False):
+        if other != library and filecmp.cmp(file(other), file(library), shallow=False):
             raise BuildError(
                 f"`import {root}` loads both {other} and its copy {library.name}",
                 cause="a wheel holds no links, so each has its own variables and registrations",

@@ -6,7 +6,7 @@ import signal
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from torchwheel.build.stages.smoke import hangs
@@ -110,6 +110,10 @@ class Installed:
     def wheels(self) -> list[Wheel]:
         return [self.wheel, self.parent] if self.parent else [self.wheel]
 
+    def file(self, place: PurePosixPath | str) -> Path:
+        """The one behind a place in site-packages, which in a bundle may be a stand-in's."""
+        return self.venv.site_packages / self.wheel.stored(PurePosixPath(place))
+
     @functools.cached_property
     def roots(self) -> list[str]:
         """What users import of the wheel. `skip-imports` can name a bare module, as a library."""
@@ -197,7 +201,8 @@ class Installed:
     ) -> Probe:
         with tempfile.TemporaryDirectory(prefix="torchwheel-") as folder:
             asked, answer, journal = (Path(folder, it) for it in ("request", "answer", "journal"))
-            asked.write_text(json.dumps(request, default=str), encoding="utf-8")
+            moved = {str(place): str(it) for place, it in self.wheel.moved.items()}
+            asked.write_text(json.dumps({**request, "moved": moved}, default=str), encoding="utf-8")
             try:
                 command = [*python, _INSIDE / "probe.py", asked, answer, journal]
                 done, hang = self.run(command, **more), None

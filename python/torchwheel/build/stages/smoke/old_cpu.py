@@ -102,8 +102,7 @@ def _trap(installed: Installed, probe: Probe) -> str | None:
     if not (files := probe.events("trap")):
         return None
     file, step = files[-1], (probe.steps or ["start-up"])[-1]
-    site = installed.venv.site_packages
-    own = (it for it in installed.wheel.libraries if os.path.realpath(site / it) == file)
+    own = (it for it in installed.wheel.libraries if os.path.realpath(installed.file(it)) == file)
     if not (library := next(own, None)):
         return f"{Path(file).name or 'code'}, which is not the wheel's, needs a newer one"
     if is_skipped(library, installed.cell.target.skip_imports):

@@ -33,6 +33,7 @@ else:  # they lie beside this script, under names that no package would take
 SITE = Path(os.environ["TORCHWHEEL_SITE_PACKAGES"])
 REQUEST, ANSWER, JOURNAL = map(Path, sys.argv[1:])
 PROCESS = os.getpid()
+MOVED: dict[str, str] = {}  # in a bundle, where a library is stored. It goes by its own place.
 
 
 def announce(step: str) -> None:
@@ -60,6 +61,7 @@ def watch(
     def watched(*arguments: object, **options: object) -> object:
         path = os.path.normpath(str(path_of(*arguments, **options)))
         name, failure = os.path.relpath(path, SITE) if path.startswith("/") else path, None
+        name = next((place for place, stored in MOVED.items() if stored == name), name)
         record("load", name)
         try:
             return original(*arguments, **options)
@@ -101,7 +103,7 @@ def load_together(libraries: list[str], known: set[str]) -> dict[str, Any]:
 
     def load(_name: str) -> None:
         for library in libraries:
-            ctypes.CDLL(str(SITE / library), os.RTLD_NOW)
+            ctypes.CDLL(str(SITE / MOVED.get(library, library)), os.RTLD_NOW)
 
     result = attempt(libraries[-1], load)
     return {**result, **dispatcher.registered(known), "mapped": mapped_files()}
@@ -235,6 +237,7 @@ def main() -> None:
     if os.environ.get("TORCHWHEEL_OLD_CPU"):
         traps.report_to(functools.partial(record, "trap"))
     request = json.loads(REQUEST.read_text(encoding="utf-8"))
+    MOVED.update(request["moved"])
     ANSWER.write_text(json.dumps(observe(request)), encoding="utf-8")
     if script := request["script"]:
         announce("smoke script")
