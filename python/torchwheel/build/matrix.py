@@ -62,6 +62,7 @@ class Matrix:
         }
         whole = [it for it in cells if it.parts and missing.isdisjoint(p.id for p in it.parts)]
         for part in parts:
+            self.workspace.dist.mkdir(exist_ok=True)  # a CI job copies it, whatever it has built
             part.awaited = awaited_by(part, cells, missing)
         results = [result for result in results if not result.current.is_part]
         note_overlaps(self.workspace, results := results + self._build_each(whole, reuse))

@@ -16,6 +16,7 @@ FORMAT = 1
 
 Role = Literal["extension", "parent", "sdist"]
 _T = TypeVar("_T")
+_OF_BUNDLES = {"bundle", "doubts", "operators_by_torch"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Record:
     requires_torch: bool = True
     parent_requires: Sequence[str] | None = None  # of the parent that it was built with
     bundle: Sequence[str] = ()  # the builds of torch that it holds, of which `torch` is the newest
+    operators_by_torch: Mapping[str, Operators] = field(default_factory=dict)  # of a bundle
     doubts: Sequence[
         str
     ] = ()  # of a bundle's part: the slow checks that its compile gave cause for
@@ -70,7 +72,7 @@ class Record:
 
     def as_json(self) -> dict[str, object]:
         data = asdict(self) | {"checks": [check.as_json() for check in self.checks]}
-        return {name: it for name, it in data.items() if it or name not in {"bundle", "doubts"}}
+        return {name: it for name, it in data.items() if it or name not in _OF_BUNDLES}
 
     def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
         """The same record, with what has been learnt since."""
@@ -86,16 +88,27 @@ class Record:
             notes=_joined(self.notes, notes),
         )
 
-    def registering(self, operators: Operators | None) -> Self:
-        """With those too. Another machine can load libraries that this one could not."""
-        if operators is None:
-            return self
-        known = self.operators or {}
-        names = sorted({*known, *operators})
-        return replace(
-            self,
-            operators={it: sorted({*known.get(it, ()), *operators.get(it, ())}) for it in names},
-        )
+    @property
+    def builds(self) -> list[Self]:
+        """For each release of a bundle, the record that a wheel of its own would have."""
+        return [
+            replace(
+                self,
+                torch=torch,
+                checks=[check for check in self.checks if check.torch == torch],
+                operators=self.operators_by_torch.get(torch),
+            )
+            for torch in self.bundle
+        ] or [self]
+
+    def registering(self, found: Mapping[str, Operators | None]) -> Self:
+        """With those too, by torch. Another machine can load libraries that this one could not."""
+        every, by_torch = self.operators, {**self.operators_by_torch}
+        for torch, operators in found.items():
+            if operators is not None:
+                every = _united(every, operators)
+                by_torch[torch] = _united(by_torch.get(torch), operators)
+        return replace(self, operators=every, operators_by_torch=by_torch if self.bundle else {})
 
     def with_test_runs(self, workspace: storage.Workspace) -> Self:
         """With all that `torchwheel test` has found of these bytes, on any machine."""
@@ -108,7 +121,7 @@ class Record:
             other = Record.load(path)
             if other and other.sha256 == self.sha256:
                 checks += [check for check in other.checks if check.machine]
-                record = record.registering(other.operators)
+                record = record.registering({it.torch: it.operators for it in other.builds})
             elif path != paths[0]:  # it may be the one that tells of a failure
                 fix = "copy it again from the machine that wrote it, or delete it"
                 raise TorchwheelError(f"{path} is damaged, or from a newer torchwheel", fix=fix)
@@ -129,6 +142,11 @@ def _from_json(kind: type[_T], data: Mapping[str, Any]) -> _T:
     """Make a dataclass of stored fields, passing over those that a later release has added."""
     known = kind.__annotations__
     return kind(**{name: data[name] for name in known if name in data})
+
+
+def _united(known: Operators | None, more: Operators) -> Operators:
+    known = known or {}
+    return {it: sorted({*known.get(it, ()), *more.get(it, ())}) for it in sorted({*known, *more})}
 
 
 def _joined(old: Iterable[_T], new: Iterable[_T]) -> list[_T]:

@@ -29,7 +29,7 @@ class Result:
     records: Sequence[Record] = ()  # of the files in `dist/`: the extension, then any parent
     checks: list[Check] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    operators: Operators | None = None  # that this run has seen the wheel register
+    operators: dict[str, Operators] = field(default_factory=dict)  # that this run saw, by torch
     pip_arguments: str = ""  # those that fetch the wheel's torch
     up_to_date: bool = False
     awaited: Sequence[Cell] = ()  # of a bundle's part: the others that have yet to be compiled
@@ -43,7 +43,8 @@ class Result:
             if isinstance(each, Check):
                 self.checks.append(each.on(cell))
             else:
-                self.operators = {**(self.operators or {}), **each}
+                torch = str(cell.torch)
+                self.operators[torch] = {**self.operators.get(torch, {}), **each}
 
     def fail(self, error: Exception, log: Path, root: Path) -> None:
         self.log, self.error = log, _explained(error, log)
