@@ -15,6 +15,7 @@ from torchwheel import toolchain
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.records import Record, Role
 from torchwheel.build.variables import hashed
+from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install.fetch import known_version
 from torchwheel.install.pylock import Lock
@@ -143,9 +144,8 @@ class Inputs:
             own = f"torch-{cell.torch.release}"
             wheels = [it for it in wheels if it.name.startswith(own) or "torch-" not in it.name]
         is_dated = checkout.is_git and (not cell.is_part or self.snapshot.reads_history)
-        placed = [it.at({placeholders.PROJECT: root}) for it in cell.bundled]
         facts = {
-            "the toolchain": [*map(toolchain.identity, placed)],
+            "the toolchain": [self._toolchain_of(it) for it in cell.bundled],
             "the source of torch": [
                 [redact(place or "") for place in places],
                 sorted((wheel.name, wheel.stat().st_ctime_ns) for wheel in wheels),
@@ -159,6 +159,14 @@ class Inputs:
         variables = self.snapshot.variables.of_the_machine
         facts |= {f"the variable {name}": value for name, value in variables.items()}
         return {name: storage.digest(fact) for name, fact in facts.items()}
+
+    def _toolchain_of(self, cell: Cell) -> str:
+        try:
+            return toolchain.identity(cell.at({placeholders.PROJECT: self.snapshot.root}))
+        except BuildError:
+            if cell.parts:  # a machine that only merges needs none
+                return ""
+            raise
 
 
 def _changed(

@@ -50,7 +50,9 @@ class Matrix:
 
     def build(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
         """First all that is compiled, and then each bundle that has all of its parts."""
-        made = {it.id for it in cells if it.parts and self._is_up_to_date(it, reuse)}
+        bundles = {cell.parts[0].id: cell for cell in cells if cell.parts}
+        current = (cell for cell in bundles.values() if self._is_up_to_date(cell, reuse))
+        made = {part.id for cell in current for part in cell.parts}
         results = self._build_each([it.as_part for it in cells if it.id not in made], reuse)
         parts = [result for result in results if result.current.is_part]
         tried = {cell.id: not result.error for result in parts for cell in result.cells}
@@ -201,7 +203,8 @@ class Matrix:
         cell = dist.cell
         pipeline = self.pipeline(cell, dist.snapshot, cell.id, notes)
         if reasons := [why for why in map(dist.why_stale, dist.named()) if why]:
-            pipeline.log.say(f"the wheel in dist/ is stale: {reasons[-1]}")
+            old = "its part of the bundle" if cell.is_part else "the wheel in dist/"
+            pipeline.log.say(f"{old} is stale: {reasons[-1]}")
         if reuse is not Reuse.NOBODYS or cell.parts:
             return pipeline
         if self.settings.offline:  # the venvs might not be had again

@@ -17,6 +17,7 @@ def advise(error: BuildError, cell: Cell, root: Path) -> None:
     traits |= {"tests"} if check == CheckId.TESTS else set()
     traits |= {"arm"} if cell.platform.machine == AARCH64.machine else set()
     traits |= {"cross"} if cell.is_cross else set()
+    traits |= {"bundle"} if cell.parts else set()
     lookups = Lookups(cell, root).by_name()
     if check == CheckId.AUDIT:
         among = (each for each in diagnoses().values() if each.in_audit)

@@ -16,7 +16,7 @@ from torchwheel.build.bundle.layers import Layers, sort_into_layers
 from torchwheel.build.bundle.layout import Layout, stand_ins
 from torchwheel.build.bundle.parts import Unpacked
 from torchwheel.build.changes import Change
-from torchwheel.build.stages.repair import Finished, debug_symbols_of
+from torchwheel.build.stages.repair import Finished, debug_symbols_of, note_debug_symbols
 from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.tags import retag
 from torchwheel.errors import BuildError
@@ -91,6 +91,7 @@ class Merge:
         final = self._pack(layout, more, ingredients[-1], on_torch)
         for symbols in filter(Path.is_dir, (it.debug_symbols for it in ingredients)):
             shutil.copytree(symbols, debug_symbols_of(final.wheel.path), dirs_exist_ok=True)
+            note_debug_symbols(final.wheel.path, self.runner.log)
         for note in _notes(layers):
             self.runner.log.note(note)
         return final

@@ -25,7 +25,7 @@ def _torch_version() -> dict[str, str]:
     torch = sys.modules.get("torch")
     if torch and hasattr(torch, "__version__"):
         return {**vars(torch.version), "__version__": str(torch.__version__)}
-    specs = (finder.find_spec("torch", None) for finder in sys.meta_path)
+    specs = (it.find_spec("torch", None) for it in sys.meta_path if hasattr(it, "find_spec"))
     if not (spec := next(filter(None, specs), None)) or not spec.origin:
         return {}
     with open(os.path.join(os.path.dirname(spec.origin), "version.py"), encoding="utf-8") as file:

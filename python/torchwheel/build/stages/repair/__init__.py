@@ -54,6 +54,10 @@ def debug_symbols_of(wheel: Path) -> Path:
     return wheel.with_suffix(".debug")
 
 
+def note_debug_symbols(wheel: Path, log: Log) -> None:
+    log.note(f"its debug symbols are in {storage.Workspace(Path()).debug_symbols(wheel.name)}")
+
+
 @dataclass(frozen=True)
 class Finished:
     """A final wheel, and how it differs from the one that the project declares."""
@@ -121,16 +125,18 @@ class Repair:
                 self._log.note(sentence)
             raise
         (final,) = wheel.parent.glob("final/*.whl")
+        self._keep_beside(final, symbols)
+        return _finished(final, built, cell, on_torch)
+
+    def _keep_beside(self, final: Path, symbols: Path) -> None:
         if symbols.is_dir():
             symbols.rename(debug_symbols_of(final))
-            self._log.note(
-                f"its debug symbols are in {storage.Workspace(Path()).debug_symbols(final.name)}"
-            )
-        elif cell.target.debug_symbols:
+            if not self.cell.is_part:
+                note_debug_symbols(final, self._log)
+        elif self.cell.target.debug_symbols:
             self._log.note(
                 "it has no debug symbols, because the build linked none of its libraries"
             )
-        return _finished(final, built, cell, on_torch)
 
     def _unpack_for_platform(self, built: Wheel) -> Path:
         cell, name = self.cell, built.path.name
