@@ -1,5 +1,5 @@
 # Written by `torchwheel init --github`. The cells come from torchwheel's configuration at each
-# run, so a new target, torch or Python needs no change here.
+# run, so a new target, torch, Python or bundle needs no change here.
 name: wheels
 
 on:
@@ -32,6 +32,7 @@ jobs:
     runs-on: ubuntu-24.04
     outputs:
       matrix: ${{ steps.list.outputs.matrix }}
+      bundles: ${{ steps.list.outputs.bundles }}
       tags: ${{ steps.list.outputs.tags }}
     steps:
       - &checkout
@@ -54,6 +55,8 @@ jobs:
         run: |
           matrix=$(torchwheel list --github)
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+          bundles=$(torchwheel list --github --bundles)
+          echo "bundles=$bundles" >> "$GITHUB_OUTPUT"
           echo "tags=$(git tag --merged | tr '\n' ' ')" >> "$GITHUB_OUTPUT"
 
   build:
@@ -100,22 +103,71 @@ jobs:
           if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi
           torchwheel build --verbose "$@" "$CELL"
       # Two cells can write the same file name, so each keeps its wheels and records in one folder.
-      - name: Pack the wheels with their records
+      - &pack
+        name: Pack the wheels with their records
         run: |
           mkdir -p "$RUNNER_TEMP/cells/$CELL"
-          cp dist/*.whl .torchwheel/records/*.whl.json "$RUNNER_TEMP/cells/$CELL"
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+          if [ -d .torchwheel/records/parts ]; then # of a bundle
+            cd .torchwheel/records/parts
+            cp --parents ./*/*.whl ./*/*.whl.json "$RUNNER_TEMP/cells/$CELL"
+          else
+            cp dist/*.whl .torchwheel/records/*.whl.json "$RUNNER_TEMP/cells/$CELL"
+          fi
+      - &upload
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
-          name: cell-${{ matrix.id }}
+          name: ${{ matrix.bundle && format('part-{0}@', matrix.bundle) || 'cell-' }}${{ matrix.id }}
           path: ${{ runner.temp }}/cells
           if-no-files-found: error
           overwrite: true
           compression-level: 0
 
+  # It makes each bundle of its parts and checks it, so that every later job has the same bytes.
+  merge:
+    name: merge ${{ matrix.id }}
+    needs: [cells, build]
+    if: contains(needs.cells.outputs.bundles, '"id"')
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.cells.outputs.bundles) }}
+    env:
+      CELL: ${{ matrix.id }}
+      CELLS: ${{ join(matrix.cells, ' ') }}
+    steps:
+      - *checkout
+      - *tags
+      - *room
+      - *python
+      - *install
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: part-${{ matrix.id }}@*
+          merge-multiple: true
+          path: ${{ runner.temp }}/parts
+      - name: Merge
+        run: |
+          for wheel in "$RUNNER_TEMP"/parts/*/*/*.whl; do
+            folder=.torchwheel/records/parts/$(basename "${wheel%/*}")
+            mkdir -p "$folder"
+            if [ ! -e "$folder/${wheel##*/}" ]; then cp "$wheel" "$wheel.json" "$folder"; fi
+          done
+          if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi
+          read -ra cells <<< "$CELLS"
+          torchwheel build --verbose "$@" "${cells[@]}"
+          rm -r .torchwheel/records/parts
+      - *pack
+      - *upload
+
   release:
     needs:
       - cells
       - build
+      - merge
+    # With no bundle `merge` is skipped, which would otherwise skip every job after it.
+    if: >-
+      !cancelled() && needs.build.result == 'success'
+      && (needs.merge.result == 'success' || needs.merge.result == 'skipped')
     runs-on: ubuntu-24.04
     steps:
       - *checkout
@@ -162,6 +214,7 @@ jobs:
       - name: Pack the release
         run: |
           mkdir "$RUNNER_TEMP/release"
+          rm -rf .torchwheel/records/parts
           cp -r --parents dist .torchwheel/records "$RUNNER_TEMP/release"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -174,7 +227,7 @@ jobs:
   # It alone can upload, so it runs none of the project's code, and is approved after the checks.
   publish:
     needs: release
-    if: github.ref_type == 'tag'
+    if: ${{ !cancelled() && needs.release.result == 'success' && github.ref_type == 'tag' }}
     runs-on: ubuntu-24.04
     environment: pypi
     permissions:

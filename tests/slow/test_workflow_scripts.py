@@ -9,7 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from support.arm import BOTH, arm_project
+from support.arm import BOTH, arm_project, stub_torch_for_arm
+from support.bundles import RELEASES, as_bundle
 from support.projects import Project
 from support.stubs import stub_torch
 from torchwheel.init.workflow import PLACE
@@ -114,3 +115,75 @@ def test_two_platforms_meet_in_the_release_with_the_arm_jobs_checks(tmp_path, st
         for file in review["files"]
     ]
     assert tested == [False, True]
+
+
+def run_builds(project, tmp_path):
+    """The jobs up to `merge`. Gives the folder of all `cell-*` artifacts, and the outputs."""
+    listing = Runner(project, tmp_path / "cells", "cells").run("List the cells")
+    lines = (listing.temp / "output").read_text().splitlines()
+    outputs = dict(line.split("=", 1) for line in lines)
+    artifacts = tmp_path / "artifacts"
+    for cell in json.loads(outputs["matrix"])["include"]:
+        built = Runner(project, tmp_path / cell["id"], "build", CELL=cell["id"])
+        built.run("Build", "Pack the wheels with their records")
+        to = artifacts / cell.get("bundle", "cells")
+        shutil.copytree(built.temp / "cells", to, dirs_exist_ok=True)
+    for bundle in json.loads(outputs["bundles"])["include"]:
+        env = {"CELL": bundle["id"], "CELLS": " ".join(bundle["cells"])}
+        merge = Runner(project, tmp_path / f"merge-{bundle['id']}", "merge", **env)
+        shutil.copytree(artifacts / bundle["id"], merge.temp / "parts")
+        merge.run("Merge", "Pack the wheels with their records")
+        assert not list(merge.checkout.root.glob(".torchwheel/work/*/build-env"))
+        shutil.copytree(merge.temp / "cells", artifacts / "cells", dirs_exist_ok=True)
+    return artifacts / "cells", outputs
+
+
+def test_a_bundle_is_merged_once_and_then_tested_and_released(cuda_project, index, tmp_path):
+    """Beside a target that is none, by a workflow that was written before `bundle` was set."""
+    keys = 'destination = "index"\nsmoke = "smoke.py"\nrequire-checks = ["gpu"]'
+    project = cuda_project.configure(keys, "cu130").write({"smoke.py": ""})
+    project.run("init", "--github")
+    stub_torch(index.variant("cu130"), "2.14.1", "cu130")
+    other = '[targets.cpu]\nbundle = false\ntorch = "2.13.0"'
+    as_bundle(project, index, RELEASES[1:], keys, "pypi", other).waive("no-device-code").run("lock")
+    cells, _ = run_builds(project.commit(), tmp_path)
+    gpu = Runner(project, tmp_path / "gpu", "gpu", STUB_GPU="80")
+    last = Runner(project, tmp_path / "release", "release")
+    for runner in (gpu, last):
+        shutil.copytree(cells, runner.temp / "cells")
+        runner.run("Gather the wheels with their records")
+    shutil.copytree(gpu.run("Test").temp / "tested", last.temp / "tested")
+
+    last.run("Add what the GPU runner found", "Check the release", "Pack the release")
+
+    assert not list(last.checkout.root.glob(".torchwheel/work/*-torch*/build-env"))
+    artifact = Project(last.temp / "release", project.env)
+    assert len(list(artifact.root.rglob("*.whl"))) == 2
+    assert "The index has 2 wheels" in artifact.run("index", tmp_path / "site").stdout
+
+
+def test_each_platform_has_its_bundle_before_the_arm_jobs(tmp_path, stub_env, index):
+    keys = f'{BOTH}\nbundle = true\ndestination = "index"\nrequire-checks = ["import"]'
+    project = arm_project(tmp_path / "project", stub_env, index, keys)
+    stub_torch(index.variant("cpu"), "2.14.1")
+    stub_torch_for_arm(index.variant("cpu"), "2.14.1")
+    project.replace("torchwheel.toml", '"2.13.0"', '["2.13.0", "2.14.1"]').run("init", "--github")
+    cells, outputs = run_builds(project.commit(), tmp_path)
+    last = Runner(project, tmp_path / "release", "release")
+    shutil.copytree(cells, last.temp / "cells")
+    for cell in (it["id"] for it in json.loads(outputs["arm"])["include"]):
+        arm = Runner(project, tmp_path / f"arm-{cell}", "arm", CELL=cell, GITHUB_JOB="arm")
+        shutil.copytree(cells, arm.temp / "cells")
+        arm.run("Gather the wheels with their records", "Test")
+        shutil.copytree(arm.temp / "tested", last.temp / "tested", dirs_exist_ok=True)
+
+    last.run("Gather the wheels with their records", "Add what the other runners found")
+    review = last.checkout.run("release", "--json").json
+
+    assert [it["up_to_date"] for it in review["builds"]] == [True, True]
+    tested = [
+        {check["torch"] for check in file["checks"] if check["id"] == "import" and "time" in check}
+        for file in review["files"]
+    ]
+    assert tested == [set(), {"2.13.0+cpu", "2.14.1+cpu"}, set()]
+    last.checkout.run("index", tmp_path / "site")

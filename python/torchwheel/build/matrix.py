@@ -19,6 +19,7 @@ from torchwheel.build.overlap import note_overlaps
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
+from torchwheel.build.stages import sdist
 from torchwheel.build.stages.smoke import old_cpu
 from torchwheel.errors import BuildError, TorchwheelError
 from torchwheel.indexes.settings import IndexSettings
@@ -101,14 +102,15 @@ class Matrix:
 
     def sdist(self, cell: Cell, wheel: Record, name: str) -> Record:
         """The sdist that goes with a cell's wheel. `name` is that of its work folder and log."""
-        dist = self.dist(cell)
+        dist = self.dist(cell := cell.bundled[-1])  # one compile yields one build of a bundle
         for record in dist.current():
             if (record.role, record.distribution) == ("sdist", wheel.distribution):
                 return record
         if not record_of(self.workspace, wheel.file):  # a later cell may have written that name
             problem = f"there is no checked {wheel.file} to compare the sdist with"
             raise BuildError(problem, fix="run the release again")
-        artifact, model = Artifact((cell,)), Wheel.read(self.workspace.dist / wheel.file)
+        artifact = Artifact((cell,))
+        model = sdist.model_of(Wheel.read(self.workspace.dist / wheel.file), cell)
         compilation = artifact.compilations[0] if wheel.role == "extension" else artifact.parent
         assert compilation
         _ = model.sources  # read now, since the file in dist/ may change during the build

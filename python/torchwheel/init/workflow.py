@@ -12,10 +12,13 @@ from urllib.parse import unquote, urlsplit
 from torchwheel.errors import UsageError
 from torchwheel.init.files import NewFile
 from torchwheel.plan import Cell, CheckId, required_of
+from torchwheel.system import storage
 from torchwheel.system.git import top_of
 from torchwheel.variants import RUNNING_PYTHON
 
 PLACE = Path(".github/workflows/wheels.yml")
+
+_PACKS_WHEELS, _PACKS_PARTS = "cp dist/*.whl .torchwheel/records/*.whl.json", "records/parts"
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,17 @@ def workflow_file(root: Path, parts: Parts) -> NewFile:
         advice.append("a first release that has several names takes a token, once")
     different = "it is not what this torchwheel writes; to replace it, delete it and run this again"
     return NewFile(top / PLACE, text.encode(), "\n".join(advice), different)
+
+
+def require_room_for_parts(root: Path) -> None:
+    """Each job of an older workflow would compile its part, and then fail for want of a wheel."""
+    text = storage.read_stamp((top_of(root) or root) / PLACE) or ""
+    if _PACKS_WHEELS in text and _PACKS_PARTS not in text:
+        raise UsageError(
+            f"{PLACE.as_posix()} cannot build a bundle",
+            cause="an earlier torchwheel wrote it, and its jobs hand on no parts to be merged",
+            fix="delete it, run `torchwheel init --github`, and make your changes to it again",
+        )
 
 
 def workflow_text(source: str, folder: str, python: str, parts: Parts) -> str:

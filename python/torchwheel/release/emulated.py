@@ -24,9 +24,12 @@ def in_words(record: Record) -> str | None:
 
 
 def _only_emulated(record: Record) -> list[Check]:
-    """A pass on the real processor makes up for one of the same check and Python."""
+    """A pass on the real processor makes up for one of the same check, Python and build."""
     if record.role != "extension":  # a parent is checked with its extension
         return []
-    passed = [check for check in record.checks if check.outcome == Outcome.PASSED]
-    real = {(check.id, check.python) for check in passed if not check.emulated}
-    return [check for check in passed if (check.id, check.python) not in real]
+    found = []
+    for build in record.builds:
+        passed = [check for check in build.checks if check.outcome == Outcome.PASSED]
+        real = {(check.id, check.python) for check in passed if not check.emulated}
+        found += [check for check in passed if (check.id, check.python) not in real]
+    return found

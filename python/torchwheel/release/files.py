@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import functools
 import glob
 import re
 import tarfile
@@ -18,6 +19,7 @@ from packaging.version import Version
 from torchwheel.plan import Part
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.built import build_tag_of
+from torchwheel.wheel.bundle import Bundle
 
 _ATTESTATION = re.compile(r"\.\w+\.attestation$")  # after the name of the file that it is for
 _SYSTEM_VERSION = re.compile(r"(linux|macosx)(_\d+_\d+|\d+)")
@@ -61,6 +63,13 @@ class File:
     @property
     def is_wheel(self) -> bool:
         return self.path.suffix == ".whl"
+
+    @functools.cached_property
+    def bundle(self) -> Bundle | None:
+        if not self.is_wheel:
+            return None
+        with open_archive(self.path) as archive:
+            return Bundle.of(archive.build_info())
 
     @property
     def attestations(self) -> list[Path]:

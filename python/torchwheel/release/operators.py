@@ -10,7 +10,8 @@ import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from torchwheel.release.files import machines_of
 from torchwheel.release.published import Published
 from torchwheel.release.remote import Index
 from torchwheel.system import storage
+from torchwheel.variants import TorchBuild
 from torchwheel.wheel.archive import UnreadableError, open_archive
 from torchwheel.wheel.built import is_library_name
 from torchwheel.wording import abridged, counted
@@ -49,6 +51,20 @@ class LastRelease:
         """The record as it is to be shown, with whatever could not be compared."""
         if record.role != "extension":
             return record, []
+        gaps: defaultdict[str, list[str]] = defaultdict(list)
+        found: defaultdict[Finding, list[str]] = defaultdict(list)
+        for build in record.builds:
+            shown, findings = self._compare_build(replace(build, not_checked=()))
+            for gap in shown.not_checked:
+                gaps[gap].append(build.torch)
+            for finding in findings:
+                found[finding].append(build.torch)
+        if gaps:
+            texts = (_on(record, torches) + gap for gap, torches in gaps.items())
+            record = replace(record, not_checked=[*record.not_checked, *texts])
+        return record, [replace(it, message=_on(record, found[it]) + it.message) for it in found]
+
+    def _compare_build(self, record: Record) -> tuple[Record, list[Finding]]:
         wheel, passed = self._published_before(record), self._passed_before(record)
         version = _public(wheel.version or "0") if wheel else max(passed, default=None)
         if version is None:  # only an index can tell that this is the first release
@@ -86,21 +102,23 @@ class LastRelease:
         return self.workspace.record("release").with_name("released")
 
     def _passed_before(self, record: Record) -> dict[Version, Operators | None]:
-        """Of several wheels of one version, that for the same torch is the one to go by."""
-        stored = filter(None, map(Record.load, sorted(self._folder.glob("*.json"))))
+        """Of several builds of one version, that for the same torch is the one to go by."""
+        records = filter(None, map(Record.load, sorted(self._folder.glob("*.json"))))
+        stored = (build for it in records for build in it.builds)
         return {
             _public(it.version): it.operators
             for it in sorted(stored, key=lambda it: it.torch == record.torch)
             if (_project(it), it.target) == (_project(record), record.target)
+            and _family(it) == _family(record)
             and _share_a_platform(it.file, record.file)
             and _public(it.version) < _public(record.version)
         }
 
     def _published_before(self, record: Record) -> DistributionPackage | None:
-        """In a local version, the target comes before the torch."""
+        """In a local version, the target comes before the torch, and before what git adds."""
 
         def target_of(version: Version) -> str:
-            return (version.local or "").partition(".torch")[0]
+            return re.split(r"\.(torch|g[0-9a-f]{7}|d\d{8})", version.local or "")[0]
 
         own, tags = Version(record.version), record.file.split("-")[-3:]
         listed = self.published.wheels_of(_project(record)) if self.published else ()
@@ -141,7 +159,8 @@ def _schemas_in(wheel: Path) -> set[str]:
 def lacking_elsewhere(records: Iterable[Record]) -> Iterator[Finding]:
     """A kernel behind `#ifdef __x86_64__` leaves the other platform's wheel silently short."""
     wheels: dict[tuple[str, str, str], dict[frozenset[str], Record]] = {}
-    for it in (it for it in records if it.role == "extension" and it.operators is not None):
+    builds = (build for record in records if record.role == "extension" for build in record.builds)
+    for it in (it for it in builds if it.operators is not None):
         wheels.setdefault((_project(it), it.target, it.torch), {}).setdefault(
             machines_of(it.file), it
         )
@@ -150,6 +169,7 @@ def lacking_elsewhere(records: Iterable[Record]) -> Iterator[Finding]:
             if lost := _lost(other.operators or {}, one.operators or {}):
                 count = counted(len(lost), "operator")
                 message = f"it lacks {count} of {other.file}: {abridged(lost, _SHOWN)}"
+                message = _on(one, [one.torch]) + message
                 fix = (
                     "if that is meant, tell its users: one version means the same to them anywhere"
                 )
@@ -173,6 +193,15 @@ def _finding(record: Record, version: Version, gone: list[str]) -> Iterator[Find
         )
         fix = "if that is meant, say so in the release notes: saved programs call operators by name"
         yield Finding("operator-gone", record.file, message, fix, Severity.WARNING)
+
+
+def _on(record: Record, torches: Sequence[str]) -> str:
+    """How a sentence begins that is true of only some releases of a bundle."""
+    return f"on torch {', '.join(torches)}: " if len(torches) < len(record.bundle) else ""
+
+
+def _family(record: Record) -> str:
+    return TorchBuild.parse(record.torch).variant.accelerator.family
 
 
 def _lacking(record: Record, reason: str) -> Record:

@@ -1,5 +1,6 @@
 """What a release is held to once it has wheels for more than one processor."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
@@ -15,6 +16,7 @@ from torchwheel.release.published import Published
 from torchwheel.release.remote import Index
 from torchwheel.variants import supply
 
+_ON_TORCH = re.compile(r"torch[<>=!][^;]*")
 _WHY = "PyPI and uv take one wheel's requirements for those of all"
 _USE_MARKERS = (
     "declare the same requirements everywhere, with a marker on any that one platform lacks, as in "
@@ -23,14 +25,14 @@ _USE_MARKERS = (
 
 
 def same_requirements(files: Sequence[File]) -> Iterator[Finding]:
-    """Of the wheels of one name and version, those for different platforms."""
+    """Of the wheels of one name and version: those for different platforms, and bundles."""
     wheels = [file for file in files if file.is_wheel]
     for position, file in enumerate(wheels):
         twins = (
             it
             for it in wheels[:position]
             if (it.project, it.version) == (file.project, file.version)
-            and machines_of(it.name) != machines_of(file.name)
+            and (machines_of(it.name) != machines_of(file.name) or file.bundle)
         )
         if twin := max(twins, key=lambda it: it.pythons == file.pythons, default=None):
             yield from _differing(file, twin.name, needs_in(twin.metadata), _USE_MARKERS)
@@ -57,7 +59,12 @@ def same_as_published(
 def _differing(file: File, other: str, theirs: set[str], fix: str) -> Iterator[Finding]:
     if details := _differences(needs_in(file.metadata), theirs):
         message = f"its requirements are not those of {other}, and {_WHY}:"
-        yield Finding("same-requirements", file.name, message, fix, details=details)
+        severity = Severity.ERROR
+        # No marker can be had for it, and on a torch that it lacks a bundle says what to install.
+        if file.bundle and all(map(_ON_TORCH.fullmatch, needs_in(file.metadata) ^ theirs)):
+            fix = "`exclude` a release for every Python and platform, or tell users to pin torch"
+            severity = Severity.WARNING
+        yield Finding("same-requirements", file.name, message, fix, severity, details)
 
 
 def shared_parent(extensions: Iterable[tuple[Record, File]]) -> Iterator[Finding]:

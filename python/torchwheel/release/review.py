@@ -25,7 +25,7 @@ from torchwheel.system.storage import Workspace
 
 
 class _Origin(NamedTuple):
-    """What a file is, and a cell that it comes from."""
+    """What a file is, and a cell that it comes from: of a bundle, that of the newest torch."""
 
     record: Record
     part: Part
@@ -86,7 +86,7 @@ def review_release(
     findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
     findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
     findings += overlaps(workspace.dist, records)
-    if any(origin.cell.target.platforms for origin in wheels.values()):
+    if any(it.cell.target.platforms or it.cell.parts for it in wheels.values()):
         findings += [*platforms.same_requirements(files), *lacking_elsewhere(records)]
         findings += platforms.shared_parent(_with_their_parents(results, files))
         if published and index:
@@ -110,7 +110,7 @@ def _wheels_of(results: Sequence[Result]) -> dict[str, _Origin]:
     for result in sorted(results, key=rank):
         for record in result.records:
             part: Part = "parent" if record.role == "parent" else "extension"
-            wheels.setdefault(record.file, _Origin(record, part, result.cells[0]))
+            wheels.setdefault(record.file, _Origin(record, part, result.cells[0].bundled[-1]))
     return wheels
 
 

@@ -10,6 +10,7 @@ from torchwheel.build import shallow
 from torchwheel.build.records import Record
 from torchwheel.findings import Finding, Severity
 from torchwheel.plan import Cell
+from torchwheel.release import bundle_size
 from torchwheel.release.files import File
 from torchwheel.wheel.archive import open_archive
 
@@ -93,6 +94,19 @@ def small_enough(file: File, cell: Cell) -> Iterator[Finding]:
         )
     else:
         fix = "strip debug information, and leave out what users do not need"
+    if file.bundle and len(file.bundle.builds) > 1:
+        shares = tuple(
+            f"{size / total:4.0%}  {binary_size(size):>10}  "
+            + (f"torch {' and '.join(map(str, users))}" if users else "every release")
+            for users, size in bundle_size.room_by_builds(file).items()
+        )
+        if dropped := ", ".join(str(it.release) for it in bundle_size.to_drop(file, limit)):
+            fix = (
+                f"take releases out of `torch` (it fits without {dropped}), or give each a wheel "
+                f'of its own, with destination = "index" and no `bundle`; else {fix}'
+            )
+        else:
+            fix = f"the newest release alone is too large: {fix}"
     fix += "; if the index allows this project more, set `size-limit`"
     yield Finding("size", file.name, f"{message}; the room goes to:", fix, details=shares)
 

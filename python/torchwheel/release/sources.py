@@ -33,34 +33,41 @@ def stale_wheels(
     # An older record does not say enough to be compared.
     records = {path: it for path, it in records.items() if it.variables is not None}
     require_readable(workspace.root)
-    groups = {cell.group: cell for cell in cells}
+    by_id = {cell.id: cell for cell in cells}
 
     @functools.cache
-    def inputs_of(group: str) -> list[Inputs]:
+    def inputs_of(cell_id: str) -> list[Inputs]:
         """The index may have been checked out before the build, or after it."""
-        cell, outputs = groups.get(group, cells[0]), ((), (site.absolute(),))
+        cell, outputs = by_id.get(cell_id, cells[0]), ((), (site.absolute(),))
         return [Inputs(workspace, cell, Snapshot.take(workspace.root, cell, it)) for it in outputs]
 
     reasons = {}
     for path, record in records.items():
-        before, after = inputs_of(_group_of(record, cells))
+        before, after = inputs_of(_cell_of(record, cells))
         reasons[path] = before.why_stale(record) and after.why_stale(record)
     current = {it.distribution: it.version for path, it in records.items() if not reasons[path]}
     for path, record in records.items():
-        group, today = _group_of(record, cells), current.get(record.distribution, "0.dev0")
+        cell_id, today = _cell_of(record, cells), current.get(record.distribution, "0.dev0")
         is_earlier = Version(Version(record.version).public) < Version(Version(today).public)
-        if group not in groups or (is_earlier and not record.dirty):
+        if not cell_id or (is_earlier and not record.dirty):
             # It is of an earlier release, whose sources are not here to be compared.
-            inputs = inputs_of(group)[0]
+            inputs = inputs_of(cell_id)[0]
             reasons[path] = inputs.why_stale(
                 replace(record, inputs=record.inputs and inputs.fingerprint_of(record.role))
             )
     return {path: reason for path, reason in reasons.items() if reason}
 
 
-def _group_of(record: Record, cells: Sequence[Cell]) -> str:
-    """Empty if the configuration no longer has one for it."""
+def _cell_of(record: Record, cells: Sequence[Cell]) -> str:
+    """Its id. Empty if the configuration no longer has one for it."""
     tags = parse_wheel_filename(record.file)[3]
-    own = (it for it in cells if (it.target.name, str(it.torch)) == (record.target, record.torch))
-    fitting = (it for it in own if not it.target.platforms or it.platform.installs(tags, None))
-    return next((cell.group for cell in fitting), "")
+    own = [
+        it
+        for it in cells
+        if it.target.name == record.target
+        and (str(it.torch) == record.torch or (it.parts and record.bundle))
+        and (not it.target.platforms or it.platform.installs(tags, None))
+    ]
+    # `exclude` can give each Python's bundle other releases.
+    alike = (it for it in own if [str(part.torch) for part in it.parts] == [*record.bundle])
+    return next((cell.id for cell in (*alike, *own)), "")

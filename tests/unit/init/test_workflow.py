@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from support.projects import REPOSITORY
+from support.stubs import write_files
+from torchwheel import cli
 from torchwheel.errors import UsageError
 from torchwheel.init.workflow import PLACE, Parts, source_for_runners, workflow_text
 from torchwheel.plan import load_plan
@@ -60,7 +62,8 @@ def test_only_a_tag_publishes_and_only_to_pypi():
     jobs = yaml.safe_load(workflow_text(".", ".", "3.11", Parts(pypi=True, gpu=True)))["jobs"]
     assert [name for name, job in jobs.items() if "permissions" in job] == ["publish"]
     publish = jobs["publish"]
-    assert (publish["needs"], publish["if"]) == ("release", "github.ref_type == 'tag'")
+    assert publish["needs"] == "release"
+    assert "needs.release.result == 'success' && github.ref_type == 'tag'" in publish["if"]
     scripts = [step["run"] for step in publish["steps"] if "run" in step]
     assert [it for it in scripts if it.startswith("torchwheel")] == ["torchwheel publish"]
 
@@ -116,3 +119,59 @@ def test_the_version_fails_only_a_tags_run(tmp_path, ref_type, errors, status):
 )
 def test_runners_get_torchwheel_from_where_this_one_came(url, noted, source):
     assert source_for_runners({"url": url, **noted}, Path("/repo")) == source
+
+
+BUNDLED = """\
+torch = ["2.10.0", "2.13.0"]
+python = ["3.11", "3.12"]
+platforms = ["x86_64", "aarch64"]
+[targets.cu128]
+bundle = true
+[targets.cpu]
+destination = "index"
+"""
+
+
+@pytest.fixture
+def listing(tmp_path, monkeypatch, capsys):
+    def run(*options, status=0):
+        assert cli.run(["list", *options]) == status
+        return "".join(capsys.readouterr())
+
+    write_files(tmp_path, {"torchwheel.toml": BUNDLED})
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+def test_each_bundle_is_one_job_after_those_of_its_cells(listing):
+    cells = json.loads(listing("--github"))["include"]
+    bundles = json.loads(listing("--github", "--bundles"))["include"]
+
+    assert [(it["id"], it["runner"], len(it["cells"])) for it in bundles] == [
+        ("cu128-x86_64", "ubuntu-24.04", 4),
+        ("cu128-aarch64", "ubuntu-24.04-arm", 4),
+    ]
+    merged = {cell: it["id"] for it in bundles for cell in it["cells"]}
+    assert {it["id"]: it["bundle"] for it in cells if "bundle" in it} == merged
+    assert "2.10.0+cu128, 2.13.0+cu128" in listing("--bundles")
+    assert json.loads(listing("cpu", "--bundles", "--json")) == {"bundles": []}
+    assert "bundle" not in listing("cpu")
+
+
+def test_a_workflow_that_carries_no_parts_is_refused_before_any_compile(listing, tmp_path):
+    write_files(tmp_path, {PLACE: "run: cp dist/*.whl .torchwheel/records/*.whl.json $TO"})
+    assert "run `torchwheel init --github`" in listing("--github", status=2)
+    listing("--github", "cpu")
+
+    write_files(tmp_path, {PLACE: workflow_text(".", ".", "3.11", EVERY_PART)})
+    listing("--github")
+
+
+@pytest.mark.parametrize("parts", [Parts(pypi=True, gpu=True), EVERY_PART])
+def test_the_jobs_after_a_skipped_merge_run_only_if_the_others_passed(parts):
+    jobs = yaml.safe_load(workflow_text(".", ".", "3.11", parts))["jobs"]
+    for name in jobs.keys() - {"cells", "build", "merge", "publish"}:
+        condition, needs = jobs[name]["if"], {*jobs[name]["needs"]} - {"cells"}
+        assert {*re.findall(r"needs\.(\w+)\.result == 'success'", condition)} == needs
+        assert re.findall(r"needs\.(\w+)\.result == 'skipped'", condition) == ["merge"]
+        assert "!cancelled()" in condition

@@ -4,8 +4,8 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -15,15 +15,20 @@ from packaging.version import Version
 
 from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.errors import TorchwheelError, UncheckedError, UsageError
+from torchwheel.plan.config.values import PYPI
 from torchwheel.release.files import machines_of
 from torchwheel.system import storage
-from torchwheel.variants import Variant
+from torchwheel.variants import TorchBuild, Variant
 from torchwheel.variants.names import TARGET_NAME
 from torchwheel.wheel.archive import open_archive
+from torchwheel.wheel.bundle import Bundle
 from torchwheel.wheel.contents import read_contents
 
 FORMAT = 1
 FILE_NAME = "torchwheel-index.json"
+
+_Gpus = dict[str, str] | None  # by arch: "native", "ptx" or "partial"; None if not known
+_OPTIONAL = {"flavour_of", "bundle"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,9 @@ class Entry:
     requires_python: str
     requires: list[str]
     torch: str | None  # the release that it was compiled against; a parent has none
-    gpus: dict[str, str] | None  # by arch: "native", "ptx" or "partial"; None if not known
-    flavour_of: str = ""  # the variant, if the target is a flavour
+    gpus: _Gpus
+    flavour_of: str = ""  # the variant, if the target is not named for one
+    bundle: dict[str, _Gpus] = field(default_factory=dict)  # by build; the rest is of the newest
 
     @classmethod
     def of(cls, wheel: Path, target: str) -> Self:
@@ -48,7 +54,11 @@ class Entry:
             with open_archive(wheel) as archive:
                 metadata, stated = archive.info_file("METADATA"), archive.metadata()
                 built = archive.build_info()
-            torch, flavour_of = built.get("torch"), built["target"] if "flavour" in built else ""
+            builds = sorted(bundle.builds) if (bundle := Bundle.of(built)) else []
+            variant = Variant(target)
+            if "flavour" in built or variant == PYPI:
+                variant = builds[-1].variant if builds else Variant(built.get("target", target))
+            gpus = _gpus(wheel, builds, variant)
             is_compiled = not wheel.name.endswith("-any.whl")
             return cls(
                 target=target,
@@ -59,9 +69,10 @@ class Entry:
                 summary=stated.get("summary", ""),
                 requires_python=stated.get("requires_python", ""),
                 requires=[str(Requirement(text)) for text in stated.get("requires_dist", [])],
-                torch=torch if is_compiled else None,
-                gpus=_gpus(wheel) if Variant(flavour_of or target).accelerator.has_gpu else {},
-                flavour_of=flavour_of,
+                torch=built.get("torch") if is_compiled else None,
+                gpus=gpus[-1],
+                flavour_of="" if variant.name == target else variant.name,
+                bundle=dict(zip(map(str, builds), gpus, strict=False)),
             )
         except (ValueError, TorchwheelError) as error:
             problem = f"{wheel} cannot be read as a wheel"
@@ -83,6 +94,15 @@ class Entry:
     @property
     def variant(self) -> Variant:
         return Variant(self.flavour_of or self.target)
+
+    @property
+    def builds(self) -> list[Self]:
+        """For each release of a bundle, the entry that a wheel of its own would have."""
+        torches = {TorchBuild.parse(name): gpus for name, gpus in self.bundle.items()}
+        return [
+            replace(self, torch=str(it.release), flavour_of=it.variant.name, gpus=gpus)
+            for it, gpus in torches.items()
+        ] or [self]
 
     @property
     def place(self) -> PurePosixPath:
@@ -114,7 +134,8 @@ def read_catalog(folder: Path) -> dict[PurePosixPath, Entry]:
         entries = [
             Entry(**{name: item[name] for name in names & {*item}}) for item in data["files"]
         ]
-        if all(is_target(entry.target) and entry.variant.is_supported for entry in entries):
+        builds = (build for entry in entries for build in entry.builds)
+        if all(is_target(it.target) and it.variant.is_supported for it in builds):
             return {entry.place: entry for entry in entries}
         cause = "it names an unknown target"
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -125,14 +146,20 @@ def read_catalog(folder: Path) -> dict[PurePosixPath, Entry]:
 
 def catalog_text(entries: Iterable[Entry]) -> str:
     files = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.place)]
-    files = [{k: v for k, v in file.items() if v or k != "flavour_of"} for file in files]
+    files = [{k: v for k, v in file.items() if v or k not in _OPTIONAL} for file in files]
     return json.dumps({"format": FORMAT, "files": files}, indent=1) + "\n"
 
 
-def _gpus(wheel: Path) -> dict[str, str] | None:
-    """From the code that the wheel holds, not from the archs that its build was asked for."""
+def _gpus(wheel: Path, builds: Sequence[TorchBuild], variant: Variant) -> list[_Gpus]:
+    """For each build of a bundle, or for the wheel: by its code, not the archs that were asked."""
+    variants = [build.variant for build in builds] or [variant]
+    if not any(it.accelerator.has_gpu for it in variants):
+        return [{} for _ in variants]
     try:
-        rows = coverage(read_contents(wheel))
+        whole = read_contents(wheel)
     except UncheckedError:  # a platform that the audit does not know
-        return None
-    return {str(gpu.arch): gpu.extent for gpu in rows if gpu.extent is not Extent.NONE}
+        return [None for _ in variants]
+    return [
+        {str(gpu.arch): gpu.extent for gpu in coverage(it) if gpu.extent is not Extent.NONE}
+        for it in [*map(whole.for_torch, builds)] or [whole]
+    ]

@@ -11,8 +11,9 @@ from packaging.version import Version
 
 from torchwheel.indexes.settings import index_of
 from torchwheel.plan import is_torch
+from torchwheel.plan.config.values import PYPI
 from torchwheel.release.static_index.catalog import Entry
-from torchwheel.variants import TorchBuild, facts
+from torchwheel.variants import TorchBuild, Variant, facts
 
 INDEX_URL = "INDEX_URL"  # the page's script puts the page's own address in its place
 USUAL_PLATFORM = "linux_x86_64"
@@ -20,7 +21,10 @@ USUAL_PLATFORM = "linux_x86_64"
 
 @dataclass(frozen=True)
 class Row:
-    """The wheels of one version. `compiled` are the same, or for a parent its extension's."""
+    """The wheels of one version. `compiled` are the same, or for a parent its extension's.
+
+    A bundle has a row for each of its releases, since each takes a command of its own.
+    """
 
     wheels: Sequence[Entry]
     compiled: Sequence[Entry]
@@ -33,6 +37,14 @@ class Row:
     @property
     def torch(self) -> Version:
         return Version(str(_torch_of(self.compiled[0])))
+
+    @property
+    def variant(self) -> Variant:
+        return self.compiled[0].variant
+
+    @property
+    def follows_pypi(self) -> bool:
+        return self.first.target == PYPI.name
 
     @property
     def torch_range(self) -> str:
@@ -69,13 +81,15 @@ class Row:
         target, own = self.first.target, (self.first, self.compiled[0])
         required = {canonicalize_name(r.name) for wheel in own for r in _requirements(wheel)}
         companions = sorted(facts.companions() & required)
-        torch = TorchBuild(self.torch, self.first.variant)
+        torch = TorchBuild(self.torch, self.variant)
         torch_index = index_of(torch)
         # Torch's wheels for macOS have no local version.
         on_torch = f"torch=={self.torch if self.platforms[0].startswith('macosx') else torch}"
         pages = [f"{INDEX_URL}/{target}/{wheel.project}/" for wheel in own]
         before = []
-        if facts.index_only(torch.variant.accelerator.family):
+        if self.follows_pypi and not self.torch.is_devrelease:
+            on_torch = f"torch=={self.torch}"  # it has no local version there
+        elif facts.index_only(torch.variant.accelerator.family):
             # Which packages such a torch needs from its index changes with the release.
             names = " ".join([on_torch, *companions])
             before.append([f"pip install {names}", f"--index-url {torch_index}"])
@@ -108,12 +122,14 @@ def _rows_for(platform: str, entries: Sequence[Entry]) -> Iterable[Row]:
     versions: dict[tuple[str, Version], list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda e: (not e.version.is_prerelease, e.version, e.file)):
         if platform in entry.platforms or not entry.platforms:
-            versions[entry.project, entry.version].append(entry)
+            versions[entry.project, entry.version] += entry.builds
     newest = {}
     for (project, _), wheels in versions.items():
         needed = (versions.get(pin, []) for pin in _exact_pins(wheels[0]))
-        if compiled := next((it for it in (wheels, *needed) if it and _torch_of(it[0])), None):
-            row = Row(wheels, compiled, (platform,))
+        compiled = next((it for it in (wheels, *needed) if it and _torch_of(it[0])), [])
+        for torch in dict.fromkeys(filter(None, map(_torch_of, compiled))):
+            own = [it for it in compiled if _torch_of(it) in {torch, None}]
+            row = Row(own if compiled is wheels else wheels, own, (platform,))
             newest[project, row.torch] = row
     return newest.values()
 

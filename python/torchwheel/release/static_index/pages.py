@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
+from torchwheel.plan.config.values import PYPI
 from torchwheel.release.static_index.catalog import Entry
 from torchwheel.release.static_index.front_page import INDEX_URL, USUAL_PLATFORM, Row, rows_of
 from torchwheel.variants import Rocm, Variant, arch_names
@@ -82,6 +83,7 @@ def _front_page(rows: dict[str, list[Row]]) -> str:
 def _section(target: str, rows: Sequence[Row], *, says_where: bool) -> str:
     variant = rows[0].first.variant if rows else Variant(target)
     title = variant.accelerator.title if variant.name == target and variant.is_supported else target
+    title = "PyPI's torch" if target == PYPI.name else title
     heading = f'<h2 id="{target}">{title} <a href="{target}/">all files</a></h2>'
     columns = (name for name in _COLUMNS if says_where or name != "Platforms")
     header = "".join(f"<th>{column}</th>" for column in columns)
@@ -95,7 +97,7 @@ def _row(row: Row, *, says_where: bool) -> str:
     link = f'<a href="{wheel.target}/{wheel.project}/">{wheel.project}</a>'
     cells = [
         f"{link} {wheel.version.public}<br><small>{escape(wheel.summary)}</small>",
-        escape(row.torch_range),
+        escape(row.torch_range) + f"<br><small>{row.variant}</small>" * row.follows_pypi,
         escape(", ".join(row.pythons)),
         *["<br>".join(escape(_platform_in_words(it)) for it in row.platforms)] * says_where,
         "<br>".join(map(escape, _gpus_by_family(row))),
@@ -116,7 +118,7 @@ def _platform_in_words(platform: str) -> str:
 
 def _gpus_by_family(row: Row) -> list[str]:
     """Lines such as `Ampere 8.0, 8.6`. The code for Intel's GPUs is not read."""
-    accelerator = row.first.variant.accelerator
+    accelerator = row.variant.accelerator
     if not (gpus := row.gpus):
         is_unread = gpus is None or (accelerator.has_gpu and not accelerator.gpus(()))
         return ["not known" if is_unread else "none"]

@@ -14,6 +14,7 @@ from packaging.utils import InvalidWheelFilename
 
 from torchwheel.build.records import Record
 from torchwheel.errors import TorchwheelError, UsageError
+from torchwheel.plan.config.values import PYPI
 from torchwheel.release.static_index import catalog, pages
 from torchwheel.release.static_index.catalog import Entry
 from torchwheel.system import locks, storage
@@ -73,11 +74,12 @@ def _wheels_in(folder: Path) -> Iterator[PurePosixPath]:
 
 
 def _belongs(wheel: Path, target: str) -> bool:
-    """A flavour can have any name, so only a wheel can say that a folder is one."""
+    """A flavour can have any name, so only a wheel can say that a folder is one, or `pypi`."""
     if Variant(target).is_supported:
         return True
     with contextlib.suppress(TorchwheelError), open_archive(wheel) as archive:
-        return archive.build_info().get("flavour") == target
+        built = archive.build_info()
+        return bool(built) and built.get("flavour", PYPI.name) == target
     return False
 
 

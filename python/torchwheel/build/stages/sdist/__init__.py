@@ -8,17 +8,19 @@ import re
 import shutil
 import tarfile
 import tempfile
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchwheel.build.declared import is_own_torch
 from torchwheel.build.preamble import copy_preambles, preambles_in
 from torchwheel.build.stages.sdist.identity import Identity, rewrite
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import MachineError
-from torchwheel.plan import Cell, Check, CheckId
+from torchwheel.plan import Cell, Check, CheckId, with_torch
 from torchwheel.plan.config.sources import cmake_variable
 from torchwheel.system import Log, archives, storage
 from torchwheel.wheel.archive import BUILD_INFO_IN_PACKAGE
@@ -31,6 +33,15 @@ _INCLUDE_IT = {
     "hatchling.build": "[tool.hatch.build.targets.sdist]",
     "setuptools.build_meta": "MANIFEST.in",
 }
+
+
+def model_of(wheel: Wheel, cell: Cell) -> Wheel:
+    """What the sdist has to yield. Of a bundle that is one build, which works on one torch."""
+    if not cell.parts or not wheel.libraries:
+        return wheel
+    own = with_torch([*filter(is_own_torch, wheel.requires)], cell.exact_torch)
+    others = (text for text in wheel.requires if not is_own_torch(text))
+    return replace(wheel.for_torch(cell.torch), requires=(*own, *others))
 
 
 def finish(made: Path, staged: Path, cell: Cell, wheel: Wheel, time: int) -> Path:
@@ -94,6 +105,8 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
     for path in preambles_in(wheel).keys() - preambles_in(rebuilt).keys():
         log.note(f"its {path} is generated, so it lacks the lines that the wheel has at its top")
     target = cell.target
+    if target.bundle and wheel.libraries:
+        log.note(f"pip makes no bundle of it, so it requires {cell.exact_torch}")
     sources = [cmake_variable(source.name) for source in target.sources]
     if settings := [*target.env, *target.config_settings, *target.libraries, *sources]:
         log.note(f"it was built with {', '.join(settings)}, which its users must give pip too")
@@ -103,7 +116,8 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
 def _with_gpu_code(wheel: Wheel, cell: Cell) -> set[str]:
     if not cell.accelerator.has_gpu:
         return set()
-    libraries = read_contents(wheel.path, cell.platform).libraries
+    contents = read_contents(wheel.path, cell.platform)
+    libraries = (contents.for_torch(cell.torch) if contents.bundle else contents).libraries
     return {str(it.path) for it in libraries if it.elf.has_gpu_code and not _from_repair(it.path)}
 
 

@@ -50,7 +50,9 @@ class Identity:
     def of(cls, wheel: Wheel) -> Self:
         version = Version(wheel.version)
         # The cell's label, which a parent's pin on its extension carries too.
-        label = ".".join((version.local or "").split(".")[:2])
+        # A bundle's names no torch, and what follows it is the project's own.
+        words = (version.local or "").split(".")
+        label = ".".join(words[: 2 if ".torch" in str(version) else 1])
         requires = tuple(_unlabelled(text, label) for text in wheel.requires)
         return cls(wheel.name, version.public, requires, bool(wheel.libraries))
 
