@@ -12,7 +12,7 @@ from typing import Self
 from torchwheel import __version__
 from torchwheel.build.variables import Variables
 from torchwheel.install.pylock import lock_path
-from torchwheel.plan import Cell, placeholders
+from torchwheel.plan import Cell, placeholders, with_torch
 from torchwheel.plan.config.reader import FILE_NAME
 from torchwheel.system import read_toml, storage
 from torchwheel.system.git import Checkout, Revision
@@ -93,15 +93,21 @@ class Snapshot:
             if top / name != root / FILE_NAME
             and (top / name).parent != lock_path(root, cell).parent
         }
-        if (name := os.path.relpath(root / "pyproject.toml", top)) in states:
-            with contextlib.suppress(ValueError, AttributeError):  # then its bytes count
-                document = read_toml(top / name)
-                document.get("tool", {}).pop("torchwheel", None)
-                states[name] = storage.digest(document)
+        for path in filter(None, {root / "pyproject.toml", cell.project.pyproject}):
+            if (name := os.path.relpath(path, top)) in states:
+                with contextlib.suppress(ValueError, AttributeError):  # then its bytes count
+                    states[name] = _without_releases(path, is_staged=path == cell.project.pyproject)
+        project = replace(
+            cell.project,
+            build_requires=(*with_torch(cell.project.build_requires, "torch"),),
+            dependencies=(*with_torch(cell.project.dependencies, "torch"),),
+        )
         target = replace(cell.target, torch=(), variants={}, exclude=())
         revision = self.revision if self.reads_history or target.before_build else None
         return storage.digest(
-            _contents(top, states), revision, self._asked(replace(cell, target=target))
+            _contents(top, states),
+            revision,
+            self._asked(replace(cell, target=target, project=project)),
         )
 
     @functools.cached_property
@@ -117,6 +123,16 @@ class Snapshot:
         # The plan was read earlier than the files were, and they may have been edited since.
         planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]
         return [portable, planned, cell.torch, _the_tool()]
+
+
+def _without_releases(pyproject: Path, *, is_staged: bool) -> str:
+    """Its state, less the configuration and the requirements on torch that staging replaces."""
+    document = read_toml(pyproject)
+    document.get("tool", {}).pop("torchwheel", None)
+    for table, key in (("build-system", "requires"), ("project", "dependencies")):
+        if is_staged and (listed := document.get(table, {}).get(key)):
+            document[table][key] = with_torch(listed, "torch")
+    return storage.digest(document)
 
 
 def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:
