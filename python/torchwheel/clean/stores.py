@@ -53,6 +53,12 @@ def project_sections(workspace: storage.Workspace) -> list[Section]:
     return [section for section in sections if section.entries]
 
 
+def parts_sections(workspace: storage.Workspace) -> list[Section]:
+    """Results too, but only a later merge needs them, and they are as large as the bundles."""
+    section = _section(workspace.parts, "parts of bundles", _OF_A_CELL)
+    return [section] if section.entries else []
+
+
 def cache_sections() -> list[Section]:
     cache = storage.cache_folder()
     sections = (_section(cache / name, *kind) for name, kind in CACHE_SECTIONS.items())

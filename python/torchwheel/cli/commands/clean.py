@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from torchwheel.clean.stores import Section, cache_sections, free, project_sections
+from torchwheel.clean.stores import Section, cache_sections, free, parts_sections, project_sections
 from torchwheel.clean.usage import Usage, UsageCounter
 from torchwheel.cli.report.terminal import aligned, console
 from torchwheel.errors import ExitStatus, TorchwheelError
@@ -19,11 +19,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--keep-cache", action="store_true", help="keep the toolchains that all projects share"
     )
+    parser.add_argument(
+        "--parts", action="store_true", help="also remove what was compiled for bundles"
+    )
 
 
 def run(arguments: Namespace) -> ExitStatus:
     workspace = Workspace(Path.cwd())
-    stores = {workspace.folder: project_sections(workspace)}
+    parts = parts_sections(workspace)
+    stores = {workspace.folder: project_sections(workspace) + (parts if arguments.parts else [])}
     if not arguments.keep_cache:
         stores[cache_folder()] = cache_sections()
     counter, occupied = UsageCounter(), []
@@ -40,6 +44,9 @@ def run(arguments: Namespace) -> ExitStatus:
         _print_table(usages, "Would free" if arguments.dry_run else "Freed")
     elif not occupied:
         print("Nothing to clean.")
+    for section in () if arguments.parts else parts:
+        size = decimal(counter.measure(section.entries).size)
+        print(f"Kept {size} of {section.holds}, which save compiling; --parts removes them too.")
     if occupied:
         raise TorchwheelError(
             f"kept {' and '.join(occupied)}",
