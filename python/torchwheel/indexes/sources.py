@@ -11,7 +11,7 @@ from torchwheel.variants import Platform, TorchBuild
 from torchwheel.wheel.identify import build_of_wheel
 from torchwheel.wording import redact
 
-_OTHER_SOURCES = (
+OTHER_SOURCES = (
     "set `torch-index` or TORCHWHEEL_TORCH_INDEX to an index that has it, pass --find-links with a "
     "folder that holds its wheel, or change `torch`"
 )
@@ -62,11 +62,16 @@ class Source:
 
 
 class UnavailableError(BuildError):
-    """No source has that build. It is `certain` if every source that was meant to answer did."""
+    """No source has that build. It is `certain` if every source that was meant to answer did.
 
-    def __init__(self, torch: TorchBuild, cause: str, *, certain: bool = True) -> None:
-        super().__init__(f"torch {torch} cannot be had", cause=cause, fix=_OTHER_SOURCES)
-        self.certain = certain
+    `instead` is the variant that the default index has of that release, if that was asked.
+    """
+
+    def __init__(
+        self, torch: TorchBuild, cause: str, *, certain: bool = True, instead: str | None = None
+    ) -> None:
+        super().__init__(f"torch {torch} cannot be had", cause=cause, fix=OTHER_SOURCES)
+        self.torch, self.certain, self.instead = torch, certain, instead
 
 
 def exactly(name: str, version: str) -> str:

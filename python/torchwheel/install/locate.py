@@ -71,7 +71,7 @@ def _from_default_index(cell: Cell, uv: Uv, detour: str) -> Source:
         found = f"'s torch {torch.release} is the {variant} variant"
     where = f"for {cell.platform.machine}, " if cell.target.platforms else ""
     cause = f"{detour}, and {where}the default index{found}"
-    raise UnavailableError(torch, cause, certain=not uv.settings.torch_index)
+    raise UnavailableError(torch, cause, certain=not uv.settings.torch_index, instead=variant)
 
 
 def find_python(version: str) -> str:

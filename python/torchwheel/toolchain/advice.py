@@ -5,13 +5,17 @@ from pathlib import Path
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import DiagnosedError, Lookup, Reading, diagnoses, read
+from torchwheel.indexes.sources import OTHER_SOURCES, UnavailableError
 from torchwheel.plan import Cell, CheckFailedError, CheckId
 from torchwheel.toolchain.lookups import Lookups
+from torchwheel.variants import Variant
 from torchwheel.variants.platforms import AARCH64
 
 
 def advise(error: BuildError, cell: Cell, root: Path) -> None:
     """Correct its cause and remedy. `root` is the folder of the configuration."""
+    if isinstance(error, UnavailableError):
+        advise_on_torch(error, cell)
     check = error.check.id if isinstance(error, CheckFailedError) else None
     traits = cell.project.traits | {"installed" if check else "build"}
     traits |= {"tests"} if check == CheckId.TESTS else set()
@@ -33,6 +37,18 @@ def advise(error: BuildError, cell: Cell, root: Path) -> None:
             error.cause += (
                 "; the managed compiler does not see this machine's /usr/include or /usr/lib"
             )
+
+
+def advise_on_torch(error: UnavailableError, cell: Cell) -> None:
+    """A target that follows PyPI may only have assumed the variant that cannot be had."""
+    if not cell.target.follows_pypi or error.torch != cell.torch:
+        return
+    entry = f'"{cell.torch.release}" = "{error.instead or "cuNNN"}"'
+    setting = f"set variants = {{ {entry} }} in the table of the target {cell.target.name}"
+    if error.instead and Variant(error.instead).accelerator.is_on_pypi:
+        error.fix = f"to follow it, {setting}"
+    elif not error.instead and cell.accelerator.is_on_pypi:
+        error.fix = f"{OTHER_SOURCES}; if PyPI's is of another variant, {setting}"
 
 
 def _unwrapped(error: BaseException | None) -> DiagnosedError | None:

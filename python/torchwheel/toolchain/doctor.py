@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from torchwheel.errors import BuildError, TorchwheelError
+from torchwheel.indexes.sources import UnavailableError
 from torchwheel.install import Uv, find_torch
 from torchwheel.install.fetch import Fetcher
 from torchwheel.install.locate import find_python
@@ -13,6 +14,7 @@ from torchwheel.plan import Cell, require_projects
 from torchwheel.plan.config.sources import DeclaredSource
 from torchwheel.plan.placeholders import PROJECT
 from torchwheel.toolchain import TOOLKITS, cross, gcc, libraries, managed, old_system, pythons
+from torchwheel.toolchain.advice import advise_on_torch
 from torchwheel.toolchain.conda import availability
 from torchwheel.toolchain.cross import system as emulated
 from torchwheel.toolchain.model import host_compiler
@@ -69,7 +71,11 @@ def _python(cell: Cell, uv: Uv) -> str:
 
 
 def _torch(cell: Cell, uv: Uv) -> str:
-    source = find_torch(cell, uv)
+    try:
+        source = find_torch(cell, uv)
+    except UnavailableError as error:
+        advise_on_torch(error, cell)
+        raise
     return f"{source.torch} from {source.with_detour}"
 
 

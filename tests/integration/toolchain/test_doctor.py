@@ -1,7 +1,9 @@
 """`torchwheel doctor`."""
 
+import pytest
+
 from support.managed import CONFIG
-from support.stubs import make_wheel, stub_torch
+from support.stubs import make_wheel, stub_toolkit, stub_torch
 
 
 def needs(project, *arguments, status=0, **env):
@@ -40,6 +42,31 @@ def test_an_unheard_of_cuda_is_fine_once_its_index_and_toolkit_exist(project, in
     make_wheel(index.default, "cuda-toolkit", "19.9.0")
     found = needs(project, UV_CACHE_DIR=project.root / "fresh")
     assert found["nvcc"]["source"] == "19.9 from the default index"
+
+
+@pytest.mark.lengthy
+def test_each_release_of_a_bundle_has_its_own_toolkit(project, index):
+    """And where PyPI's torch is not what was assumed, `doctor` and `build` name `variants`."""
+    for release, variant, runtime in [
+        ("2.10.0", "cu128", "nvidia-cuda-runtime-cu12==12.8.90"),
+        ("2.99.0", "cu199", "nvidia-cuda-runtime==19.9.1"),
+    ]:
+        stub_torch(index.default, release, variant, label=None, requires=[runtime])
+        make_wheel(index.default, *runtime.split("=="))
+    make_wheel(index.default, "cuda-toolkit", "19.9.0")
+    config = 'torch = ["2.10.0", "2.99.0"]\nbundle = true\ntoolchain = "host"\n[targets.pypi]\n'
+    project.write({"torchwheel.toml": config}).env["TORCHWHEEL_TORCH_INDEX"] = "pypi"
+    entry = 'variants = { "2.99.0" = "cu199" }'
+    assert entry in needs(project, "*2.99.0", status=1)["torch"]["error"]["fix"]
+    project.env["CUDA_HOME"] = str(stub_toolkit(project.root.parent / "cuda"))
+    assert entry in project.refusal("*2.99.0")
+
+    project.write({"torchwheel.toml": config.replace('toolchain = "host"', "") + entry})
+    cells = project.run("doctor", "--json").json["cells"]
+
+    sources = [{need["name"]: need["source"].split()[0] for need in it["needs"]} for it in cells]
+    found = [(it["torch"], it["nvcc"]) for it in sources]
+    assert found == [("2.10.0+cu128", "12.8"), ("2.99.0+cu199", "19.9")]
 
 
 def test_reports_all_that_the_host_lacks(project):
