@@ -1,5 +1,6 @@
 """What `bump` asks the indexes: who has this torch, and which companions suit it."""
 
+import contextlib
 import functools
 import itertools
 import re
@@ -15,6 +16,7 @@ from torchwheel.indexes.settings import OutageError, UnreachableError
 from torchwheel.indexes.sources import UnavailableError, find_listed
 from torchwheel.install.companions import Choice, Fit, bound_on, choose_release, fit_of
 from torchwheel.pins.compatibility import bounds
+from torchwheel.pins.owners import variant_of
 from torchwheel.plan import Cell, Project, Target
 from torchwheel.variants import CPU, REFERENCE, Platform, TorchBuild, Variant
 from torchwheel.variants.platforms import ANY_LINUX
@@ -23,11 +25,16 @@ from torchwheel.variants.platforms import ANY_LINUX
 Bounds = dict[Version, Callable[[], SpecifierSet]]
 
 
+def _on(target: Target, torch: Version) -> Target:
+    return replace(target, variant=variant_of(target, torch))
+
+
 class ShippedBounds:
     """Which companion goes with which torch, by the shipped facts that `check` goes by."""
 
     def choose(self, name: str, target: Target, torch: Version) -> Choice | None:
         """The companion's best release, from the first source that has one with a bound."""
+        target = _on(target, torch)
         if name == "triton":
             return self._choose_triton(target, torch)
         guess = None
@@ -41,6 +48,7 @@ class ShippedBounds:
 
     def fit(self, name: str, release: Version, target: Target, torch: Version) -> Fit:
         """What is promised of that release of a companion with that torch."""
+        target = _on(target, torch)
         if name == "triton":  # here it is torch that names its companion
             return min(fit_of(self._bound("torch", torch, target), release), Fit.ADMITTED)
         return fit_of(self._bound(name, release, target), torch)
@@ -71,9 +79,10 @@ class Indexes(ShippedBounds):
 
     def confirm(self, target: Target, release: Version) -> None:
         """Raises UnavailableError if the target cannot have it, UnreachableError if unknown."""
-        torch, client = TorchBuild(release, target.variant), self._client_of(target)
+        client = self._client_of(target)
         platforms = [*map(Platform.named, target.platforms)] or [ANY_LINUX]
         for platform, python in itertools.product(platforms, target.python):
+            torch = target.build_of(release, platform)
             cell = Cell(target, torch, python, platform, Project(target.source))
             if cell.is_excluded:
                 continue
@@ -87,10 +96,21 @@ class Indexes(ShippedBounds):
                     problem = f"{where}{detour}, and the default index {lack}"
                     raise UnreachableError(problem) from None
 
-    def releases(self, targets: list[Target]) -> set[Version]:
+    def on_pypi(self, target: Target, release: Version) -> TorchBuild | None:
+        """The default index's build, where that can be asked and has a CUDA one, as PyPI does."""
+        torch = target.build_of(release, REFERENCE)
+        for python in target.python:
+            with contextlib.suppress(UnreachableError):
+                cell = Cell(target, torch, python, REFERENCE, Project(target.source))
+                variant = self._default_variant(cell)
+                if variant and variant.accelerator.is_on_pypi:
+                    return TorchBuild(release, variant)
+        return None
+
+    def releases(self, targets: list[Target], near: Version) -> set[Version]:
         """Those of torch on the default index and the targets' sources, for whichever Python."""
         pages = {self.client.settings.default_page("torch")}
-        pages.update(*(self._places("torch", target) for target in targets))
+        pages.update(*(self._places("torch", _on(target, near)) for target in targets))
         return {wheel.release for page in pages for wheel in self._listed(page, "torch")}
 
     def _listed(self, page: str, name: str) -> list[ListedWheel]:
@@ -101,20 +121,24 @@ class Indexes(ShippedBounds):
             return []
 
     def _default_lacks(self, cell: Cell) -> str | None:
-        settings, target, python = self.client.settings, cell.target, cell.python
         try:
-            wheels = self.client.wheels(settings.default_page("torch"), "torch")
-            usable = by_release(wheels, target.variant, cell.platform, python)
-            if not (wheel := usable.get(cell.torch.release)):
-                return f"lacks it for Python {python}"
-            requirements = requirements_of(wheel, settings)
+            if not (variant := self._default_variant(cell)):
+                return f"lacks it for Python {cell.python}"
         except UnreachableError as error:
             return f"cannot be asked ({error.problem})"
-        if target.platforms:  # a CPU build for aarch64 has the requirements of x86_64's, marked
+        return None if variant == cell.torch.variant else f"has {variant}"
+
+    def _default_variant(self, cell: Cell) -> Variant | None:
+        settings, python = self.client.settings, cell.python
+        wheels = self.client.wheels(settings.default_page("torch"), "torch")
+        usable = by_release(wheels, cell.torch.variant, cell.platform, python)
+        if not (wheel := usable.get(cell.torch.release)):
+            return None
+        requirements = requirements_of(wheel, settings)
+        if cell.platform.machine:  # a CPU build for aarch64 has x86_64's requirements, marked
             requirements = [it for it in requirements if cell.platform.needs(it, python)]
         pins = {r.name: c.version for r in requirements for c in r.specifier if c.operator != "<"}
-        variant = Variant.of_requirements(pins) or CPU
-        return None if variant == target.variant else f"has {variant}"
+        return Variant.of_requirements(pins) or CPU
 
     def _places(self, name: str, target: Target) -> list[str]:
         settings = self._client_of(target).settings

@@ -1,18 +1,17 @@
 """Judge the pins against the matrix, offline."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.findings import Finding, in_order
-from torchwheel.pins import compatibility, generated, manifests, platforms
+from torchwheel.pins import binding, compatibility, generated, manifests, platforms
 from torchwheel.pins.inventory import Inventory, OwnedPin
-from torchwheel.pins.spellings import Form, Pin
-from torchwheel.plan import Target
+from torchwheel.pins.spellings import Form
+from torchwheel.plan import Cell, Target
 from torchwheel.variants.mentions import words_in_name
+from torchwheel.variants.releases import requirement_for
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,19 @@ def check(inventory: Inventory) -> PinReport:
     problems, unjudged = manifests.check_manifests(inventory)
     problems += platforms.without_torch(inventory)
     declared = _declared_companions(inventory)
+    bundled = [cell for cell in inventory.built if cell.target.bundle]
     judged = 0
     for found in inventory.pins:
         pin = found.pin
         is_open = pin.package != "torch" and pin.form is Form.RANGE
-        if is_open or found.is_foreign or inventory.setting(found) == "overrides":
+        if found.is_foreign or inventory.setting(found) == "overrides":
             continue
-        if not found.claim.targets:
+        complaint: str | None
+        if bundled and (cells := binding.shut_out(inventory, found, bundled)):
+            complaint, doubt = _shuts_out(inventory, found, cells), None
+        elif is_open:
+            continue
+        elif not found.claim.targets:
             complaint, doubt = _judge_stray(inventory, found)
         elif pin.package == "torch":
             complaint, doubt = _judge_torch(inventory, found), None
@@ -48,13 +53,6 @@ def check(inventory: Inventory) -> PinReport:
         unjudged += [pin.finding(doubt)] if doubt else []
         judged += not doubt
     return PinReport(in_order(problems), in_order([*unjudged, *inventory.unreadable]), judged)
-
-
-def is_overridden(pin: Pin, targets: list[Target]) -> bool:
-    """Whether a pin repeats what `overrides` force, which outranks what torch asks for."""
-    overrides = (Requirement(text) for target in targets for text in target.overrides)
-    forced = (r.specifier for r in overrides if canonicalize_name(r.name) == pin.package)
-    return any(compatibility.overlaps(pin, bound) for bound in forced)
 
 
 def matrix_in_words(targets: list[Target]) -> str:
@@ -72,7 +70,23 @@ def matrix_in_words(targets: list[Target]) -> str:
 def _judge_torch(inventory: Inventory, found: OwnedPin) -> str | None:
     if any(map(found.pin.admits, inventory.releases_of(found))):
         return None
-    return f"{found.pin.quote}, but {matrix_in_words(inventory.targets_of(found))}"
+    targets = [replace(t, torch=found.claim.releases(t)) for t in inventory.targets_of(found)]
+    is_narrowed = targets != inventory.targets_of(found)
+    variant = f" for {', '.join(found.claim.clue)}" if is_narrowed else ""
+    return f"{found.pin.quote}, but {matrix_in_words(targets)}{variant}"
+
+
+def _shuts_out(inventory: Inventory, found: OwnedPin, cells: Sequence[Cell]) -> str:
+    pin, releases = found.pin, sorted({cell.torch.release for cell in cells})
+    names = ", ".join(dict.fromkeys(cell.target.name for cell in cells))
+    held = f"torch {', '.join(map(str, releases))}, which the bundle of {names} holds"
+    if pin.package != "torch":
+        return (
+            f"{pin.quote} does not suit {held} ({compatibility.objection(pin, releases[0])}); "
+            "leave out its version, and a build picks one for each torch"
+        )
+    every = {it for target in inventory.targets_of(found) if target.bundle for it in target.torch}
+    return f"{pin.quote} excludes {held}; widen it, as to {requirement_for(every)}"
 
 
 def _judge_stray(inventory: Inventory, found: OwnedPin) -> tuple[str | None, str | None]:
@@ -89,12 +103,12 @@ def _judge_companion(
 ) -> tuple[str | None, str | None]:
     """A pin that several targets share has to suit one of them."""
     pin, targets = found.pin, inventory.targets_of(found)
-    if is_overridden(pin, targets):
+    if compatibility.is_overridden(pin, targets):
         return None, None
     objections, is_certain = [], False
     for target in targets:
         reference = declared.get((target.name, pin.package), found)
-        for release in target.torch:
+        for release in found.claim.releases(target):
             objection = compatibility.objection(pin, release)
             if not objection and not pin.admits(Version(reference.pin.release)):
                 objection = f"{reference.pin.finding('').place} has {reference.pin.quote}"

@@ -2,10 +2,13 @@
 
 import functools
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchwheel.pins.spellings import Form, Pin
+from torchwheel.plan import Target
 from torchwheel.variants import facts
 
 
@@ -35,6 +38,13 @@ def is_known(pin: Pin, torch: Version) -> bool:
     if pin.package == "triton":
         return torch in bounds("torch")
     return any(map(pin.admits, bounds(pin.package)))
+
+
+def is_overridden(pin: Pin, targets: list[Target]) -> bool:
+    """Whether a pin repeats what `overrides` force, which outranks what torch asks for."""
+    overrides = (Requirement(text) for target in targets for text in target.overrides)
+    forced = (r.specifier for r in overrides if canonicalize_name(r.name) == pin.package)
+    return any(overlaps(pin, bound) for bound in forced)
 
 
 def overlaps(pin: Pin, bound: SpecifierSet) -> bool:

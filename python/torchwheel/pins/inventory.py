@@ -41,6 +41,7 @@ class OwnedPin:
     claim: owners.Ownership
     key: tomlkeys.Key
     is_foreign: bool
+    marker: str
 
     @property
     def statement(self) -> range:
@@ -61,7 +62,8 @@ class Inventory:
     """`pin_files` are by real path. An exempt file has none, unless it is the configuration."""
 
     config: Config
-    cells: Sequence[Cell]  # one of each target
+    cells: Sequence[Cell]  # one for each target and pyproject
+    every_cell: Sequence[Cell]
     pin_files: dict[Path, PinFile]
     unreadable: Sequence[Finding] = ()
 
@@ -75,6 +77,10 @@ class Inventory:
             if found.pin.row not in pin_file.exempt
         ]
 
+    @functools.cached_property
+    def built(self) -> list[Cell]:
+        return [cell for cell in self.every_cell if not cell.is_excluded]
+
     @property
     def config_document(self) -> Document:
         return self.pin_files[self.config.file.resolve()].layout.document
@@ -85,7 +91,21 @@ class Inventory:
         return [t for t in own if found.pin.package != "triton" or t.variant.accelerator.is_on_pypi]
 
     def releases_of(self, found: OwnedPin) -> list[Version]:
-        return sorted({release for target in self.targets_of(found) for release in target.torch})
+        return sorted(
+            {
+                release
+                for target in self.targets_of(found)
+                for release in found.claim.releases(target)
+            }
+        )
+
+    def listed_with(self, found: OwnedPin) -> list[Pin]:
+        """All the values that its file gives to its variable, as the matrix of a workflow does."""
+        if found.pin.clauses:
+            return []
+        others = self.pin_files[found.pin.document.path].pins
+        alike = (it for it in others if (it.pin.hint, it.claim) == (found.pin.hint, found.claim))
+        return [it.pin for it in alike if not it.pin.clauses]
 
     def setting(self, found: OwnedPin) -> str | None:
         """The configuration's key that a pin is in, if it is in one."""
@@ -100,7 +120,8 @@ def read_inventory(root: Path) -> Inventory:
     """
     problems: list[Finding] = []
     config = read_config(root, problems)
-    cells = [*{cell.target.name: cell for cell in read_cells(config, problems)}.values()]
+    every_cell = read_cells(config, problems)
+    cells = [*{(it.target.name, it.accelerator.family): it for it in every_cell}.values()]
     if problems:
         raise ConfigError(problems)
     reader = _Reader(config, cells)
@@ -117,7 +138,7 @@ def read_inventory(root: Path) -> Inventory:
             problems.append(config_problem(document.name, "", advice))
     if problems:
         raise ConfigError(problems)
-    return Inventory(config, cells, pin_files, unreadable)
+    return Inventory(config, cells, every_cell, pin_files, unreadable)
 
 
 def config_table(config: Config, text: str) -> dict[str, Any]:
@@ -211,8 +232,8 @@ class _Reader:
             is_other = functools.partial(mentions.is_other_hardware, variants=self.config.variants)
             is_hearsay = is_other(beside[0]) and not any(map(is_other, [*far, *near]))
             is_foreign = is_other(claim.words) and not is_hearsay
-            is_foreign |= mentions.marker_excludes_linux(_marker_of(pin, layout))
-            found.append(OwnedPin(pin, layout, claim, key, is_foreign))
+            is_foreign |= mentions.marker_excludes_linux(marker := _marker_of(pin, layout))
+            found.append(OwnedPin(pin, layout, claim, key, is_foreign, marker))
         return PinFile(layout, frozenset(self.exemptions.rows(layout)), tuple(found))
 
     def _users_of(self, document: Document, key: tomlkeys.Key) -> frozenset[str] | None:

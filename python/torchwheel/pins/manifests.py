@@ -63,7 +63,7 @@ def check_manifests(inventory: Inventory) -> tuple[list[Finding], list[Finding]]
         extension = _Manifest.of(inventory, cell.project.pyproject)
         parent = _Manifest.of(inventory, cell.parent.pyproject if cell.parent else None)
         if extension and not cell.target.stable_abi:
-            problems += _build_requirement(extension, cell.project)
+            problems += _build_requirement(extension, cell)
         for manifest, project in ((extension, cell.project), (parent, cell.parent)):
             if manifest and project:
                 problems += _lost_package(manifest, project)
@@ -74,9 +74,12 @@ def check_manifests(inventory: Inventory) -> tuple[list[Finding], list[Finding]]
     return problems, unjudged
 
 
-def _build_requirement(manifest: _Manifest, project: Project) -> Iterator[Finding]:
+def _build_requirement(manifest: _Manifest, cell: Cell) -> Iterator[Finding]:
     """The tool pins its own builds, but `pip install` of the sdist takes the newest torch."""
     why = "a classic-ABI extension works only with the torch that it was compiled against"
+    project = cell.project
+    # A bundle's own requirement ends at one of its releases, so pip takes that one.
+    caps = {f"<={release}" for release in cell.target.torch if cell.target.bundle}
     on_torch = list(filter(is_torch, project.build_requires))
     if not on_torch:
         message = f"the build requirements lack torch; add torch==RELEASE, since {why}"
@@ -84,7 +87,8 @@ def _build_requirement(manifest: _Manifest, project: Project) -> Iterator[Findin
     for text in on_torch:
         requirement = Requirement(text)
         clauses = map(str, requirement.specifier)
-        if not requirement.url and not any(re.fullmatch(r"==[^*]+", c) for c in clauses):
+        is_tight = any(re.fullmatch(r"==[^*]+", it) or it in caps for it in clauses)
+        if not requirement.url and not is_tight:
             message = f"the build requirement {text} is loose; pin it with ==, since {why}"
             yield from manifest.remark(_BUILD_REQUIRES, text, message)
 

@@ -1,32 +1,28 @@
-"""Which targets a bump moves, from which release, and what that does to the configuration."""
+"""Which targets a bump is for, and which release each of them gains and loses."""
 
-import re
-import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from packaging.version import Version
 
 from torchwheel.errors import UsageError
-from torchwheel.pins import tomlkeys
+from torchwheel.pins.config_edits import Releases, set_torch
 from torchwheel.pins.edits import Edit
-from torchwheel.pins.inventory import Inventory, config_table, target_keys, target_tables
+from torchwheel.pins.inventory import Inventory, config_table, target_tables
 from torchwheel.plan import Target
-from torchwheel.plan.config import values
 from torchwheel.wording import suggest
-
-# Tells a key that `--target` added, and may take away again, from one that a person wrote.
-_ADDED = "  # set by torchwheel bump"
-_HEADER = re.compile(r"^[ \t]*\[[^\r\n]*targets[^\r\n]*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Move:
-    """`old` has the release that each moving target leaves, by the target's name."""
+    """By the name of each chosen target: `old` is the release it leaves, `after` all it then has.
+
+    Pins go from `old` to `new`. So an addition has no `old`, and a drop's `new` is one that stays.
+    """
 
     new: Version
     old: dict[str, Version]
+    after: dict[str, Releases]
     edits: list[Edit]
 
     def leaving(self, targets: Sequence[Target]) -> set[Version]:
@@ -35,117 +31,122 @@ class Move:
     def staying(self, targets: Sequence[Target]) -> set[Version]:
         return {r for target in targets for r in target.torch if r != self.old.get(target.name)}
 
+    def gaining(self, targets: Sequence[Target]) -> list[Target]:
+        """Those to which the release is new."""
+        return [it for it in targets if it.name in self.after and self.new not in it.torch]
+
+    def is_drop_for(self, target: Target) -> bool:
+        return len(self.after.get(target.name, target.torch)) < len(target.torch)
+
 
 def plan_move(
     inventory: Inventory, new: Version, names: Sequence[str], old: Version | None
 ) -> Move:
     """Move the named targets, or else the top-level `torch` and the targets that inherit it."""
-    config, document = inventory.config, inventory.config_document
-    table = config_table(config, document.text)
-    tables = target_tables(table)
-    if names:
-        targets = _named(inventory, names)
-    else:
-        targets = [target for target in config.targets if "torch" not in tables[target.name]]
-    if not targets:
-        raise UsageError(
-            f"every target in {document.name} has a `torch` of its own",
-            fix=f"say which to move, such as --target {config.targets[0].name}",
-        )
+    targets = _chosen(inventory, names)
     leaving = {target.name: _leaving(target, new, old) for target in targets}
-    if names:
-        edits = [
-            edit
-            for target in targets
-            for edit in _move_target(inventory, table, target, leaving[target.name], new)
-        ]
-    else:
-        edits = [_replace(inventory, ("torch",), table["torch"], leaving[targets[0].name], new)]
-    return Move(new, leaving, edits)
+    after = {t.name: tuple(new if it == leaving[t.name] else it for it in t.torch) for t in targets}
+    return Move(new, leaving, after, _edits(inventory, names, after))
 
 
-def torch_setting(releases: Sequence[Version]) -> str:
-    quoted = ", ".join(f'"{release}"' for release in releases)
-    return f"torch = {quoted if len(releases) == 1 else f'[{quoted}]'}"
+def plan_addition(inventory: Inventory, new: Version, names: Sequence[str]) -> Move:
+    targets = _chosen(inventory, names)
+    _require_room([it for it in targets if new not in it.torch], new)
+    after = {target.name: _with(target.torch, new) for target in targets}
+    return Move(new, {}, after, _edits(inventory, names, after))
 
 
-def _named(inventory: Inventory, names: Sequence[str]) -> list[Target]:
-    known = {target.name: target for target in inventory.config.targets}
+def plan_drop(inventory: Inventory, old: Version, names: Sequence[str]) -> Move:
+    """The pins on that release go to the newest one that stays."""
+    targets = _chosen(inventory, names)
+    for target in targets:
+        if old not in target.torch:
+            raise UsageError(f"{_has(target)}, not {old}", fix="drop a release that it has")
+        if len(target.torch) == 1:
+            problem = f"{old} is the only torch of {target.name}"
+            raise UsageError(problem, fix="bump it to another release, or delete the target")
+    after = {t.name: tuple(it for it in t.torch if it != old) for t in targets}
+    if not (common := set.intersection(*map(set, after.values()))):
+        problem = f"{' and '.join(after)} would have no torch in common for their pins to go to"
+        raise UsageError(problem, fix="drop it from one --target at a time")
+    return Move(max(common), dict.fromkeys(after, old), after, _edits(inventory, names, after))
+
+
+def _chosen(inventory: Inventory, names: Sequence[str]) -> list[Target]:
+    config, document = inventory.config, inventory.config_document
+    known = {target.name: target for target in config.targets}
     for name in names:
         if name.lower() not in known:
-            problem = f"{inventory.config.file.name} has no target {name!r}"
-            raise UsageError(problem, fix=suggest(name, known))
-    return [target for name, target in known.items() if name in map(str.lower, names)]
+            raise UsageError(f"{config.file.name} has no target {name!r}", fix=suggest(name, known))
+    if names:
+        return [target for name, target in known.items() if name in map(str.lower, names)]
+    tables = target_tables(config_table(config, document.text))
+    if heirs := [target for target in config.targets if "torch" not in tables[target.name]]:
+        return heirs
+    raise UsageError(
+        f"every target in {document.name} has a `torch` of its own",
+        fix=f"say which to move, such as --target {config.targets[0].name}",
+    )
+
+
+def _edits(inventory: Inventory, names: Sequence[str], after: dict[str, Releases]) -> list[Edit]:
+    changed = [t.name for t in inventory.config.targets if after.get(t.name, t.torch) != t.torch]
+    if changed and not names:
+        return set_torch(inventory, None, after[changed[0]])
+    return [edit for name in changed for edit in set_torch(inventory, name, after[name])]
+
+
+def _has(target: Target) -> str:
+    return f"{target.name} has torch {', '.join(map(str, target.torch))}"
 
 
 def _leaving(target: Target, new: Version, old: Version | None) -> Version:
-    has = f"{target.name} has torch {', '.join(map(str, target.torch))}"
-    if old is None and len(target.torch) > 1:
-        raise UsageError(has, fix=f"say which to move, such as --from {max(target.torch)}")
+    has = _has(target)
+    if old is None and (len(target.torch) > 1 or (target.bundle and new not in target.torch)):
+        fix = f"say which to move, such as --from {max(target.torch)}, or keep them all with --add"
+        raise UsageError(has, fix=fix)
     if old is not None and old not in target.torch:
         raise UsageError(f"{has}, not {old}", fix="give --from a release that it has")
     old = old or target.torch[0]
     if new != old and new in target.torch:
-        raise UsageError(f"{has} already", fix=f"to drop {old}, take it out of the list")
+        fix = f"to drop {old}, take it out of the list with `torchwheel bump {old} --drop`"
+        raise UsageError(f"{has} already", fix=fix)
+    _require_floor(target, new)
+    return old
+
+
+def _require_floor(target: Target, new: Version) -> None:
     if target.stable_abi and Version(new.base_version) < target.stable_abi:
         raise UsageError(
             f"torch {new} is older than the stable-ABI floor of {target.name}, {target.stable_abi}",
             fix="lower `stable-abi` first; a bump never moves it",
         )
-    return old
 
 
-def _move_target(
-    inventory: Inventory, table: dict[str, Any], target: Target, old: Version, new: Version
-) -> Iterator[Edit]:
-    if old == new:
+def _require_room(targets: Sequence[Target], new: Version) -> None:
+    for target in targets:
+        _require_floor(target, new)
+    full = [it for it in targets if not it.bundle and it.destination != "index"]
+    if not full:
         return
-    document = inventory.config_document
-    own, key = target_tables(table)[target.name], target_keys(table)[target.name]
-    releases = tuple(new if release == old else release for release in target.torch)
-    if "torch" not in own:
-        yield _add_key(inventory, target.name, releases)
-        return
-    edit = _replace(inventory, (*key, "torch"), own["torch"], old, new)
-    row = document.row_at(edit.span[0])
-    line = document.lines[row].rstrip("\r\n")
-    if (
-        line.endswith(_ADDED)
-        and "torch" in table
-        and values.torch_releases(table["torch"]) == releases
-    ):
-        end_above = document.line_starts[row - 1] + len(document.lines[row - 1].rstrip("\r\n"))
-        edit = Edit(document, (end_above, document.line_starts[row] + len(line)), "")
-    yield edit
-
-
-def _replace(
-    inventory: Inventory, key: tomlkeys.Key, value: object, old: Version, new: Version
-) -> Edit:
-    document, prefix = inventory.config_document, inventory.config.prefix
-    written = next(text for text in values.strings(value) if Version(text) == old)
-    spans = tomlkeys.find(document.text, (*prefix.split(".")[:-1], *key), written)
-    if len(spans) != 1:
-        raise UsageError(
-            f"{document.name}: {prefix}{'.'.join(key)} does not spell {old} plainly, and once",
-            fix=f'write it as "{old}"',
-        )
-    return Edit(document, spans[0], written if old == new else str(new))
-
-
-def _add_key(inventory: Inventory, name: str, releases: Sequence[Version]) -> Edit:
-    """Below the target's header, which the parser tells from one in a string."""
-    document, text = inventory.config_document, inventory.config_document.text
-    line = ("\r\n" if "\r\n" in text else "\n") + torch_setting(releases) + _ADDED
-    for end in (header.end() for header in _HEADER.finditer(text)):
-        try:
-            table = config_table(inventory.config, text[:end] + line + text[end:])
-        except tomllib.TOMLDecodeError:  # that target has a `torch` already
-            continue
-        if "torch" in target_tables(table)[name]:
-            return Edit(document, (end, end), line)
-    table_name = f"{inventory.config.prefix}targets.{name}"
+    fix = 'set bundle = true, which puts them in one wheel, or destination = "index"'
+    if all(target.stable_abi for target in full):
+        fix = "leave out --add: with `stable-abi`, one build serves every release from its floor on"
+    if others := [it.name for it in targets if it not in full]:
+        fix += f"; or add it to the others alone, with --target {' --target '.join(others)}"
     raise UsageError(
-        f"{document.name} has no line [{table_name}] to put `torch` under",
-        fix="give that target a `torch` key with the release that it has now, and bump again",
+        f"{', '.join(it.name for it in full)} cannot have torch {new} as well, so nothing was "
+        "changed",
+        cause="the wheels for two releases would have the same file name",
+        fix=fix,
     )
+
+
+def _with(releases: Releases, new: Version) -> Releases:
+    """In the list's order, if it has one, and else at its end."""
+    if new in releases:
+        return releases
+    for is_descending in (False, True):
+        if list(releases) == sorted(releases, reverse=is_descending):
+            return tuple(sorted((*releases, new), reverse=is_descending))
+    return (*releases, new)

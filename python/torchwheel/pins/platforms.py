@@ -1,28 +1,21 @@
 """Whether each of a target's `platforms` has its torch, as far as can be told offline."""
 
-import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 
 from torchwheel.findings import Finding
 from torchwheel.pins.inventory import Inventory
 from torchwheel.plan import Cell
 from torchwheel.plan.config.reader import config_problem
-from torchwheel.variants import Platform, TorchBuild, supply
+from torchwheel.variants import supply
 
 
 def without_torch(inventory: Inventory) -> Iterator[Finding]:
     config = inventory.config
-    for model in inventory.cells:
-        target = model.target
-        for machine, release in itertools.product(target.platforms, target.torch):
-            torch = TorchBuild(release, target.variant)
-            cell = replace(model, torch=torch, platform=Platform.named(machine))
-            is_built = any(not replace(cell, python=it).is_excluded for it in target.python)
-            if is_built and (reason := _why_absent(cell)):
-                message = f'{reason}; change `platforms` there, or add "{cell.group}" to `exclude`'
-                key = f"{config.prefix}targets.{target.name}"
-                yield config_problem(config.file.name, key, message)
+    for cell in {it.group: it for it in inventory.built if it.target.platforms}.values():
+        if reason := _why_absent(cell):
+            message = f'{reason}; change `platforms` there, or add "{cell.group}" to `exclude`'
+            key = f"{config.prefix}targets.{cell.target.name}"
+            yield config_problem(config.file.name, key, message)
 
 
 def _why_absent(cell: Cell) -> str | None:

@@ -1,16 +1,24 @@
 """What a bump cannot decide, and a person should look at again."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packaging.requirements import Requirement
 
 from torchwheel.findings import Finding
-from torchwheel.pins import tomlkeys
+from torchwheel.install.pylock import lock_path
+from torchwheel.pins import binding, tomlkeys
 from torchwheel.pins.document import FileKind
-from torchwheel.pins.inventory import Inventory, PinFile, config_table, target_keys, target_tables
+from torchwheel.pins.inventory import (
+    Inventory,
+    OwnedPin,
+    PinFile,
+    config_table,
+    target_keys,
+    target_tables,
+)
 from torchwheel.pins.move import Move
-from torchwheel.plan import Config
+from torchwheel.plan import Cell, Config
 from torchwheel.variants.mentions import is_other_hardware, words_in_name
 
 _GIT_PIN = re.compile(
@@ -32,15 +40,33 @@ def overrides(inventory: Inventory, move: Move) -> Iterator[Finding]:
     config, document = inventory.config, inventory.config_document
     written = config_table(config, document.text)
     tables, keys = target_tables(written), target_keys(written)
-    for target in config.targets:
-        if move.old.get(target.name, move.new) == move.new:
-            continue
+    for target in move.gaining(config.targets):
+        old = move.old.get(target.name) or ", ".join(map(str, target.torch))
         table = keys[target.name] if "overrides" in tables[target.name] else ()
         key = (*config.prefix.split(".")[:-1], *table, "overrides")
         for text in target.overrides:
             spans = tomlkeys.find(document.text, key, Requirement(text).name)
-            message = f"the override {text} was chosen for torch {move.old[target.name]}"
+            message = f"the override {text} was chosen for torch {old}"
             yield document.finding(spans[0][0] if spans else 0, message)
+
+
+def locks(config: Config, cells: Sequence[Cell]) -> Iterator[Finding]:
+    """`cells` are those of the new release."""
+    lacking = [cell for cell in cells if not lock_path(config.root, cell).exists()]
+    if lacking and any(lock_path(config.root, lacking[0]).parent.glob("pylock.*.toml")):
+        names = dict.fromkeys(f"{it.target.name}-torch{it.torch.release}" for it in lacking)
+        message = f"the new cells have no lock; run `torchwheel lock {' '.join(names)}`"
+        yield Finding("pin", "locks", message)
+
+
+def recompiled(inventory: Inventory, changed: Sequence[OwnedPin]) -> Iterator[Finding]:
+    """A bundle's parts outlast a change to the requirements on torch that a build replaces."""
+    bundles = [cell for cell in inventory.cells if cell.target.bundle]
+    own = {cell.project.pyproject.resolve() for cell in bundles if cell.project.pyproject}
+    for found in changed if bundles else ():
+        pin, is_replaced = found.pin, found.key in {binding.AT_RUN_TIME, binding.TO_BUILD}
+        if not (pin.package == "torch" and is_replaced and pin.document.path in own):
+            yield pin.finding(f"{pin.quote} had to change, so every release is built again")
 
 
 def git_pins(pin_file: PinFile) -> Iterator[Finding]:
@@ -61,7 +87,7 @@ def git_pins(pin_file: PinFile) -> Iterator[Finding]:
 
 def own_tritons(pin_file: PinFile, move: Move, config: Config) -> Iterator[Finding]:
     """ROCm's and XPU's have releases of their own, and have changed their names."""
-    moving = (it for it in config.targets if move.old.get(it.name, move.new) != move.new)
+    moving = move.gaining(config.targets)
     families, document = {it.variant.accelerator.family for it in moving}, pin_file.layout.document
     for row, line in enumerate(pin_file.layout.code):
         found = _OWN_TRITON.search(line)

@@ -59,7 +59,7 @@ class Form(enum.Enum):
 
     EXACT = enum.auto()  # ==2.13.0
     SERIES = enum.auto()  # ==2.13.*, ~=2.13.0, TORCH_VERSION=2.13
-    RANGE = enum.auto()  # >=2.10, which no bump moves
+    RANGE = enum.auto()  # >=2.10
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Pin:
     """A release, or a range of them, as one file names it.
 
     `span` is where `release` stands, and a range's `release` is its first. `hint` is the
-    variable's name and the local version, which can tell whose pin it is.
+    variable's name and the local version, which can tell whose pin it is. `clauses` is where
+    a requirement's whole specifier stands.
     """
 
     package: str
@@ -78,6 +79,7 @@ class Pin:
     document: Document
     quote: str
     hint: str = ""
+    clauses: Span | None = None
 
     @property
     def row(self) -> int:
@@ -126,9 +128,10 @@ def _requirements(layout: Layout, row: int) -> Iterator[Pin]:
             continue
         # In prose, a range more often says what does not work than what does.
         if form is not Form.RANGE or document.kind is not FileKind.README:
-            start, end = (document.line_starts[row] + n for n in clauses[0].span(2))
-            package = match["name"].lower()
-            yield Pin(package, form, release, specifier, (start, end), document, match[0], label)
+            at, package = document.line_starts[row], match["name"].lower()
+            span = at + clauses[0].start(2), at + clauses[0].end(2)
+            whole = at + match.start("clauses"), at + match.end("clauses")
+            yield Pin(package, form, release, specifier, span, document, match[0], label, whole)
 
 
 def _form(clause: str) -> Form:

@@ -16,7 +16,7 @@ from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import plan_bump
 from torchwheel.pins.check import check
 from torchwheel.pins.inventory import read_inventory
-from torchwheel.pins.move import plan_move
+from torchwheel.pins.move import plan_addition, plan_drop, plan_move
 
 
 @dataclass
@@ -55,6 +55,16 @@ class Tree:
         bump = self.plan(version, *targets, old=old)
         journal.write(self.root, bump.changes)
         return bump
+
+    def add(self, version, *targets, planner=plan_addition):
+        inventory = read_inventory(self.root)
+        move = planner(inventory, Version(version), targets)
+        bump = plan_bump(inventory, move, Indexes(IndexClient(self.settings)))
+        journal.write(self.root, bump.changes)
+        return bump
+
+    def drop(self, version, *targets):
+        return self.add(version, *targets, planner=plan_drop)
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,8 @@ from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import Bump, plan_bump
 from torchwheel.pins.check import check
 from torchwheel.pins.document import Document, split_lines
-from torchwheel.pins.inventory import read_inventory
-from torchwheel.pins.move import plan_move
+from torchwheel.pins.inventory import Inventory, read_inventory
+from torchwheel.pins.move import Move, plan_addition, plan_drop, plan_move
 from torchwheel.plan.config.values import torch_release
 from torchwheel.wording import counted, redact
 
@@ -32,11 +32,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--target",
         action="append",
         default=[],
-        help="move this target alone (default: all that follow the top-level `torch`)",
+        help="change this target alone (default: all that follow the top-level `torch`)",
     )
-    parser.add_argument(
+    in_a_list = parser.add_mutually_exclusive_group()
+    in_a_list.add_argument(
         "--from", dest="old", type=_release, metavar="OLD", help="the entry of a list to move"
     )
+    in_a_list.add_argument(
+        "--add", action="store_true", help="add it to the list, and keep the rest"
+    )
+    in_a_list.add_argument("--drop", action="store_true", help="take it out of the list")
     parser.add_argument("--dry-run", action="store_true", help="show the diff, and change nothing")
 
 
@@ -44,15 +49,24 @@ def run(arguments: Namespace) -> ExitStatus:
     for line in journal.recover(Path.cwd()):
         _print(line, "yellow")
     inventory = read_inventory(Path.cwd())
-    move = plan_move(inventory, arguments.version, arguments.target, arguments.old)
+    move, preposition = _plan(inventory, arguments)
     bump = plan_bump(inventory, move, Indexes(IndexClient(IndexSettings.from_environment())))
     problems: list[Finding] = []
     if not arguments.dry_run:
         journal.write(Path.cwd(), bump.changes)
         problems = check(read_inventory(Path.cwd())).problems
     _print_diff(bump.changes)
-    _print_summary(bump, problems, written=not arguments.dry_run)
+    what = f"torch {arguments.version} {preposition} {', '.join(move.after)}"
+    _print_summary(bump, what, problems, written=not arguments.dry_run)
     return ExitStatus.OK
+
+
+def _plan(inventory: Inventory, arguments: Namespace) -> tuple[Move, str]:
+    if arguments.add:
+        return plan_addition(inventory, arguments.version, arguments.target), "also for"
+    if arguments.drop:
+        return plan_drop(inventory, arguments.version, arguments.target), "no longer for"
+    return plan_move(inventory, arguments.version, arguments.target, arguments.old), "for"
 
 
 def _print_diff(changes: dict[Document, str]) -> None:
@@ -63,7 +77,7 @@ def _print_diff(changes: dict[Document, str]) -> None:
             _print(line.rstrip("\r\n"), next(styles, ""))
 
 
-def _print_summary(bump: Bump, problems: Sequence[Finding], *, written: bool) -> None:
+def _print_summary(bump: Bump, what: str, problems: Sequence[Finding], *, written: bool) -> None:
     """`problems` are what `check` finds in the written files."""
     unchecked = [f"{target}: {reason}" for target, reason in bump.unchecked.items()]
     sections: dict[str, Sequence[object]] = {
@@ -80,7 +94,7 @@ def _print_summary(bump: Bump, problems: Sequence[Finding], *, written: bool) ->
     effect = f"changed {files}" if written else f"would change {files} (dry run)"
     if problems:
         effect += f"; `torchwheel check` still finds {counted(len(problems), 'problem')}"
-    _print(f"\ntorch {bump.move.new} for {', '.join(bump.move.old)}: {effect}", "bold")
+    _print(f"\n{what}: {effect}", "bold")
 
 
 def _print(text: str, style: str = "") -> None:
