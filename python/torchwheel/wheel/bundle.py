@@ -15,6 +15,10 @@ KEY = "bundle"  # in the record inside a wheel
 _FORMAT = 1
 
 
+class NewerFormatError(ValueError):
+    """A later torchwheel has written the bundle."""
+
+
 @dataclass(frozen=True)
 class Build:
     """`record` has what the record of a wheel with only this build would say differently."""
@@ -38,7 +42,7 @@ class Bundle:
             return None
         try:
             if data["format"] > _FORMAT:
-                raise ValueError("its bundle is from a newer torchwheel")
+                raise NewerFormatError("its bundle is from a newer torchwheel")
             builds = {
                 TorchBuild.parse(name): Build([*map(str, it["layers"])], dict(it["record"]))
                 for name, it in data["builds"].items()
