@@ -55,22 +55,22 @@ def _by_trying(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
     claims = wheel.claims
     torches = {torch.build: torch for torch in for_pythons(claims)} | dict(wheel.torches)
     releases = {build.release for build in torches if claims.admits(str(build))}
-    links = _try(wheel, [it for it in torches.values() if it.build.release in releases])
+    links = try_on(wheel, [it for it in torches.values() if it.build.release in releases])
     if not uses_torch(wheel.scopes) and all(links.values()) and _will_do(_link(wheel, NO_TORCH)):
         return Advice(claims.declared, "as declared; it does not link torch")
     if _is_true_already(wheel, links, findings):
-        return _without_failing(claims.declared, "as declared", links)
-    links |= _try(wheel, [it for it in torches.values() if it.build not in links])
+        return without_failing(claims.declared, "as declared", links)
+    links |= try_on(wheel, [it for it in torches.values() if it.build not in links])
     links = dict(sorted(links.items()))
-    if not (good := [release for release, does in _by_release(wheel, links).items() if does]):
+    if not (good := [release for release, does in by_release(wheel, links).items() if does]):
         if only := [build for build, does in links.items() if does]:
             return Advice(f"torch=={only[-1]}", "of that release, PyPI's build will not do")
         return Advice(None, "no known build will do")
     requirement, reason = _pin(wheel, good) if wheel.classic_symbols else _range(wheel, links, good)
-    return _without_failing(requirement, reason, links)
+    return without_failing(requirement, reason, links)
 
 
-def _try(wheel: AuditedWheel, torches: Sequence[Torch]) -> dict[TorchBuild, bool]:
+def try_on(wheel: AuditedWheel, torches: Sequence[Torch]) -> dict[TorchBuild, bool]:
     """Whether each will do: it links, and no rule finds an error with that build."""
     links = {torch.build: _link(wheel, torch) for torch in torches}
     on_those = replace(wheel, torches={torch.build: torch for torch in torches}, links=links)
@@ -90,7 +90,7 @@ def _will_do(linked: Linked) -> bool:
     return linked.verdict is Verdict.LINKS and not any(map(symbols.is_torchs_openmp, others))
 
 
-def _by_release(wheel: AuditedWheel, links: Links) -> dict[Version, bool]:
+def by_release(wheel: AuditedWheel, links: Links) -> dict[Version, bool]:
     """PyPI's build has no local version, so it cannot be ruled out apart from its release."""
     on_pypi = {build.release: does for build, does in links.items() if build in wheel.table.pypi}
     linking = {build.release for build, does in links.items() if does}
@@ -98,7 +98,7 @@ def _by_release(wheel: AuditedWheel, links: Links) -> dict[Version, bool]:
 
 
 def _is_true_already(wheel: AuditedWheel, links: Links, findings: Sequence[Finding]) -> bool:
-    claims, releases = wheel.claims, _by_release(wheel, links)
+    claims, releases = wheel.claims, by_release(wheel, links)
     admitted = [build for build in links if claims.admits(str(build))]
     names_a_build = any(version.local for version in claims.named_versions())
     return (
@@ -109,7 +109,7 @@ def _is_true_already(wheel: AuditedWheel, links: Links, findings: Sequence[Findi
     )
 
 
-def _without_failing(requirement: str, reason: str, links: Links) -> Advice:
+def without_failing(requirement: str, reason: str, links: Links) -> Advice:
     """Rule out single builds, such as the CPU build of a release that is otherwise good."""
     own = requirement.removeprefix("torch")
     failing = [*SpecifierSet(own).filter(str(build) for build, does in links.items() if not does)]
@@ -138,7 +138,7 @@ def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
 
 
 def _range(wheel: AuditedWheel, links: Links, good: list[Version]) -> tuple[str, str]:
-    releases, first, last = _by_release(wheel, links), good[0], good[-1]
+    releases, first, last = by_release(wheel, links), good[0], good[-1]
     clauses, reason = [f">={first}"], "the known releases that it links on"
     clauses += [f"!={it}" for it, does in releases.items() if first < it < last and not does]
     if later := [release for release in releases if release > last]:

@@ -23,6 +23,7 @@ def provider(contents: Contents, claims: Claims, scope: Scope, library: str) -> 
     folders = search_folders(binary, binary.native.search_path)
     tops = {folder.partition("/")[0] for folder in folders} - {
         binary.path.parts[0],
+        binary.stored.parts[0],
         "torch",
         "nvidia",
     }

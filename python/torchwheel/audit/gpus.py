@@ -11,6 +11,8 @@ from torchwheel.wheel.contents import Binary, Contents
 from torchwheel.wheel.gpu_code import Container, family_of
 
 Code = Mapping[Container, int]
+# For each build of torch, what the wheel is there, and the libraries that are not loaded.
+Builds = Mapping[str, tuple[Contents, Collection[Binary]]]
 
 
 class Extent(enum.StrEnum):
@@ -34,6 +36,7 @@ class Coverage:
     native: int
     from_ptx: int
     total: int
+    only_with: tuple[str, ...] = ()  # a bundle's builds that run whole there, if others do not
 
     @property
     def extent(self) -> Extent:
@@ -44,20 +47,40 @@ class Coverage:
 
 def coverage(contents: Contents, spare: Collection[Binary] = ()) -> list[Coverage]:
     """A row for each GPU that has a name or that the wheel names, of each kind that it serves."""
-    claimed = contents.variant.accelerator if contents.variant else None
-    # Of a wheel that names no CUDA, the strictest rules are asked.
-    cuda = claimed if isinstance(claimed, Cuda) else Cuda(Version("0"))
-    return [row for kind in (cuda, Rocm()) for row in _rows(kind, contents, spare)]
+    builds = contents.bundle.builds if contents.bundle else ()
+    return least_coverage(
+        {str(it): (contents.for_torch(it), ()) for it in builds} or {"": (contents, spare)}
+    )
 
 
-def _rows(kind: Accelerator, contents: Contents, spare: Collection[Binary]) -> Iterator[Coverage]:
-    if not (slots := with_gpu_code(contents, spare, kind.family)):
+def least_coverage(builds: Builds) -> list[Coverage]:
+    """A user may have any of them, so each GPU gets the row of the one that serves it worst."""
+    return [row for kind in (Cuda(Version("0")), Rocm()) for row in _rows(kind, builds)]
+
+
+def _rows(kind: Accelerator, builds: Builds) -> Iterator[Coverage]:
+    every = {torch: with_gpu_code(*build, kind.family) for torch, build in builds.items()}
+    if not (having := {torch: slots for torch, slots in every.items() if slots}):
         return
-    containers = {archs for slot in slots for code in slot.values() for archs in code}
+    codes = (code for slots in having.values() for slot in slots for code in slot.values())
+    containers = {archs for code in codes for archs in code}
     for gpu, name in kind.gpus({arch for archs in containers for arch in archs}).items():
-        usable = {archs: [it for it in archs if kind.runs(it, gpu)] for archs in containers}
-        best = [max((_count(it, usable) for it in slot.values()), key=_merit) for slot in slots]
-        yield Coverage(name, gpu, *map(sum, zip(*best, strict=True)))
+        counts = {}
+        for torch, slots in having.items():
+            runs = _as_claimed(kind, builds[torch][0]).runs
+            usable = {archs: [it for it in archs if runs(it, gpu)] for archs in containers}
+            best = [max((_count(it, usable) for it in slot.values()), key=_merit) for slot in slots]
+            native, from_ptx, total = map(sum, zip(*best, strict=True))
+            counts[torch] = native, from_ptx, total
+        whole = tuple(torch for torch, count in counts.items() if _merit(count)[0] == 1)
+        only_with = whole if len(whole) < len(counts) else ()
+        yield Coverage(name, gpu, *min(counts.values(), key=_merit), only_with)
+
+
+def _as_claimed(kind: Accelerator, contents: Contents) -> Accelerator:
+    """Of a wheel that names no CUDA, the strictest rules are asked."""
+    claimed = contents.variant.accelerator if isinstance(kind, Cuda) and contents.variant else None
+    return claimed if isinstance(claimed, Cuda) else kind
 
 
 def with_gpu_code(

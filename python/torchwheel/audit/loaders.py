@@ -128,7 +128,7 @@ class _Windows(Loader):
     system = System.WINDOWS
 
     def _paths(self, name: str, chain: Sequence[Binary]) -> list[str]:
-        return [self._spelled(str(chain[-1].path.parent / name))]
+        return [self._spelled(str(chain[-1].stored.parent / name))]
 
     def _spelled(self, path: str) -> str:
         return path.lower()

@@ -106,6 +106,14 @@ def known(name: str, platform: Platform = REFERENCE) -> Torch | None:
     return torch.for_its_release() if torch and not version.local else torch
 
 
+def known_variants(release: Version, platform: Platform) -> list[Torch]:
+    """Those that are shipped or cached. Reading any other's exports takes its whole wheel."""
+    files = sorted(_cached("", platform).parent.glob(f"{release}[.+]*zip"))
+    cached = filter(None, (known(file.stem, platform) for file in files))
+    builds = {it.build: it for it in (*cached, *table.shipped(platform).torches.values())}
+    return [builds[build] for build in sorted(builds) if build.release == release]
+
+
 def _installed(version: Version, platform: Platform) -> Torch | None:
     """The torch beside torchwheel, if it is that very build."""
     folders = (Path(entry) for entry in sys.path if entry.endswith("-packages"))

@@ -52,7 +52,7 @@ class Package:
         members = [member for member in contents.members if member.name.endswith(".py")]
         is_whole = all(len(member.head) == member.size for member in members)
         used = (it for it in members if is_whole and not is_aside(it.name))
-        return cls({contents.place_of(it.name): it.head for it in used}, is_whole)
+        return cls({PurePosixPath(contents.place_of(it.name)): it.head for it in used}, is_whole)
 
     def imports_of(self, module: str) -> list[Place]:
         # Each word's files are parsed once.

@@ -14,7 +14,8 @@ from torchwheel.audit.claims import Claims
 from torchwheel.audit.scopes import Scope
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
-from torchwheel.variants import CPU, Platform, Provider, TorchBuild
+from torchwheel.variants import CPU, Platform, Provider, TorchBuild, Variant
+from torchwheel.wheel.bundle import Bundle
 
 OLDEST_SHIPPED = Version("2.6.0")
 
@@ -48,6 +49,14 @@ def of_platform(torches: Sequence[Torch | Unknown], platform: Platform) -> list[
         )
         for it in others
     ]
+
+
+def build_chosen(bundle: Bundle, torch: Version) -> TorchBuild | None:
+    """The build that a bundle takes at import. Without a variant, the release alone decides."""
+    own = next((it for it in bundle.builds if it.release == Version(torch.public)), None)
+    if not own or not torch.local or not own.variant.accelerator.has_gpu:
+        return own
+    return own if own.variant.accelerator.is_served_by(Variant(torch.local).accelerator) else None
 
 
 def uses_torch(scopes: Iterable[Scope]) -> bool:

@@ -138,7 +138,7 @@ class Pipeline:
             with self.log.stage("audit"):
                 if not (venv := self._venv("build")).python.exists():  # it was built elsewhere
                     (venv := self._venv("smoke")).sync([])
-                yield audit_build(cell, wheels[0], venv.site_packages, self.log)
+                yield from audit_build(cell, wheels[0], venv.site_packages, self.log)
         has_gpu = False
         for check in smoke.exercise(wheels, installer, self._venv("smoke"), wanted):
             has_gpu |= isinstance(check, Check) and bool(check.gpu)

@@ -20,8 +20,8 @@ from torchwheel.variants import Platform, TorchBuild, Variant
 from torchwheel.variants.platforms import AUDITED, System, audited_for
 from torchwheel.wheel.alternatives import Purpose, groups_of, releases_of
 from torchwheel.wheel.archive import BUILD_INFO, Archive, Member, UnreadableError, open_archive
-from torchwheel.wheel.built import installed_path
-from torchwheel.wheel.bundle import Bundle
+from torchwheel.wheel.built import installed_name, installed_path
+from torchwheel.wheel.bundle import Bundle, NewerFormatError
 from torchwheel.wheel.elf import Elf, elf_header
 from torchwheel.wheel.families import families_of, family_of_wheel
 from torchwheel.wheel.headers import FORMATS, HEAD, is_named_for, read_header
@@ -30,17 +30,13 @@ from torchwheel.wheel.native import Native
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """A compiled member for the wheel's platform. `path` is where it lands, from site-packages."""
+    """A compiled member for the wheel's platform. `path` is where its package looks for it."""
 
     member: str
     path: PurePosixPath
+    stored: PurePosixPath  # where the loader finds it, which differs for a build in a bundle
     native: Native
     release: tuple[int, ...] = ()  # of torch, if its path reserves it for one
-
-    @property
-    def stored(self) -> PurePosixPath:
-        """Where the loader finds it. In a bundle, `path` is where the package looks for it."""
-        return installed_path(self.member)
 
     @property
     def elf(self) -> Elf:
@@ -75,39 +71,45 @@ class Contents:
     requires: tuple[Requirement, ...]
     members: tuple[Member, ...]
     bundle: Bundle | None = None
-    # Of one build in a bundle: the whole wheel, and the place of each file that the build has.
-    whole: "Contents | None" = None
-    places: Mapping[PurePosixPath, PurePosixPath] = field(default_factory=dict)
+    moved: Mapping[str, str] = field(default_factory=dict)  # of a build: its layers' places
 
     def for_torch(self, torch: TorchBuild) -> "Contents":
         """One build of a bundle, as if it were a wheel of its own."""
         assert self.bundle
-        view = self.bundle.view(torch, (installed_path(it.name) for it in self.members))
-        places = {stored: place for place, stored in view.items()}
+        stored = {it.name: installed_path(it.name) for it in self.members}
+        places = {file: place for place, file in self.bundle.view(torch, stored.values()).items()}
+        own = {name: places[file] for name, file in stored.items() if file in places}
+        record = {"target": str(torch.variant), **self.bundle.builds[torch].record}
         others = [it for it in self.requires if canonicalize_name(it.name) != "torch"]
         return replace(
             self,
-            build_info={**self.build_info, **self.bundle.builds[torch].record},
+            build_info=self.build_info | record,
             requires=(Requirement(f"torch=={torch.release}"), *others),
-            members=tuple(it for it in self.members if installed_path(it.name) in places),
+            members=tuple(it for it in self.members if it.name in own),
             bundle=None,
-            whole=self,
-            places=places,
+            moved={name: str(place) for name, place in own.items() if place != stored[name]},
         )
 
-    def place_of(self, member: str) -> PurePosixPath:
+    def place_of(self, member: str) -> str:
         """Where the package looks for it, from site-packages."""
-        return self.places.get(path := installed_path(member), path)
+        return self.moved.get(member) or installed_name(member)
+
+    def member_at(self, place: PurePosixPath) -> str:
+        """The file to name in a finding: in a bundle, that place may hold only a stand-in."""
+        return next((name for name, its in self.moved.items() if its == str(place)), str(place))
 
     @functools.cached_property
     def binaries(self) -> list[Binary]:
         found = [
-            (member.name, self.place_of(member.name), member.native)
+            (member.name, PurePosixPath(self.place_of(member.name)), member.native)
             for member in self.members
             if member.native and member.native.is_for(self.platform)
         ]
         releases = releases_of(path for _, path, _ in found)
-        return [Binary(name, path, it, releases.get(path, ())) for name, path, it in found]
+        return [
+            Binary(name, path, installed_path(name), it, releases.get(path, ()))
+            for name, path, it in found
+        ]
 
     @functools.cached_property
     def libraries(self) -> list[Binary]:
@@ -156,6 +158,9 @@ class Contents:
 
     @property
     def variant(self) -> Variant | None:
+        if self.bundle:
+            first, *others = {torch.variant for torch in self.bundle.builds}
+            return None if others else first
         target = self.build_info.get("target")
         labelled = Variant.of_wheel(self.name, self.version.local or "")
         return Variant(str(target)) if target else labelled
@@ -169,12 +174,12 @@ class Contents:
 def read_contents(path: Path, preferred: Platform | None = None) -> Contents:
     """For the platform that its tags name, or for `preferred` if that is one of several.
 
-    Raises UnreadableError, or UncheckedError for a platform that the audit does not know.
+    Raises UnreadableError, or UncheckedError for a platform or a bundle that it does not know.
     """
     with open_archive(path) as archive:
         name, version, build, tags = _parse_name(path.name)
         platform = _of_its_libraries(archive, _platforms(tags, preferred), tags)
-        dist_info, metadata = archive.dist_info, archive.metadata()
+        dist_info, metadata, noted = archive.dist_info, archive.metadata(), archive.build_info()
         contents = Contents(
             name,
             version,
@@ -185,23 +190,38 @@ def read_contents(path: Path, preferred: Platform | None = None) -> Contents:
             metadata,
             wheel=email.parser.BytesHeaderParser().parsebytes(archive.info_file("WHEEL")),
             record=archive.text(f"{dist_info}/RECORD"),
-            build_info=archive.build_info(),
+            build_info=noted,
             requires=_requirements(metadata, f"{dist_info}/METADATA"),
             members=tuple(archive.read_for(platform, archive.entries)),
-            bundle=_bundle(archive),
+            bundle=_bundle(noted, f"{dist_info}/{BUILD_INFO}"),
         )
-    for member in contents.members:
+    stand_ins = {*map(str, contents.bundle.stand_ins)} if contents.bundle else ()
+    for member in (it for it in contents.members if it.name not in stand_ins):
         if is_named_for(platform.system, member.name) and (fault := _fault(member, platform)):
             raise UnreadableError(f"{member.name} is damaged: {fault}", member.name)
     return contents
 
 
-def _bundle(archive: Archive) -> Bundle | None:
+def _bundle(build_info: Mapping[str, Any], member: str) -> Bundle | None:
     try:
-        return Bundle.of(archive.build_info())
+        bundle = Bundle.of(build_info)
+    except NewerFormatError as error:
+        raise UncheckedError(str(error), fix="upgrade torchwheel") from None
     except ValueError as error:
-        member = f"{archive.dist_info}/{BUILD_INFO}"
         raise UnreadableError(f"{member} is damaged: {error}", member) from None
+    if bundle and (fault := _fault_of_bundle(bundle)):
+        raise UnreadableError(f"{member} is damaged: its bundle {fault}", member)
+    return bundle
+
+
+def _fault_of_bundle(bundle: Bundle) -> str | None:
+    if not bundle.builds:
+        return "lists no build"
+    if odd := [it for it in bundle.builds if not it.variant.is_supported]:
+        return f"gives torch {odd[0].release} the variant {odd[0].variant.name!r}"
+    if len({it.release for it in bundle.builds}) < len(bundle.builds):
+        return "lists a release twice"
+    return None
 
 
 def _has_library_name(member: str) -> bool:

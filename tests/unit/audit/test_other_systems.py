@@ -20,8 +20,9 @@ from support.other_systems import (
     wheel_for,
 )
 from torchwheel.audit import policy, table
-from torchwheel.audit.engine import Criteria, audit_wheel
+from torchwheel.audit.engine import audit_wheel
 from torchwheel.audit.lookup import known
+from torchwheel.audit.model import Criteria
 from torchwheel.audit.rules import LIMITED
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.rules import RULES

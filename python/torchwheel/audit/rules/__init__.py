@@ -65,6 +65,9 @@ CHECKS: tuple[Check, ...] = (
     python.syntax,  # last, as it waits for another process
 )
 
+# Those that judge a bundle as a whole, and not each of its builds.
+OF_THE_WHOLE = (torch.requirement, layout.metadata, layout.record, layout.paths)
+
 # Those that can refuse a build of torch on which the wheel links.
 BEYOND_LINKING = (torch.dropped_names, process.vendored, process.pybind11)
 

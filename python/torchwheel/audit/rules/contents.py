@@ -8,7 +8,6 @@ from torchwheel.audit.selection import uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
-from torchwheel.wheel.built import installed_name
 from torchwheel.wheel.headers import is_named_for
 
 # A linker script, or a link that was packed as its target's name.
@@ -53,8 +52,9 @@ def lfs_pointers(wheel: AuditedWheel) -> Iterator[Finding]:
 
 
 def stray_packages(wheel: AuditedWheel) -> Iterator[Finding]:
-    names = (installed_name(it.name) for it in wheel.contents.members if it.name.endswith(".py"))
+    contents = wheel.contents
+    names = (contents.place_of(it.name) for it in contents.members if it.name.endswith(".py"))
     for top in sorted({name.partition("/")[0] for name in names}):
-        if _EVERYONES.fullmatch(top) and top.lower() != wheel.contents.name:
+        if _EVERYONES.fullmatch(top) and top.lower() != contents.name:
             message = "is installed as a top-level package, and can hide a user's own of that name"
             yield finding("stray-package", top, message)

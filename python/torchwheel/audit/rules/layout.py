@@ -57,7 +57,7 @@ def _list(tags: set[str]) -> str:
 
 
 def record(wheel: AuditedWheel) -> Iterator[Finding]:
-    contents, own = wheel.contents.whole or wheel.contents, f"{wheel.contents.dist_info}/RECORD"
+    contents, own = wheel.contents, f"{wheel.contents.dist_info}/RECORD"
     if contents.record is None:
         yield finding("record", own, "is missing")
         return

@@ -139,7 +139,7 @@ def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
 
 def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
     for new in wheel.new_syntax() or ():
-        member, details = str(new.path), [f"line {new.line}: {new.what}"]
+        member, details = wheel.contents.member_at(new.path), [f"line {new.line}: {new.what}"]
         if new.python:
             oldest = wheel.pythons[0]
             message = f"has the syntax of Python {new.python}, but the wheel admits Python {oldest}"

@@ -155,4 +155,6 @@ def dropped_names(wheel: AuditedWheel) -> Iterator[Finding]:
             for place in (it for it in wheel.package.attribute_uses(name) if it.is_certain):
                 message = f"uses {name} on import, which torch {wheel.spell(builds)} lacks"
                 report = finding if wheel.package.is_always_run(place.file) else warning
-                yield report("torch-name", str(place.file), message, torch=builds)
+                yield report(
+                    "torch-name", wheel.contents.member_at(place.file), message, torch=builds
+                )

@@ -1,10 +1,13 @@
 """A wheel goes on to its smoke test only if it passes the audit."""
 
 import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from torchwheel.audit.engine import Criteria, audit_wheel
-from torchwheel.audit.torches import read_installed
+from torchwheel.audit.engine import audit_wheel
+from torchwheel.audit.model import Criteria
+from torchwheel.audit.torches import Torch, read_installed
 from torchwheel.errors import BuildError, UncheckedError
 from torchwheel.findings import Finding, Severity
 from torchwheel.findings.digest import by_cause, in_a_line
@@ -16,23 +19,28 @@ from torchwheel.wheel.built import Wheel
 
 # Others' wheels get a warning for these. In a build they can still be mended.
 _STRICT = ("builder-rpath", "fast-math", "second-libstdcxx")
+_CORE = "libc10.so"
 
 
 @CheckId.AUDIT.judging()
-def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Check:
+def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> list[Check]:
     """Against the files of the torch that it was built with, never a table of the same name."""
     target = cell.target
     strict = [*_STRICT, *(["borrowed-libstdcxx"] if target.is_managed else [])]
     try:
         torch = read_installed(site_packages)
+        is_for_all = bool(cell.parts) and not cell.accelerator.has_gpu
+        variants = _other_variants(torch) if is_for_all else []
+        alike = [it for it in variants if _is_same_source(torch, it)]
         criteria = Criteria(
-            [torch], target.archs, target.waive, strict, target.no_vendor, with_advice=False
-        )
+            [torch, *alike], target.archs, target.waive, strict, target.no_vendor,
+            with_advice=False, only_build=cell.torch,
+        )  # fmt: skip
         audit = audit_wheel(wheel.path, criteria)
     except UnreadableError as error:
         raise BuildError(f"the audit stopped: {error.problem}", fix=error.fix) from None
     except UncheckedError as error:
-        return CheckId.AUDIT.not_run("the audit", error.problem, transient=True)
+        return [CheckId.AUDIT.not_run("the audit", error.problem, transient=True)]
 
     if errors := [finding for finding in audit.findings if finding.severity is Severity.ERROR]:
         fixes = {finding.rule: finding.fix for finding in errors}
@@ -48,7 +56,39 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> Chec
         log.note(f"audit, {alike[0].severity} {alike[0].rule}: {in_a_line(alike)}")
     for subject in audit.not_checked:
         log.note(f"audit, not checked: {subject}")
-    return CheckId.AUDIT.passed(f"the audit, against torch {torch.build}")
+    own = CheckId.AUDIT.passed(f"the audit, against torch {torch.build}")
+    return [own, *(_on_variants(variants, alike) if is_for_all else ())]
+
+
+def _other_variants(torch: Torch) -> list[Torch]:
+    """A cpu bundle takes one build on all the variants of a release."""
+    from torchwheel.audit.lookup import known_variants  # slow to import
+
+    known = known_variants(torch.build.release, torch.platform)
+    return [it for it in known if it.build != torch.build]
+
+
+def _is_same_source(installed: Torch, variant: Torch) -> bool:
+    """Any index can give a torch that number. Two variants of one have nearly the same c10."""
+    ours, theirs = installed.by_name.get(_CORE), variant.by_name.get(_CORE)
+    if not ours or not theirs or not isinstance(names := ours.exports, frozenset):
+        return False
+    return 2 * sum(name in theirs.exports for name in names) > len(names)
+
+
+def _on_variants(known: Sequence[Torch], checked: Sequence[Torch]) -> Iterator[Check]:
+    """A release waits for none that was left out: there is no telling which variants exist."""
+    for torch in known:
+        subject = f"the audit, against torch {torch.build}"
+        if any(torch is it for it in checked):
+            yield replace(CheckId.AUDIT.passed(subject), torch=str(torch.build))
+        else:
+            reason = "the torch that it was built with has other sources under that number"
+            yield CheckId.AUDIT.left_out(subject, reason)
+    yield CheckId.AUDIT.left_out(
+        "the audit, against any further variant of torch",
+        "their exports are neither shipped nor cached; `torchwheel audit --torch` fetches one",
+    )
 
 
 def _describe(finding: Finding) -> str:

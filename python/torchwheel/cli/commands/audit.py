@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from packaging.version import Version
 
 from torchwheel.audit.accelerators import build_meant
-from torchwheel.audit.engine import Audit, Criteria, audit_contents
-from torchwheel.audit.selection import Unknown, version_in
+from torchwheel.audit.engine import audit_contents
+from torchwheel.audit.model import Audit, Criteria
+from torchwheel.audit.selection import Unknown, build_chosen, version_in
 from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
 from torchwheel.cli.commands import options
@@ -20,7 +21,7 @@ from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, Usage
 from torchwheel.findings import render
 from torchwheel.findings.rules import parse_waivers
 from torchwheel.variants import Platform, Variant
-from torchwheel.wheel.contents import read_contents
+from torchwheel.wheel.contents import Contents, read_contents
 
 if TYPE_CHECKING:
     from torchwheel.audit.lookup import Finder
@@ -84,21 +85,25 @@ class _Torches:
         """Of the first that is given by its path."""
         return next((it.platform for it in self._at_paths.values() if isinstance(it, Torch)), None)
 
-    def on(self, platform: Platform, variant: Variant | None) -> list[Torch | Unknown]:
+    def for_wheel(self, contents: Contents) -> list[Torch | Unknown]:
         return [
-            self._named(build_meant(version, variant), platform)
+            self._named(build_meant(version, contents.apparent_variant), contents)
             if version
             else self._at_paths[text]
             for text, version in self._versions.items()
         ]
 
-    def _named(self, version: Version, platform: Platform) -> Torch | Unknown:
+    def _named(self, version: Version, contents: Contents) -> Torch | Unknown:
         if (variant := Variant(version.local or "")).is_partial and variant.accelerator.is_apart:
             brand = variant.accelerator.brand
             return Unknown(
                 str(version), f"the wheel is for {brand}, and does not say which release"
             )
-        return shipped(platform).named(str(version)) or self._finder.named(version, platform)
+        if torch := shipped(contents.platform).named(str(version)):
+            return torch
+        if contents.bundle and not build_chosen(contents.bundle, version):
+            return Unknown(str(version), "no download is needed to tell that it is refused")
+        return self._finder.named(version, contents.platform)
 
     @functools.cached_property
     def _finder(self) -> "Finder":
@@ -112,7 +117,7 @@ class _Torches:
 def _audit(path: Path, torches: _Torches, waive: Sequence[str]) -> Audit:
     try:
         contents = read_contents(path, torches.platform)
-        criteria = Criteria(torches.on(contents.platform, contents.apparent_variant), waive=waive)
+        criteria = Criteria(torches.for_wheel(contents), waive=waive)
         return audit_contents(path.name, contents, criteria)
     except TorchwheelError as error:
         return Audit.refused(path.name, error)
@@ -124,6 +129,7 @@ def _audit(path: Path, torches: _Torches, waive: Sequence[str]) -> Audit:
 def _as_json(audit: Audit) -> dict[str, object]:
     gpus = [
         {"arch": str(row.arch), "native": row.native, "ptx": row.from_ptx, "total": row.total}
+        | ({"only_with": row.only_with} if row.only_with else {})
         for row in audit.gpus
     ]
     return {

@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from torchwheel.audit.engine import Audit
 from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import Coverage, Extent
+from torchwheel.audit.model import Audit
 from torchwheel.audit.subject import spell
 from torchwheel.cli.report.lines import print_lines
 from torchwheel.errors import ExitStatus
@@ -65,11 +65,10 @@ def markdown_report(audits: Sequence[Audit], *, in_full: bool) -> str:
 def _verdicts(audit: Audit) -> Iterator[Line]:
     for verdict, (word, style, _) in _VERDICTS.items():
         if names := [name for name, its in audit.verdicts.items() if its is verdict]:
-            builds = (
-                names
-                if verdict is Verdict.UNKNOWN
-                else [spell(map(TorchBuild.parse, names), audit.platform or REFERENCE)]
-            )
+            # A bundle can fail on a release whose variant is not known.
+            exact = [it for it in names if "+" in it and verdict is not Verdict.UNKNOWN]
+            spelled = spell(map(TorchBuild.parse, exact), audit.platform or REFERENCE)
+            builds = filter(None, [spelled, *(it for it in names if it not in exact)])
             yield Line(0, f"{word:14}", f"torch {', '.join(builds)}", style)
 
 
@@ -112,4 +111,5 @@ def _closing(audit: Audit) -> list[tuple[str, str]]:
 
 def _gpu(row: Coverage) -> str:
     share = f" ({row.native + row.from_ptx} of {row.total})" if row.extent is Extent.PARTIAL else ""
-    return f"{row.arch} {row.name}".strip() + share
+    but = f" (but all with torch {' or '.join(row.only_with)})" if row.only_with else ""
+    return f"{row.arch} {row.name}".strip() + share + but
