@@ -72,6 +72,33 @@ def test_a_true_range_gets_no_error_about_torch(start):
     assert not {rule for rule in errors if "torch" in rule or "abi" in rule}
 
 
+# Each has a folder for each minor release, and all three import beside torch 2.13.0+cpu.
+@pytest.mark.parametrize(
+    ("start", "failing", "requirement"),
+    [
+        ("vesin_torch-0.7.0", set(), "torch<2.16,>=2.7"),
+        ("metatensor_torch-0.10.9", set(), "torch>=2.6.0,<2.16.0"),
+        ("sphericart_torch-2.0.4", {"2.11", "2.12", "2.13", "2.14"}, "torch>=2.6.0,<2.11.0"),
+    ],
+)
+def test_other_projects_bundles_get_a_verdict_for_each_release(start, failing, requirement):
+    (name,) = [name for name in LABELLED if name.startswith(start)]
+    (report,) = json.loads(run(name, "--json").stdout)["wheels"]
+    minors = {it.rpartition(".")[0]: verdict for it, verdict in report["torch"].items()}
+    assert {f"2.{minor}" for minor in range(7, 15)} <= minors.keys()
+    assert {it for it, verdict in minors.items() if verdict != "links"} == failing
+    errors = [it for it in report["findings"] if it["severity"] == "error"]
+    assert all(it["member"].endswith("_cuda_stream.so") for it in errors)
+    assert report["requirement"] == requirement
+
+    done = run(name, "--json", "--torch=2.13.0+cpu", "--torch=2.16.0")
+    (report,) = json.loads(done.stdout)["wheels"]
+    assert report["torch"] == {"2.13.0+cpu": "links", "2.16.0+cu132": "fails"}
+    assert [it["rule"] for it in report["findings"] if it["severity"] == "error"] == [
+        "torch-folder"
+    ]
+
+
 def test_the_archs_of_real_fatbins_are_read():
     _, report = audit("torchvision-0.28.0", named=False)
     whole = {gpu["arch"] for gpu in report["gpus"] if gpu["native"] == gpu["total"]}

@@ -25,6 +25,7 @@ from support.binaries import (
     with_gpu_code,
     words,
 )
+from support.made_up_bundles import STAND_IN, bundle
 from support.projects import REPOSITORY
 from support.stubs import PLATFORM
 from torchwheel.errors import ExitStatus
@@ -294,6 +295,8 @@ PAIRS = [
          lambda f, text: rewritten(wheel(f, None, {"a.py": ""}), "a.py", text), None, ""),
     Pair("record", "demo/more is not in RECORD",
          lambda f, name: appended(wheel(f), name), "demo/more", "demo/more/"),
+    Pair("bundle-layout", "demo/_C.so is missing",
+         lambda f, text: bundle(f, files={"demo/_C.so": text}), None, STAND_IN),
     Pair("duplicate-member", "demo/__init__.py is in the wheel 2 times",
          lambda f, name: appended(wheel(f), name), "demo/__init__.py", "demo/"),
     Pair("unsafe-path", "../x would be written outside",

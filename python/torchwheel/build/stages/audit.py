@@ -31,9 +31,9 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> list
         torch = read_installed(site_packages)
         is_for_all = bool(cell.parts) and not cell.accelerator.has_gpu
         variants = _other_variants(torch) if is_for_all else []
-        alike = [it for it in variants if _is_same_source(torch, it)]
+        akin = [it for it in variants if _is_same_source(torch, it)]
         criteria = Criteria(
-            [torch, *alike], target.archs, target.waive, strict, target.no_vendor,
+            [torch, *akin], target.archs, target.waive, strict, target.no_vendor,
             with_advice=False, only_build=cell.torch,
         )  # fmt: skip
         audit = audit_wheel(wheel.path, criteria)
@@ -57,7 +57,7 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> list
     for subject in audit.not_checked:
         log.note(f"audit, not checked: {subject}")
     own = CheckId.AUDIT.passed(f"the audit, against torch {torch.build}")
-    return [own, *(_on_variants(variants, alike) if is_for_all else ())]
+    return [own, *(_on_variants(variants, akin) if is_for_all else ())]
 
 
 def _other_variants(torch: Torch) -> list[Torch]:
