@@ -129,7 +129,7 @@ def _insertion(document: Document, beside: Span, entry: str, *, is_first: bool) 
 def _removal(document: Document, entry: Span) -> Edit:
     text, (start, end) = document.text, entry
     comma = _COMMA.match(text, end)
-    is_last = re.match(r"(\s|#.*)*+,?(\s|#.*)*+\]", text[end:])
+    is_last = re.match(r"(\s|#.*)*+\]", text[end:])
     if (line := _own_line(document, entry)) and (comma or is_last):
         return Edit(document, (line[0], text.index("\n", line[1]) + 1), "")
     if before := re.search(r",[ \t]*\Z", text[:start]):

@@ -27,7 +27,8 @@ def respell(
         pin, bundles = found.pin, binding.mirrored(inventory, found)
         if not pin.clauses or found.is_foreign:
             continue
-        if any(target.name in move.after for target in bundles):
+        is_wide_enough = not move.old and pin.admits(move.new)  # so its file is spared
+        if any(target.name in move.after for target in bundles) and not is_wide_enough:
             releases = {it for t in bundles for it in move.after.get(t.name, t.torch)}
             clauses = requirement_for(releases).removeprefix("torch").split(",")
         elif move.old or not _shuts_out(inventory, found, cells, indexes):
@@ -85,7 +86,9 @@ def _admitting(pin: Pin, new: Version) -> Iterator[str]:
             yield text
         elif clause.operator == "~=":
             floor = Version(clause.version)
-            yield from (f">={min(floor, new)}", _above(max(floor, new)))
+            top = max(floor, new)
+            cap = _above(top) if len(floor.release) > 2 else f"<{top.major + 1}"
+            yield from (f">={min(floor, new)}", cap)
         elif clause.operator == "<":
             yield _above(new)
         elif clause.operator != "!=":

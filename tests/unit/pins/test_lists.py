@@ -72,6 +72,12 @@ def test_a_targets_own_key_in_a_pyproject(tree, before, after):
     assert tree.read("pyproject.toml") == f"{config}{after}\n"
 
 
+def test_a_dropped_entry_takes_its_comma_from_the_next_line(bundle):
+    bundle.replace("torchwheel.toml", '"2.9.0", "2.10.0"', '\n"2.9.0",\n"2.10.0"\n,').drop("2.10.0")
+
+    assert bundle.read("torchwheel.toml").startswith('torch = [\n"2.9.0",\n]\n')
+
+
 def test_one_target_gets_a_list_of_its_own_until_it_is_dropped_again(bundle):
     before = bundle.files()
     bundle.add("2.14.1", "cpu")
@@ -200,6 +206,18 @@ def test_a_series_and_a_companions_pin_give_way_to_a_second_release(bundle):
 
     assert bundle.read("torchwheel.toml") == BUNDLE.format(keys='companions = ["torchvision"]')
     assert bundle.read("pyproject.toml") == pyproject("torch>=2.9.0,<2.11")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("torch~=2.10", "torch>=2.9.0,<3"), ("torch>=2.8.0,<=2.14.1", "torch>=2.8.0,<=2.14.1")],
+)
+def test_an_older_release_narrows_no_range(bundle, before, after):
+    oldest = "2.8.0" if before == after else "2.10.0"
+    bundle.replace("torchwheel.toml", '"2.9.0", "2.10.0"', f'"{oldest}", "2.14.1"')
+    bundle.write({"pyproject.toml": pyproject(before, to_build="torch==2.14.1")}).add("2.9.0")
+
+    assert bundle.read("pyproject.toml") == pyproject(after, to_build="torch==2.14.1")
 
 
 def test_on_an_index_only_the_parents_range_binds(tree):
