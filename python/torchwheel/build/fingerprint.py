@@ -1,9 +1,7 @@
 """What a checkout holds at one moment, and the fingerprint of that."""
 
-import contextlib
 import functools
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -11,19 +9,9 @@ from typing import Self
 
 from torchwheel import __version__
 from torchwheel.build.variables import Variables
-from torchwheel.install.pylock import lock_path
-from torchwheel.plan import Cell, placeholders, with_torch
-from torchwheel.plan.config.reader import FILE_NAME
-from torchwheel.system import read_toml, storage
+from torchwheel.plan import Cell, placeholders
+from torchwheel.system import storage
 from torchwheel.system.git import Checkout, Revision
-
-_SCRIPT = re.compile(
-    r"(?i)(\.(py|sh|cmake|cfg|mk|build)|cmakelists\.txt|makefile|pyproject\w*\.toml)$"
-)
-# An address that ends in .git, or begins with git+, is another repository's.
-_NAMES_GIT = re.compile(
-    rb"(?i)(?<!\w\.)\bgit(\b(?![+@:])|_exec|_found)|[-_\"'](scm|vcs)\b|versioneer|versioning|dunamai"
-)
 
 
 @dataclass(frozen=True)
@@ -82,57 +70,19 @@ class Snapshot:
 
     def fingerprint(self, cell: Cell) -> str:
         """The same on every machine: the sources, their revision, the settings and the tool."""
-        return storage.digest(self.contents, self.revision, *map(self._asked, cell.bundled))
+        return storage.digest(self.contents, self.revision, *map(self.asked_of, cell.bundled))
 
-    def fingerprint_of_part(self, cell: Cell) -> str:
-        """It stays the same when a release joins the bundle, and when that is committed."""
-        top, root = self.checkout.top, self.root
-        states = {
-            name: state
-            for name, state in self.states.items()
-            if top / name != root / FILE_NAME
-            and (top / name).parent != lock_path(root, cell).parent
-        }
-        for path in filter(None, {root / "pyproject.toml", cell.project.pyproject}):
-            if (name := os.path.relpath(path, top)) in states:
-                with contextlib.suppress(ValueError, AttributeError):  # then its bytes count
-                    states[name] = _without_releases(path, is_staged=path == cell.project.pyproject)
-        project = replace(
-            cell.project,
-            build_requires=(*with_torch(cell.project.build_requires, "torch"),),
-            dependencies=(*with_torch(cell.project.dependencies, "torch"),),
-        )
-        target = replace(cell.target, torch=(), variants={}, exclude=())
-        revision = self.revision if self.reads_history or target.before_build else None
-        return storage.digest(
-            _contents(top, states),
-            revision,
-            self._asked(replace(cell, target=target, project=project)),
-        )
+    def contents_of(self, states: Mapping[str, str]) -> str:
+        """As `contents`, for some of the files."""
+        return _contents(self.checkout.top, states)
 
-    @functools.cached_property
-    def reads_history(self) -> bool:
-        """Whether a build may ask git, so that a new commit can change a wheel by itself."""
-        scripts = (self.checkout.top / it for it in self.checkout.files if _SCRIPT.search(it))
-        return any(_NAMES_GIT.search(it.read_bytes()) for it in scripts if it.is_file())
-
-    def _asked(self, cell: Cell) -> list[object]:
+    def asked_of(self, cell: Cell) -> list[object]:
         # The Python is in the wheel's tag, and its default differs between machines.
         settings = [getattr(cell.target, k.name) for k in fields(cell.target) if k.name != "python"]
         portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
         # The plan was read earlier than the files were, and they may have been edited since.
         planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]
         return [portable, planned, cell.torch, _the_tool()]
-
-
-def _without_releases(pyproject: Path, *, is_staged: bool) -> str:
-    """Its state, less the configuration and the requirements on torch that staging replaces."""
-    document = read_toml(pyproject)
-    document.get("tool", {}).pop("torchwheel", None)
-    for table, key in (("build-system", "requires"), ("project", "dependencies")):
-        if is_staged and (listed := document.get(table, {}).get(key)):
-            document[table][key] = with_torch(listed, "torch")
-    return storage.digest(document)
 
 
 def _named_files(root: Path, cell: Cell, checkout: Checkout) -> Iterator[Path]:

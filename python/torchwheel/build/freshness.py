@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from torchwheel import toolchain
+from torchwheel.build import part_inputs
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.records import Record, Role
 from torchwheel.build.variables import hashed
@@ -68,7 +69,7 @@ class Inputs:
     @functools.cached_property
     def fingerprint(self) -> str:
         if self.cell.is_part:
-            return self.snapshot.fingerprint_of_part(self.cell)
+            return part_inputs.fingerprint(self.snapshot, self.cell)
         return self.snapshot.fingerprint(self.cell)
 
     def fingerprint_of(self, role: Role) -> str:
@@ -143,7 +144,7 @@ class Inputs:
         if cell.is_part:  # another release may join the bundle
             own = f"torch-{cell.torch.release}"
             wheels = [it for it in wheels if it.name.startswith(own) or "torch-" not in it.name]
-        is_dated = checkout.is_git and (not cell.is_part or self.snapshot.reads_history)
+        is_dated = not cell.is_part or part_inputs.reads_history(self.snapshot, cell)
         facts = {
             "the toolchain": [self._toolchain_of(it) for it in cell.bundled],
             "the source of torch": [
@@ -154,7 +155,9 @@ class Inputs:
                 self.snapshot.unversioned,
                 [known_version(source, root) for source in cell.target.sources if source.git],
             ],
-            "`git describe`": git(checkout.top, "describe", "--tags") if is_dated else None,
+            "`git describe`": git(checkout.top, "describe", "--tags")
+            if checkout.is_git and is_dated
+            else None,
         }
         variables = self.snapshot.variables.of_the_machine
         facts |= {f"the variable {name}": value for name, value in variables.items()}
