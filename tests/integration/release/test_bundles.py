@@ -5,9 +5,10 @@ import tarfile
 
 import pytest
 
+from support.binaries import source_with_gpu_code
 from support.bundles import RELEASES, as_bundle, members, run_in, site_with
 from support.delivered import offers_in
-from support.projects import INIT, Project
+from support.projects import INIT, SOURCE, Project
 from support.releases import LOGIN, pypiserver
 from support.stubs import stub_torch
 
@@ -145,3 +146,18 @@ def test_with_a_parent_and_locks_and_then_again_under_a_build_tag(project, index
     assert len(members(project.root / "dist" / new[0], "demo/_C.so")) == 3
     site = site_with(tmp_path / "user", "2.14.1+cpu", *(project.root / "dist" / it for it in new))
     assert run_in(site, "import server; print(server.library.answer())") == "2141"
+
+
+@pytest.mark.lengthy
+def test_the_sdist_is_held_to_the_gpu_code_of_the_newest_build(cuda_project, index):
+    stub_torch(index.variant("cu130"), "2.14.1", "cu130")
+    only_aided = f"#ifdef AIDED\n{source_with_gpu_code('sm_80')}\n#endif\n{SOURCE}"
+    defines = '*flags, *["-DAIDED"] * ("TORCHWHEEL_TARGET" in os.environ)]'
+    keys = 'destination = "index"\nsize-limit = "7 KiB"'
+    project = as_bundle(cuda_project, index, TWO, keys, "pypi", 'archs = ["8.0"]')
+    project.write({"src/demo/_C.c": only_aided}).replace("backend.py", "*flags]", defines)
+
+    text = project.run("release", status=1).stdout
+
+    assert "builds demo/_C.so with no GPU code" in text
+    assert "KiB  torch 2.13.0+cu130" in text
