@@ -23,12 +23,13 @@ _NAMES_GIT = re.compile(
 
 
 def fingerprint(snapshot: Snapshot, cell: Cell) -> str:
-    """Without the list of releases and the locks, and if it can be, without the commit."""
+    """Without the list of releases and the others' locks, and if it can be, without the commit."""
     top, root = snapshot.checkout.top, snapshot.root
+    own_locks = lock_path(root, replace(cell, python="*"))
     states = {
         name: state
         for name, state in snapshot.states.items()
-        if top / name != root / FILE_NAME and (top / name).parent != lock_path(root, cell).parent
+        if top / name != root / FILE_NAME and not _is_other_lock(top / name, own_locks)
     }
     for path in filter(None, {root / "pyproject.toml", cell.project.pyproject}):
         if (name := os.path.relpath(path, top)) in states:
@@ -55,6 +56,11 @@ def reads_history(snapshot: Snapshot, cell: Cell) -> bool:
     return bool(_NAMES_GIT.search(commands.encode())) or any(
         _NAMES_GIT.search(script.read_bytes()) for script in scripts
     )
+
+
+def _is_other_lock(path: Path, own: Path) -> bool:
+    """The name of `own` is a pattern, since one part can serve several Pythons."""
+    return path.parent == own.parent and path.match("pylock.*.toml") and not path.match(own.name)
 
 
 def _without_releases(pyproject: Path, *, is_staged: bool) -> str:
