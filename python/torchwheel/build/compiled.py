@@ -41,13 +41,19 @@ class Compiled:
 
     workspace: Workspace
     records: Sequence[Record]  # the extension's, then any parent's
+    notes: Sequence[str]
 
     @classmethod
     def find(cls, dist: Dist) -> "Compiled":
         if not (files := dist.up_to_date(Reuse.ANY_MACHINES)):
             problem = f"the files of the project changed while {dist.cell.id} was compiled"
             raise BuildError(problem, fix="build again")
-        return cls(dist.workspace, [*files.values()])
+        records = [*files.values()]
+        # Another machine's part is not stale for want of a variable, but it may matter.
+        known = {*(records[0].variables or ()), *dist.cell.variables}
+        unset = sorted(dist.snapshot.variables.settings.keys() - known)
+        notes = [f"it was compiled elsewhere, without the {it} that is set here" for it in unset]
+        return cls(dist.workspace, records, [*records[0].notes, *notes])
 
     @property
     def ingredients(self) -> dict[Part, Ingredient]:

@@ -118,7 +118,7 @@ class Pipeline:
             for each in compiled:
                 self.outside_files.update(each.outside_files)
                 self.doubts.update(each.doubts)
-            notes = [each.records[0].notes for each in compiled]
+            notes = [each.notes for each in compiled]
             for part, own in zip(cell.parts, notes, strict=True):
                 for note in own:
                     is_everywhere = all(note in others for others in notes)

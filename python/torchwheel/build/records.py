@@ -50,9 +50,7 @@ class Record:
     parent_requires: Sequence[str] | None = None  # of the parent that it was built with
     bundle: Sequence[str] = ()  # the builds of torch that it holds, of which `torch` is the newest
     operators_by_torch: Mapping[str, Operators] = field(default_factory=dict)  # of a bundle
-    doubts: Sequence[
-        str
-    ] = ()  # of a bundle's part: the slow checks that its compile gave cause for
+    doubts: Sequence[str] = ()  # of a part: the slow checks that its compile gave cause for
 
     @classmethod
     def load(cls, path: Path) -> Self | None:

@@ -94,14 +94,15 @@ def test_parts_from_other_machines_are_merged_without_a_compiler(project, index,
         assert builder.dist() == []
         copy_records(builder, merger)
     assert "waits for    cpu-torch2.13.0" in builder.run("build", "cpu-torch2.14.1").stdout
-    merged = merger.run("build", "--json", CC="false", CXX="false")
+    merged = merger.run("build", "--json", CC="false", CXX="false", CFLAGS="-O1")
 
     assert compiled(merged) == []
+    assert "compiled elsewhere, without the CFLAGS that is set here" in merged.stdout
     (wheel,) = merger.root.glob("dist/*.whl")
     site = site_with(tmp_path, "2.13.0+cpu", wheel)
     assert run_in(site, "import demo; print(demo.library.answer())") == "2130"
 
-    (tested,) = merger.run("test", "cpu-torch2.13.0", "--json").json["builds"]
+    (tested,) = merger.run("test", "cpu-torch2.13.0", "--json", CFLAGS="-O1").json["builds"]
     assert {it["torch"] for it in tested["checks"] if "machine" in it} == {"2.13.0+cpu"}
 
 
@@ -141,6 +142,19 @@ def test_a_locked_bundle_with_a_parent_goes_to_an_index(project, index):
     assert project.run("build", "--locked", "--json").json["builds"][0]["up_to_date"]
     next(project.root.glob("locks/*2141*")).unlink()
     assert "run `torchwheel lock`" in project.refusal("--locked")
+
+
+@pytest.mark.lengthy
+def test_a_part_from_another_machine_has_to_be_intact_and_of_this_lock(project, index, tmp_path):
+    as_bundle(project, index).run("lock")
+    project.commit().run("build", "--locked")
+    copy_records(project, merger := clone_of(project, tmp_path / "merger"))
+    (lock,) = merger.root.glob("locks/*2130*")
+    lock.write_text(lock.read_text() + "# resolved again\n")
+    (part,) = merger.root.glob(".torchwheel/records/parts/*2.14.1/*.whl")
+    part.write_bytes(part.read_bytes() + b"\0")
+
+    assert compiled(merger.run("build", "--locked")) == ["torch2.13.0", "torch2.14.1"]
 
 
 def test_a_target_follows_the_variants_of_pypi(project, index, tmp_path):
