@@ -65,6 +65,9 @@ def provide(
 def _host(cell: Cell, wrappers: Wrappers, toolkit: Toolkit) -> Toolchain:
     compiler = host_compiler(cell.target)
     tag = cell.platform.manylinux_tag if cell.target.manylinux else "auto"
+    if cell.is_part:  # or each `assert` would name the release, and no library could be shared
+        wrappers.last_flags.append(f"-ffile-prefix-map={wrappers.work}=.")
+        wrappers.hidden_inputs.append("-ffile-prefix-map")
     if compiler.family == "gcc" and not wrappers.last_flags:  # its assembler sees every compile
         return Toolchain(compiler, toolkit, platform_tag=tag)
     cc, cxx = (
