@@ -73,6 +73,7 @@ def test_every_way_to_a_library_leads_to_that_of_the_installed_torch(project, in
                 REPOSITORY / "python/torchwheel/helpers/_loader.py"
             ).read_text(),
             "src/demo/data.txt": "the same for all",
+            "src/demo/talk.py": '"""No LD_PRELOAD."""\nNAME = "_C"  # nor ffi.dlopen(NAME)\n',
             **{f"src/demo/{it}.c": module(it) for it in ("_C", "_made", "_theirs")},
             **{f"src/demo/{it}.c": SOURCE for it in ("libpath", "deep/libglob", "_found", "ours")},
             "src/demo/lib/a_plain.c": "int zero(void) { return 0; }",
@@ -134,13 +135,16 @@ def test_releases_that_agree_share_a_copy(project, index, tmp_path):
     keys = generating(
         project,
         "pathlib.Path('src/demo/helper.c').write_text("
-        "'int era(void) { return %d; }' % (1 if release == '2.10.0' else 2))",
+        """f'#line 1 "{os.getcwd()}/helper.c"\\nchar *asserted_in = __FILE__;'"""
+        "+ 'int era(void) { return %d; }' % (1 if release == '2.10.0' else 2))\n"
+        "release == '2.14.1' and pathlib.Path('src/demo/new.py').touch()",
     )
     result = as_bundle(project, index, keys=keys).run("build")
     (wheel,) = project.root.glob("dist/*.whl")
 
     assert len([it for it in members(wheel, "helper.so").values() if it[:4] == b"\x7fELF"]) == 2
     assert "demo/helper.so does not link torch, but its code differs" in result.text
+    assert "only some releases have demo/new.py;" in result.text
     for release, era in zip(RELEASES, "122", strict=True):
         site = site_with(tmp_path / release, f"{release}+cpu", wheel)
         assert run_in(site, "import demo; print(demo.library.answer())") == digits(release) + era
@@ -196,6 +200,8 @@ def test_any_other_torch_gets_a_sentence(project, index, tmp_path):
     assert other.endswith("\n    pip install torch==2.14.1\n")
     none = failure_in(site_with(tmp_path / "none", None, wheel), "import demo")
     assert f"ImportError: torch is not installed, {holds}" in none
+    (tmp_path / "none/site/torch.py").touch()  # no torch, though it has the name
+    assert "torch is not installed" in failure_in(tmp_path / "none/site", "import demo")
     for order in ("import demo", "import torch, demo"):
         site = site_with(tmp_path / "gpu", "2.13.0+cu130", wheel)
         assert run_in(site, f"{order}; print(demo.library.answer())") == "2130"

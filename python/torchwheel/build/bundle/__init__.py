@@ -92,7 +92,7 @@ class Merge:
         for symbols in filter(Path.is_dir, (it.debug_symbols for it in ingredients)):
             shutil.copytree(symbols, debug_symbols_of(final.wheel.path), dirs_exist_ok=True)
             note_debug_symbols(final.wheel.path, self.runner.log)
-        for note in _notes(layers):
+        for note in _notes(layers, parts):
             self.runner.log.note(note)
         return final
 
@@ -180,12 +180,19 @@ def _chained(first: Sequence[Change], then: Sequence[Change]) -> list[Change]:
     return [change for change in (*joined, *later.values()) if change.old != change.new]
 
 
-def _notes(layers: Layers) -> Iterator[str]:
+def _notes(layers: Layers, parts: Sequence[Unpacked]) -> Iterator[str]:
     moved = layers.moved
     if not moved:
         yield "its builds are all the same, so the project may not need `bundle`"
     if sources := [str(place) for place in moved if place.suffix == ".py"]:
         yield f"each torch release gets its own {abridged(sources, 3)}"
+    # Only the libraries that need a vendored one look for it.
+    visible = (place for place in moved if not place.parts[0].endswith(".libs"))
+    if some := [str(it) for it in visible if not all(it in part.files for part in parts)]:
+        yield (
+            f"only some releases have {abridged(some, 3)}; on the others, a glob or `find_spec` "
+            "finds a stand-in that fails to load, so decide by torch's version"
+        )
     for place, part in moved.items():
         own = part.reached_from(place) if place in part.libraries else ()
         needed = {name for it in own for name in part.libraries[it].linkage.needed}

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from torchwheel.build.bundle.parts import Unpacked, is_rewritten
+from torchwheel.build.preamble.statements import statements
 from torchwheel.errors import BuildError
 from torchwheel.wording import abridged
 
 Audience = tuple[Unpacked, ...]  # the builds that have a file alike
 
-_OPENS_UNSEEN = re.compile(rb"\.dlopen\(|LD_PRELOAD")
+_OPENS_UNSEEN = re.compile(r"\. dlopen \(|LD_PRELOAD")
 
 
 @dataclass(frozen=True)
@@ -98,32 +99,36 @@ def _unservable(layers: Layers, parts: Sequence[Unpacked]) -> Iterator[BuildErro
             fix="give it the same content in every build, write what differs into a Python file, "
             "or leave it out of the wheel",
         )
-    newest = parts[-1]
-    sources = {it: file for it, file in newest.files.items() if it.suffix == ".py"}
-    modules = [it for it in libraries if len(it.parts) == 1 and moved[it].libraries[it].modules]
-    if not sources and (alone := [it for it in libraries if not modules]):
+    sources = {it: file for part in parts for it, file in part.files.items() if it.suffix == ".py"}
+    has_module = any(len(it.parts) == 1 and moved[it].libraries[it].modules for it in libraries)
+    if libraries and not (sources or has_module):
         yield BuildError(
-            f"a bundle cannot serve {alone[0]}",
+            f"a bundle cannot serve {libraries[0]}",
             cause="the wheel has no Python module, so nothing could choose the build at import",
             fix="add a package whose `__init__.py` loads the library",
         )
-    stems = {library.name.partition(".")[0].encode(): library for library in libraries}
     for place, file in sources.items():
-        found = _OPENS_UNSEEN.search(text := file.read_bytes())
-        named = (it for stem, it in stems.items() if re.search(_in_a_string(stem), text))
-        if found and (library := next(named, None)):
+        found = _OPENS_UNSEEN.search(code := _code_that_may_open(file.read_bytes()))
+        if found and (library := next((it for it in libraries if _is_named(it, code)), None)):
             yield BuildError(
                 f"a bundle cannot serve {library} to {place}",
-                cause=f"it has `{found[0].decode().strip('.(')}`, and only an import, ctypes and "
+                cause=f"it has `{found[0].strip('. (')}`, and only an import, ctypes and "
                 "torch.ops.load_library are led to the build for the installed torch",
                 fix="open the library in one of those ways; `ctypes.CDLL(path)._name` is then the "
                 "path to pass on",
             )
 
 
-def _in_a_string(stem: bytes) -> bytes:
-    """As the beginning of a file's name."""
-    return rb"""["'/]%b(["'*]|\.(so|cpython|abi3|\*|\{))""" % re.escape(stem)
+def _code_that_may_open(source: bytes) -> str:
+    """Without comments and docstrings. Few files are worth the tokenizer's time."""
+    lines = statements(source) if re.search(rb"dlopen|LD_PRELOAD", source) else ()
+    return "\n".join(it.text for it in lines if not it.is_string)
+
+
+def _is_named(library: PurePosixPath, code: str) -> bool:
+    """In a string, as the beginning of a file's name."""
+    stem = re.escape(library.name.partition(".")[0])
+    return bool(re.search(rf"""["'/]{stem}(["'*]|\.(so|cpython|abi3|\*|\{{))""", code))
 
 
 def _versions(place: PurePosixPath, layers: Layers) -> str:

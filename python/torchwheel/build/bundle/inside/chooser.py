@@ -26,9 +26,12 @@ def _torch_version() -> dict[str, str]:
     if torch and hasattr(torch, "__version__"):
         return {**vars(torch.version), "__version__": str(torch.__version__)}
     specs = (it.find_spec("torch", None) for it in sys.meta_path if hasattr(it, "find_spec"))
-    if not (spec := next(filter(None, specs), None)) or not spec.origin:
+    origin = getattr(next(filter(None, specs), None), "origin", None)
+    if not origin or not os.path.isfile(
+        path := os.path.join(os.path.dirname(origin), "version.py")
+    ):
         return {}
-    with open(os.path.join(os.path.dirname(spec.origin), "version.py"), encoding="utf-8") as file:
+    with open(path, encoding="utf-8") as file:
         lines = [line.partition("=") for line in file]
     values = {name.partition(":")[0].strip(): value.strip() for name, _, value in lines}
     return {name: value[1:-1] for name, value in values.items() if value.startswith(("'", '"'))}
