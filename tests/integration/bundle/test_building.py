@@ -66,6 +66,7 @@ def test_each_release_gets_every_check_and_only_a_new_one_is_compiled(project, i
     assert [it["old"] for it in build["changes"] if it["field"] == "Requires-Dist"] == [
         "torch>=2.7.1"
     ]
+    assert wanted in [it["new"] for it in build["changes"]]
     assert project.run("build", "--json").json["builds"][0]["up_to_date"]
 
     again = as_bundle(project, index, RELEASES, keys).commit().run("build", "--json")

@@ -30,11 +30,13 @@ def changes(declared: Wheel, final: Wheel, cell: Cell) -> Iterator[Change]:
 
 def _requirements(declared: Wheel, final: Wheel, cell: Cell) -> Iterator[Change]:
     """One change for each package, under any variant's name."""
-    before, after = ([*map(Requirement, it.requires)] for it in (declared, final))
+    before, after = ({Requirement(text): text for text in it.requires} for it in (declared, final))
     sides: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, (own, others) in enumerate([(before, after), (after, before)]):
         for requirement in (it for it in own if it not in others):
-            sides[canonicalize_name(cell.rename(requirement.name))][side].append(str(requirement))
+            # Packaging would sort the limits of a bundle's range, which read best as they are.
+            text = own[requirement] if own[requirement] == cell.torch_requirement else requirement
+            sides[canonicalize_name(cell.rename(requirement.name))][side].append(str(text))
     for old, new in sides.values():
         yield Change(REQUIREMENT, " and ".join(old), " and ".join(new))
 
