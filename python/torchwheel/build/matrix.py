@@ -75,7 +75,7 @@ class Matrix:
         artifacts = artifacts_of(cells)
         self._unfinished.update(it.cells[0].wheel_group for it in artifacts)
         jobs = [functools.partial(self._build_group, it, reuse) for it in artifacts]
-        groups = side_by_side(jobs, min(map(self._slots, cells), default=1), self._cancelled)
+        groups = side_by_side(jobs, min(map(self.slots, cells), default=1), self._cancelled)
         return [result for own in groups for result in own]
 
     def _is_up_to_date(self, cell: Cell, reuse: Reuse) -> bool:
@@ -116,7 +116,7 @@ class Matrix:
         _ = model.sources  # read now, since the file in dist/ may change during the build
         try:
             pipeline = self.pipeline(cell, dist.snapshot, name, [])
-            file, check = pipeline.make_sdist(compilation, model, self._slots(cell))
+            file, check = pipeline.make_sdist(compilation, model, self.slots(cell))
         finally:
             self.progress.finish(cell.id)
         record = dist.new_record(file, "sdist", model.name, Version(model.version).public)
@@ -248,14 +248,14 @@ class Matrix:
         build_tag = "" if cell.is_part else self.build_tag
         return Pipeline(installer, snapshot, self.workspace.work(name), log, build_tag)
 
-    def _slots(self, cell: Cell) -> int:
+    def slots(self, cell: Cell) -> int:
         """The project's own limit holds, whatever the command line allows."""
         if limits := [limit for limit in (self.jobs, cell.target.jobs) if limit]:
             return min(limits)
         return Resources.detect().compile_jobs(cell.accelerator.compile_memory)
 
     def _jobs_now(self, cell: Cell) -> int:
-        return max(1, self._slots(cell) // len(self._unfinished))
+        return max(1, self.slots(cell) // len(self._unfinished))
 
     @contextlib.contextmanager
     def hold_folders(self, cell: Cell) -> Iterator[None]:

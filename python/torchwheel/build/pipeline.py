@@ -72,12 +72,12 @@ class Pipeline:
         (compilation,) = artifact.compilations
         cell, root = compilation.cell, self.snapshot.root
         toolchain.require(cell.at({PROJECT: root}))
-        backend = self._set_up(compilation)
+        backend = self.set_up(compilation)
         with self.log.stage("preflight"):
             backend.preflight()
         if artifact.parent:  # it is quick, and can show that the compile would be in vain
             with self.log.stage("parent"):
-                pure = Wheel.read(self._set_up(artifact.parent).build_wheel())
+                pure = Wheel.read(self.set_up(artifact.parent).build_wheel())
                 parent.check_agreement(pure, self.installer, self._venv("smoke"), root)
         with (
             self.log.stage(f"compile with {backend.toolchain}"),
@@ -87,7 +87,7 @@ class Pipeline:
                 compiled = backend.build_wheel(jobs(), keeps_objects=True)
             except StaleObjectsError:
                 self.log.say("a generated file has changed unseen by ninja, so all is compiled")
-                backend = self._set_up(compilation)
+                backend = self.set_up(compilation)
                 compiled = backend.build_wheel(jobs(), keeps_objects=True)
             if backend.review(Wheel.read(compiled)).is_doubtful:
                 self.doubts.add(CheckId.OLD_CPU)
@@ -155,7 +155,7 @@ class Pipeline:
     def make_sdist(self, compilation: Compilation, wheel: Wheel, jobs: int) -> tuple[Path, Check]:
         """No list of files can show that an sdist is complete, so it is built from."""
         with self.log.stage(f"sdist of {wheel.name}"):
-            backend = self._set_up(compilation)
+            backend = self.set_up(compilation)
             backend.preflight()
             time = int(self.snapshot.revision.source_date_epoch)
             file = sdist.finish(backend.build_sdist(), backend.staged, backend.cell, wheel, time)
@@ -177,7 +177,7 @@ class Pipeline:
             required = [*project.dependencies]
             if must_ask_backend(compilation.cell):
                 # Its setup.py may import torch and look for nvcc, so it gets all that a build gets.
-                added, required = self._set_up(compilation).requirements()
+                added, required = self.set_up(compilation).requirements()
             wanted[_GROUPS[compilation.part]] = self.installer.to_build(project) + added
             at_run_time += required
         wanted["smoke"] = self.installer.at_run_time(without_torch(at_run_time))
@@ -202,14 +202,19 @@ class Pipeline:
             for it in sources
         }
 
-    def _set_up(self, compilation: Compilation) -> Backend:
+    def build_env(self, compilation: Compilation) -> Venv:
+        folder = self.folder / "parent" if compilation.part == "parent" else self.folder
+        venv = self.installer.venv(folder / "build-env", _GROUPS[compilation.part])
+        venv.sync(self.installer.to_build(compilation.cell.project), keep_additions=True)
+        return venv
+
+    def set_up(self, compilation: Compilation) -> Backend:
         cell, is_parent = compilation.cell, compilation.part == "parent"
         folder = self.folder / "parent" if is_parent else self.folder
         root, checkout, tree = self.snapshot.root, self.snapshot.checkout, folder / "tree"
         staged_root = tree / root.relative_to(checkout.top)
         with self.log.stage("build environment"):
-            venv = self.installer.venv(folder / "build-env", _GROUPS[compilation.part])
-            venv.sync(self.installer.to_build(cell.project), keep_additions=True)
+            venv = self.build_env(compilation)
         with self.log.stage("sources"):
             staged, copied = stage_sources(cell, checkout, tree, self.log, self.snapshot.included)
             self._copied.update(copied)

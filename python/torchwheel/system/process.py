@@ -188,6 +188,16 @@ def exit_now(status: int) -> NoReturn:
     os._exit(status)
 
 
+def replace_process(program: str, command: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    """Become that command, which so has the terminal, the signals and the exit status."""
+    _WATCHDOG.finish()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and that would be inherited
+        signal.signal(getattr(signal, name), signal.SIG_DFL)
+    os.execve(program, [*command], env)  # noqa: S606
+
+
 @contextlib.contextmanager
 def _supervised(
     command: Command, env: Mapping[str, str], cwd: Path | None

@@ -54,7 +54,7 @@ class Compiles:
         with contextlib.suppress(ValueError, TypeError, AttributeError):  # it is damaged
             stored = json.loads(storage.read_stamp(self._stamp) or "{}").items()
             found = {Path(it): its for it, (time, its) in stored if _time(Path(it)) == time}
-        for folder, words in self._calls():
+        for folder, words in self.calls():
             flags = list(filter(_FOR_THE_PROCESSOR.fullmatch, _pieces(words)))
             found |= {(folder / output).resolve(): flags for output in _outputs(words)}
         return found
@@ -65,7 +65,7 @@ class Compiles:
         with contextlib.suppress(OSError):  # after a full disk, no object is kept either
             storage.write_atomically(self._stamp, json.dumps(kept))
 
-    def _calls(self) -> Iterator[tuple[Path, list[str]]]:
+    def calls(self) -> Iterator[tuple[Path, list[str]]]:
         """A call that starts another, as nvcc does gcc, comes before it."""
         for file in sorted(self.folder.glob("*"), key=_time):
             for call in os.fsdecode(file.read_bytes()).split(f"\0{_END}\0")[:-1]:
