@@ -7,13 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from support.arm import BOTH, arm_project, stub_torch_for_arm
 from support.bundles import RELEASES, as_bundle
-from support.projects import Project
+from support.managed import managed_project
+from support.projects import QUICK, REPOSITORY, Project
 from support.stubs import stub_torch
-from torchwheel.init.workflow import PLACE
+from torchwheel.init.workflow import PLACE, Parts
 
 
 class Runner:
@@ -25,11 +27,12 @@ class Runner:
         self.temp = folder / "temp"
         self.temp.mkdir()
         workflow = yaml.safe_load((self.checkout.root / PLACE).read_text())
-        self.scripts = {
-            step.get("name"): step.get("run") for step in workflow["jobs"][job]["steps"]
-        }
+        steps = workflow["jobs"][job]["steps"]
+        self.scripts = {step.get("name"): step.get("run") for step in steps}
+        tables = (it.get("env", {}) for it in (workflow["jobs"][job], *steps))
+        plain = {k: str(v) for it in tables for k, v in it.items() if "${{" not in str(v)}
         path = os.pathsep.join([str(Path(sys.executable).parent), project.env["PATH"]])
-        self.env = project.env | env | {"PATH": path, "RUNNER_TEMP": str(self.temp)}
+        self.env = project.env | plain | env | {"PATH": path, "RUNNER_TEMP": str(self.temp)}
         self.env["GITHUB_OUTPUT"] = str(self.temp / "output")
 
     def run(self, *steps):
@@ -117,18 +120,28 @@ def test_two_platforms_meet_in_the_release_with_the_arm_jobs_checks(tmp_path, st
     assert tested == [False, True]
 
 
-def run_builds(project, tmp_path):
+def list_cells(project, tmp_path, times=None, **env):
+    """The outputs of the `cells` job, which has fetched the artifact `times`."""
+    listing = Runner(project, tmp_path / "cells", "cells", **env)
+    if times:
+        shutil.copytree(times, listing.checkout.root / ".torchwheel/times")
+    lines = (listing.run("List the cells").temp / "output").read_text().splitlines()
+    return dict(line.split("=", 1) for line in lines)
+
+
+def run_builds(project, tmp_path, times=None, **env):
     """The jobs up to `merge`. Gives the folder of all `cell-*` artifacts, and the outputs."""
-    listing = Runner(project, tmp_path / "cells", "cells").run("List the cells")
-    lines = (listing.temp / "output").read_text().splitlines()
-    outputs = dict(line.split("=", 1) for line in lines)
+    outputs = list_cells(project, tmp_path, times, **env)
     artifacts = tmp_path / "artifacts"
     for cell in json.loads(outputs["matrix"])["include"]:
         built = Runner(project, tmp_path / cell["id"], "build", CELL=cell["id"])
         built.run("Build", "Pack the wheels with their records")
         to = artifacts / cell.get("bundle", "cells")
         shutil.copytree(built.temp / "cells", to, dirs_exist_ok=True)
-    for bundle in json.loads(outputs["bundles"])["include"]:
+        if "Note the times" in built.scripts:
+            noted = built.run("Note the times").temp / "times"
+            shutil.copytree(noted, artifacts / "times", dirs_exist_ok=True)
+    for bundle in json.loads(outputs.get("bundles", "{}")).get("include", ()):
         env = {"CELL": bundle["id"], "CELLS": " ".join(bundle["cells"])}
         merge = Runner(project, tmp_path / f"merge-{bundle['id']}", "merge", **env)
         shutil.copytree(artifacts / bundle["id"], merge.temp / "parts")
@@ -187,3 +200,89 @@ def test_each_platform_has_its_bundle_before_the_arm_jobs(tmp_path, stub_env, in
     ]
     assert tested == [set(), {"2.13.0+cpu", "2.14.1+cpu"}, set()]
     last.checkout.run("index", tmp_path / "site")
+
+
+PYTHONS = [f"3.{sys.version_info.minor + step}" for step in (0, 1)]
+
+
+def with_two_pythons(tmp_path, stub_env, index, keys="", files=QUICK):
+    """The managed toolchain brings the second."""
+    stub_torch(index.variant("cpu"), "2.14.1")
+    keys = f'python = {PYTHONS}\ndestination = "index"\nsdist = false\n{keys}'
+    project = managed_project(tmp_path / "project", stub_env, files, keys)
+    return project.replace("torchwheel.toml", '"2.13.0"', '["2.13.0", "2.14.1"]')
+
+
+def ids_in(outputs):
+    return [job["id"] for job in json.loads(outputs["matrix"])["include"]]
+
+
+def compiles_in(run):
+    return len([*run.glob("*/checkout/.torchwheel/work/*/build-env")])
+
+
+def release_as_it_is(project, run, cells):
+    """The number of wheels. The release must find each of four cells built and checked."""
+    last = Runner(project, run / "release", "release")
+    shutil.copytree(cells, last.temp / "cells")
+    review = last.run("Gather the wheels with their records").checkout.run("release", "--json").json
+    assert all(build["up_to_date"] for build in review["builds"])
+    checks = [it for file in review["files"] for it in file["checks"] if it["id"] == "import"]
+    assert len({(it["torch"], it["python"]) for it in checks if it["outcome"] == "passed"}) == 4
+    return len(review["files"])
+
+
+@pytest.mark.parametrize(("keys", "wheels"), [("", 2), ("bundle = true", 1)])
+def test_one_run_teaches_the_next_to_compile_once(tmp_path, stub_env, index, keys, wheels):
+    """Nothing but its first wheel tells that this backend's wheels serve every Python."""
+    project = with_two_pythons(tmp_path, stub_env, index, keys)
+    project.run("init", "--github")
+    first, second = tmp_path / "first", tmp_path / "second"
+
+    cells, outputs = run_builds(project.commit(), first, MOST_JOBS="3")
+
+    assert (len(ids_in(outputs)), compiles_in(first)) == (3, 3)
+    times = first / "artifacts/times"
+    noted = [it for file in times.iterdir() for it in json.loads(file.read_text())["times"]]
+    assert len(noted) == 4
+    assert all(it["seconds"] > 0 for it in noted)
+
+    cells, outputs = run_builds(project, second, times)
+
+    assert ids_in(outputs) == ["cpu-torch2.13.0", "cpu-torch2.14.1"]
+    assert compiles_in(second) == 2
+    assert release_as_it_is(project, second, cells) == wheels
+
+
+@pytest.mark.parametrize(("keys", "wheels"), [("", 4), ("bundle = true", 2)])
+def test_a_wrong_guess_in_one_job_loses_no_wheel(tmp_path, stub_env, index, keys, wheels):
+    own_tag = '"cp3{0}-cp3{0}".format(__import__("sys").version_info.minor)'
+    files = QUICK | {
+        "backend.py": QUICK["backend.py"].replace('"py3-none"', own_tag),
+        "setup.cfg": "[bdist_wheel]\npy_limited_api = cp39\n",
+    }
+    project = with_two_pythons(tmp_path, stub_env, index, keys, files)
+    project.run("init", "--github")
+    assert len(ids_in(list_cells(project.commit(), tmp_path / "guess"))) == 2
+
+    cells, outputs = run_builds(project, tmp_path, MOST_JOBS="1")
+
+    assert ids_in(outputs) == ["cpu-torch2.13.0+cpu-torch2.14.1"]
+    assert release_as_it_is(project, tmp_path, cells) == wheels
+    assert len(ids_in(list_cells(project, tmp_path / "next", tmp_path / "artifacts/times"))) == 4
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["5820a4b:python/torchwheel/adopt/workflow.yml", "daec960:python/torchwheel/init/workflow.yml"],
+)
+def test_an_earlier_workflow_builds_and_checks_every_cell(tmp_path, stub_env, index, template):
+    files = QUICK | {"setup.cfg": "[bdist_wheel]\npy_limited_api = cp39\n"}
+    project = with_two_pythons(tmp_path, stub_env, index, files=files)
+    text = Project(REPOSITORY, {}).git("show", template)
+    project.write({PLACE: Parts(pypi=False).chosen_from(text)})
+
+    cells, _ = run_builds(project.commit(), tmp_path)
+
+    assert compiles_in(tmp_path) == 2
+    assert release_as_it_is(project, tmp_path, cells) == 2

@@ -30,6 +30,11 @@ defaults:
 jobs:
   cells:
     runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      actions: read # for an earlier run's times
+    env:
+      CELL: earlier # names the times that this job hands on
     outputs:
       matrix: ${{ steps.list.outputs.matrix }}
       bundles: ${{ steps.list.outputs.bundles }}
@@ -52,18 +57,44 @@ jobs:
         name: Install torchwheel
         working-directory: .
         run: python -m pip install "${TORCHWHEEL_SOURCE:?set it at the top of this workflow}"
+      # They decide only which cells share a job, and no pull request can have written them.
+      - name: Fetch the times of the last run
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          BRANCH: ${{ github.event.repository.default_branch }}
+        run: |
+          last=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch "$BRANCH" --event push \
+            --status success --limit 1 --json databaseId --jq '.[].databaseId') || true
+          if [ -z "$last" ] || ! gh run download "$last" --name times --dir .torchwheel/times; then
+            echo "No earlier run has left times, so every compilation counts the same."
+          fi
       - name: List the cells
         id: list
+        env:
+          MOST_JOBS: 256 # SETTING: more compilations than this are merged into this many jobs
         run: |
-          matrix=$(torchwheel list --github)
+          matrix=$(torchwheel list --github --max-jobs "$MOST_JOBS")
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
           bundles=$(torchwheel list --github --bundles)
           echo "bundles=$bundles" >> "$GITHUB_OUTPUT"
           echo "tags=$(git tag --merged | tr '\n' ' ')" >> "$GITHUB_OUTPUT"
-          arm=$(torchwheel list --github '*-aarch64') #arm
+          arm=$(torchwheel list --github --max-jobs "$MOST_JOBS" '*-aarch64') #arm
           echo "arm=$arm" >> "$GITHUB_OUTPUT" #arm
-          gpu=$(jq -c '.include |= map(select(.variant != "cpu"))' <<< "$matrix") #arm #gpu
+          apart=$(torchwheel list --github --max-jobs 256) # no job has two processors #arm #gpu
+          gpu=$(jq -c '.include |= map(select(.variant != "cpu"))' <<< "$apart") #arm #gpu
           echo "gpu=$gpu" >> "$GITHUB_OUTPUT" #arm #gpu
+      - &note
+        name: Note the times
+        run: |
+          mkdir "$RUNNER_TEMP/times"
+          torchwheel list --times > "$RUNNER_TEMP/times/$CELL.json"
+      - &noted
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: times-${{ env.CELL }}
+          path: ${{ runner.temp }}/times
+          overwrite: true
 
   build:
     name: ${{ matrix.id }}
@@ -101,7 +132,9 @@ jobs:
         with:
           path: ${{ env.TORCHWHEEL_CACHE_DIR }}/ccache
           key: ccache-${{ matrix.id }}-${{ github.sha }}
-          restore-keys: ccache-${{ matrix.id }}-
+          restore-keys: |
+            ccache-${{ matrix.id }}-
+            ccache-${{ matrix.target }}-torch${{ matrix.torch }}
       - name: Build
         env:
           CCACHE_MAXSIZE: 1G
@@ -128,6 +161,8 @@ jobs:
           if-no-files-found: error
           overwrite: true
           compression-level: 0
+      - *note
+      - *noted
 
   # It makes each bundle of its parts and checks it, so that every later job has the same bytes.
   merge:
@@ -250,6 +285,17 @@ jobs:
           include-hidden-files: true # .torchwheel
           overwrite: true
           compression-level: 0
+      # As one artifact, so that the next run fetches them in one request.
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: times-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/times
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: times
+          path: ${{ runner.temp }}/times
+          overwrite: true
  #pypi
   # It alone can upload, so it runs none of the project's code, and is approved after the checks. #pypi
   publish: #pypi

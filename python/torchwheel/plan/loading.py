@@ -13,6 +13,7 @@ from torchwheel.plan.cells import Cell
 from torchwheel.plan.config.model import Config, Target
 from torchwheel.plan.config.reader import ConfigError, config_problem, read_config
 from torchwheel.plan.contradictions import contradictions
+from torchwheel.plan.job_ids import names_in
 from torchwheel.plan.project import Project, default_pyproject, read_project
 from torchwheel.variants import Platform, TorchBuild, host
 from torchwheel.wording import suggest
@@ -28,6 +29,7 @@ class Plan:
 
     def select(self, patterns: Sequence[str]) -> tuple[Cell, ...]:
         """The cells that targets, cell ids or patterns of them name; all if there are none."""
+        patterns = [name for word in patterns for name in names_in(word, self.cells)]
         for pattern in patterns:
             if any(cell.matches(pattern) for cell in self.cells):
                 continue

@@ -64,6 +64,11 @@ class Workspace:
         """Of bundles, each in the folder of its group of cells."""
         return self.folder / "records" / "parts"
 
+    @property
+    def times(self) -> Path:
+        """What `list --times` has printed on other machines."""
+        return self.folder / "times"
+
     def test_runs(self, sha256: str) -> Path:
         """Of one wheel. No two machines write one file here, so copying merges them."""
         return self.folder / "records" / "tested" / sha256

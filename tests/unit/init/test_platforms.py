@@ -64,7 +64,8 @@ def test_each_job_has_a_runner_that_can_build_it_and_one_that_can_run_it(run):
         ("aarch64", arm, arm),  # CUDA 12 is not cross-compiled
     ]
     assert len({job["id"] for job in jobs}) == 6  # caches and artifacts are named by it
-    assert json.loads(run(config, "list", "--json"))["cells"] == jobs
+    cells = json.loads(run(config, "list", "--json"))["cells"]
+    assert [cell | {"cells": [cell["id"]]} for cell in cells] == jobs
 
 
 @pytest.mark.parametrize(
@@ -80,5 +81,5 @@ def test_the_release_waits_for_a_real_arm_runner(run, tmp_path, config, waits_fo
     run(f"{config}[targets.cu130]", "init", "--github")
 
     jobs = yaml.safe_load((tmp_path / PLACE).read_text())["jobs"]
-    assert jobs["release"]["needs"] == ["cells", "build", *waits_for]
-    assert jobs.keys() == {"cells", "build", "release", "publish", *waits_for}
+    assert jobs["release"]["needs"] == ["cells", "build", "merge", *waits_for]
+    assert jobs.keys() == {"cells", "build", "merge", "release", "publish", *waits_for}

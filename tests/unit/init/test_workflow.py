@@ -60,7 +60,8 @@ def test_actions_are_pinned_and_a_tag_restores_no_cache(parts):
 
 def test_only_a_tag_publishes_and_only_to_pypi():
     jobs = yaml.safe_load(workflow_text(".", ".", "3.11", Parts(pypi=True, gpu=True)))["jobs"]
-    assert [name for name, job in jobs.items() if "permissions" in job] == ["publish"]
+    writers = [name for name, job in jobs.items() if "write" in job.get("permissions", {}).values()]
+    assert writers == ["publish"]
     publish = jobs["publish"]
     assert publish["needs"] == "release"
     assert "needs.release.result == 'success' && github.ref_type == 'tag'" in publish["if"]
@@ -96,6 +97,30 @@ def test_the_version_fails_only_a_tags_run(tmp_path, ref_type, errors, status):
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=False)
 
     assert (done.returncode, done.stderr) == (status, b"")
+
+
+@pytest.mark.parametrize(
+    ("listing", "download", "is_fetched"),
+    [("echo 7", 0, True), ("echo 7", 1, False), ("true", 0, False), ("return 1", 0, False)],
+)
+def test_times_come_from_a_push_to_the_default_branch_or_are_done_without(
+    tmp_path, listing, download, is_fetched
+):
+    steps = yaml.safe_load(workflow_text(".", ".", "3.11", EVERY_PART))["jobs"]["cells"]["steps"]
+    (step,) = [step for step in steps if step.get("name") == "Fetch the times of the last run"]
+    gh = (
+        f'gh() {{ echo "$*" >&2; if [ "$2" = list ]; then {listing}; else return {download}; fi; }}'
+    )
+    env = {"PATH": os.environ["PATH"], "GITHUB_WORKFLOW": "wheels", "BRANCH": "trunk"}
+
+    command = ["bash", "-eo", "pipefail", "-c", f"{gh}\n{step['run']}"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=env, capture_output=True, text=True, check=True
+    )
+
+    assert "--branch trunk --event push" in done.stderr
+    assert ("download 7 --name times --dir .torchwheel/times" in done.stderr) == ("7" in listing)
+    assert ("No earlier run" in done.stdout) != is_fetched
 
 
 @pytest.mark.parametrize(

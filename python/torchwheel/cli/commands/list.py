@@ -7,7 +7,11 @@ from pathlib import Path
 
 from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, UsageError
-from torchwheel.plan import Cell, artifacts_of, load_plan
+from torchwheel.plan import Cell, Plan, artifacts_of, load_plan
+from torchwheel.plan.history import as_times, read_history
+from torchwheel.plan.job_ids import id_of
+from torchwheel.plan.jobs import Job, jobs_of, merged
+from torchwheel.system.storage import Workspace
 
 _Entry = dict[str, str | list[str] | None]
 
@@ -21,28 +25,43 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     options.add_json(form)
     form.add_argument("--github", action="store_true", help="print a GitHub Actions matrix")
+    form.add_argument(
+        "--times", action="store_true", help="print the recorded times, for another machine"
+    )
+    parser.add_argument(
+        "--max-jobs", type=options.positive, metavar="N", help="merge the matrix to at most N jobs"
+    )
     parser.add_argument(
         "--bundles", action="store_true", help="list their bundles, each a job that merges"
     )
 
 
 def run(arguments: Namespace) -> ExitStatus:
+    _check_options(arguments)
     plan = load_plan(Path.cwd())
     has_platforms = any(target.platforms for target in plan.config.targets)
     cells = plan.select(arguments.cells)
+    if arguments.times:
+        history = read_history(Workspace(plan.config.root))
+        print(json.dumps(as_times(history[it.id] for it in cells if it.id in history), indent=2))
+        return ExitStatus.OK
     kind = "bundle" if arguments.bundles else "cell"
     if arguments.bundles:
         entries = [_describe_bundle(it, has_platforms=has_platforms) for it in _bundles(cells)]
+    elif arguments.github:
+        jobs = _jobs(plan, cells, arguments.max_jobs)
+        entries = [_describe_job(it, plan, has_platforms=has_platforms) for it in jobs]
     else:
         entries = [_describe(cell) | (_where(cell) if has_platforms else {}) for cell in cells]
     if arguments.json:
         print(json.dumps({f"{kind}s": entries}, indent=2))
     elif arguments.github:
         if len(entries) > _MOST_JOBS:
-            raise UsageError(
-                f"there are {len(entries)} {kind}s, and a GitHub matrix may have {_MOST_JOBS} jobs",
-                fix="`exclude` some, or give each part of them a job: `list --github 'cu13*'`",
-            )
+            what, fix = "jobs", f"merge them: `list --github --max-jobs {_MOST_JOBS}`"
+            if arguments.bundles:
+                what, fix = "bundles", "list a part at a time: `list --github --bundles 'cu13*'`"
+            problem = f"there are {len(entries)} {what}, and a GitHub matrix may have {_MOST_JOBS}"
+            raise UsageError(f"{problem} jobs", fix=fix)
         if any(len(cell.parts) > 1 for cell in cells):
             from torchwheel.init.workflow import require_room_for_parts
 
@@ -55,6 +74,44 @@ def run(arguments: Namespace) -> ExitStatus:
         rows = [[_in_words(entry.get(name, "-")) for name in columns] for entry in entries]
         console().print(*aligned([kind, *columns[1:]], rows), sep="\n")
     return ExitStatus.OK
+
+
+def _check_options(arguments: Namespace) -> None:
+    if arguments.max_jobs and not arguments.github:
+        raise UsageError("--max-jobs merges the jobs of a matrix", fix="add --github")
+    if arguments.bundles and (arguments.max_jobs or arguments.times):
+        option = "--times" if arguments.times else "--max-jobs"
+        problem = f"{option} is about compilations, and a bundle's own job compiles nothing"
+        raise UsageError(problem, fix=f"leave out {option} or --bundles")
+
+
+def _jobs(plan: Plan, cells: Sequence[Cell], most: int | None) -> list[Job]:
+    jobs = jobs_of(cells, read_history(Workspace(plan.config.root)))
+    if not most:
+        return jobs
+    # A job that tests on a GPU needs one processor, so they are mixed only as a last resort.
+    for kind_of in (lambda cell: (_kind_of(cell), cell.platform.machine), _kind_of):
+        kinds = dict.fromkeys(kind_of(job.cells[0]) for job in jobs)
+        if len(kinds) <= most:
+            return merged(jobs, min(most, _MOST_JOBS), kind_of)
+    raise UsageError(
+        f"these cells need {len(kinds)} jobs, and --max-jobs is {most}",
+        cause=f"a job has one runner, and one bundle or none: {'; '.join(map(str, kinds))}",
+        fix=f"give `--max-jobs {len(kinds)}` or more",
+    )
+
+
+def _kind_of(cell: Cell) -> str:
+    """What the cells of a job must share. Its artifact goes to one bundle's job, or to release."""
+    wheels = f"the bundle {cell.wheel_group}" if cell.parts else "plain wheels"
+    return f"{wheels} on {_where(cell)['runner']}"
+
+
+def _describe_job(job: Job, plan: Plan, *, has_platforms: bool) -> _Entry:
+    # Workflows read `target` and `variant` to make room for CUDA, and to ask for a GPU.
+    cells = sorted(job.cells, key=lambda it: (not it.accelerator.has_gpu, it.accelerator.family))
+    entry = _describe(cells[0]) | (_where(cells[0]) if has_platforms else {})
+    return entry | {"id": id_of(cells, plan.cells), "cells": [cell.id for cell in cells]}
 
 
 def _in_words(value: str | list[str] | None) -> str:
