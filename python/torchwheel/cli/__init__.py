@@ -19,6 +19,7 @@ from torchwheel.errors import ExitStatus, TorchwheelError
 COMMANDS = {
     "build": "build wheels, check them, and put them in dist/",
     "test": "check the wheels in dist/ on this machine, and add to their records",
+    "dev": "bring a kept venv up to date with the checkout, and run a command or a shell in it",
     "doctor": "say what this machine can build, from which sources, and what is missing",
     "clean": "show and free the disk space that torchwheel uses",
     "init": "set up an existing project, or start one in an empty folder",
@@ -31,7 +32,7 @@ COMMANDS = {
     "release": "build what is missing and the sdists, then check dist/ as a whole",
     "publish": "upload a release that passed",
 }
-_NEED_LINUX = {"build", "test", "doctor", "lock", "release"}
+_NEED_LINUX = {"build", "test", "dev", "doctor", "lock", "release"}
 
 
 def main() -> NoReturn:
@@ -50,6 +51,13 @@ def main() -> NoReturn:
 
 
 def run(argv: Sequence[str]) -> ExitStatus:
+    given = argparse.Namespace(command=[])
+    if [*argv[:1]] == ["dev"] and "--" in argv:  # argparse would look for options in the rest
+        argv, given.command = argv[: argv.index("--")], argv[argv.index("--") + 1 :]
+    if "TORCHWHEEL_DEV" in os.environ:
+        from torchwheel.dev.command import leave
+
+        leave()
     wants_json = "--json" in argv
     try:
         chosen = argv[0] if argv else None
@@ -57,7 +65,7 @@ def run(argv: Sequence[str]) -> ExitStatus:
             from torchwheel.system.linux import require_linux
 
             require_linux(chosen)
-        arguments = _parser(chosen).parse_args(argv)
+        arguments = _parser(chosen).parse_args(argv, given)
         return ExitStatus(arguments.run(arguments))
     except KeyboardInterrupt:
         _report(TorchwheelError("interrupted"), as_json=wants_json)

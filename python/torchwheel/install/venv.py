@@ -71,7 +71,9 @@ class Venv:
         own = {"VIRTUAL_ENV": str(self.path), "PYTHONPYCACHEPREFIX": str(self.bytecode)}
         return env | own | {"PATH": path, "PYTHONUTF8": "1"}
 
-    def sync(self, requirements: Sequence[str], *, keep_additions: bool = False) -> None:
+    def sync(
+        self, requirements: Sequence[str], *, keep_additions: bool = False, is_in_use: bool = False
+    ) -> None:
         """Make the venv hold torch, these requirements, and nothing else."""
         interpreter = str(self.interpreter or find_python(self.python_version))
         source = (self.source.identity, self.overrides, self.pins, *self.uv.settings.extra_indexes)
@@ -81,7 +83,8 @@ class Venv:
         if state.identity != wanted.identity or not self.python.exists() or self._mismatch():
             self._create(interpreter)
             state = _State()
-        storage.remove(self.bytecode)
+        if not is_in_use:  # or a process may be writing there
+            storage.remove(self.bytecode)
         share_standard_library(self.bytecode, self.python, self.python_version)
         if wanted == (replace(state, added=[]) if keep_additions else state):
             share_packages(self.bytecode, self.site_packages)
