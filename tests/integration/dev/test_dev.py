@@ -36,6 +36,7 @@ class Shell:
         )  # fmt: skip
 
     def __enter__(self):
+        assert self.run("echo $TORCHWHEEL_DEV") == CELL
         return self
 
     def __exit__(self, *_):
