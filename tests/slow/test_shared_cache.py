@@ -33,7 +33,6 @@ def redis(tmp_path):
 def machine(tmp_path, stub_env):
     """Makes a clone with a cache folder of its own. Only the toolchain's download is shared."""
     origin = managed_project(tmp_path / "origin", stub_env)
-    origin.replace("CMakeLists.txt", "INSTALL_RPATH_USE_LINK_PATH", "BUILD_WITH_INSTALL_RPATH")
     origin.commit()
     toolchains_folder().mkdir(parents=True, exist_ok=True)
 

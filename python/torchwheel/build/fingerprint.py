@@ -61,7 +61,8 @@ class Snapshot:
     @functools.cached_property
     def variables(self) -> Variables:
         own = replace(self.checkout, files=(*self.checkout.files, *self.included))
-        return Variables.read_by((it.top, n) for it in (own, *self.local_sources) for n in it.files)
+        files = ((it.top, name) for it in (own, *self.local_sources) for name in it.files)
+        return replace(Variables.read_by(files), time=self.revision.source_date_epoch)
 
     def differs_from(self, copied: Mapping[Path, str]) -> bool:
         """Whether a file was in another state when it was copied for the build."""
@@ -78,7 +79,9 @@ class Snapshot:
 
     def asked_of(self, cell: Cell) -> list[object]:
         # The Python is in the wheel's tag, and its default differs between machines.
-        settings = [getattr(cell.target, k.name) for k in fields(cell.target) if k.name != "python"]
+        # The compiler cache does not show in a wheel.
+        names = (k.name for k in fields(cell.target) if k.name not in {"python", "compiler_cache"})
+        settings = [getattr(cell.target, name) for name in names]
         portable = [os.path.relpath(s, self.root) if isinstance(s, Path) else s for s in settings]
         # The plan was read earlier than the files were, and they may have been edited since.
         planned = [replace(p, folder=Path(), pyproject=None) for p in cell.projects]

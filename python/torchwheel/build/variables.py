@@ -50,6 +50,7 @@ class Variables:
     settings: Mapping[str, str]
     of_the_machine: Mapping[str, str]
     withheld: tuple[str, ...] = ()
+    time: str = ""  # the commit's, for `__DATE__` and its kin
 
     @classmethod
     def read_by(cls, files: Iterable[tuple[Path, str]]) -> Self:
@@ -77,7 +78,8 @@ class Variables:
 
     def environ(self) -> dict[str, str]:
         access = {name: value for name, value in os.environ.items() if _ACCESS.fullmatch(name)}
-        return {**self.settings, **self.of_the_machine, **access}
+        dated = {"SOURCE_DATE_EPOCH": self.time} if self.time else {}
+        return {**dated, **self.settings, **self.of_the_machine, **access}
 
 
 def hashed(variables: Mapping[str, str]) -> dict[str, str]:

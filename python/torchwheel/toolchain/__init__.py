@@ -9,7 +9,7 @@ from torchwheel.install import Uv, Venv
 from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell
 from torchwheel.system import storage
-from torchwheel.toolchain import gcc, libraries, linker, managed, native
+from torchwheel.toolchain import caches, gcc, libraries, linker, managed, native
 from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.cuda import CudaToolkit
 from torchwheel.toolchain.hiding import Hidden
@@ -49,6 +49,8 @@ def provide(
     if target.is_managed:
         tools, own_path = managed.provide(cell, wrappers, build_env, toolkit, lock), None
     else:
+        if target.compiler_cache not in {None, "none"}:
+            build_env.uv.runner.log.note('`compiler-cache` is ignored, since toolchain = "host"')
         tools, own_path = _host(cell, wrappers, toolkit), host_setting(target, "COMPILER_PATH")
     run_path = linked.link / "lib" if linked else None
     to_linker = linker.intercept(
@@ -84,6 +86,7 @@ def pin(cell: Cell, uv: Uv) -> dict[str, Pinned]:
     sets = [*gcc.packages(cell.platform)] if cell.target.is_managed else []
     sets += [libraries.packages(cell)] if cell.target.libraries else []
     own = {packages.name: packages.pin(uv) for packages in sets}
+    own |= caches.chosen_for(cell.target).pin(uv) if cell.target.is_managed else {}
     return own | TOOLKITS[cell.accelerator.family].pin(cell, uv)
 
 

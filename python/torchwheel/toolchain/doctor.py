@@ -13,7 +13,16 @@ from torchwheel.install.locate import find_python
 from torchwheel.plan import Cell, require_projects
 from torchwheel.plan.config.sources import DeclaredSource
 from torchwheel.plan.placeholders import PROJECT
-from torchwheel.toolchain import TOOLKITS, cross, gcc, libraries, managed, old_system, pythons
+from torchwheel.toolchain import (
+    TOOLKITS,
+    caches,
+    cross,
+    gcc,
+    libraries,
+    managed,
+    old_system,
+    pythons,
+)
 from torchwheel.toolchain.advice import advise_on_torch
 from torchwheel.toolchain.conda import availability
 from torchwheel.toolchain.cross import system as emulated
@@ -33,6 +42,8 @@ def needs_of(cell: Cell, root: Path, uv: Uv) -> Answers:
         questions["emulator"] = _emulator
     if cell.target.is_managed:
         questions["old-system"] = _old_system
+    if cell.target.is_managed and caches.chosen_for(cell.target) is caches.Sccache:
+        questions["sccache"] = _sccache
     if cell.target.libraries:
         questions["libraries"] = _libraries
     for source in cell.target.sources:
@@ -89,6 +100,11 @@ def _compiler(cell: Cell, uv: Uv) -> str:
     if cell.is_cross:
         system += f" on {cell.platform.machine}"
     return f"gcc for {system} {availability(uv, *gcc.packages(cell.platform))}"
+
+
+def _sccache(_cell: Cell, uv: Uv) -> str:
+    caches.Sccache.pin(uv)
+    return f"{caches.Sccache.requirement()} from the default index"
 
 
 def _emulator(cell: Cell, uv: Uv) -> str:

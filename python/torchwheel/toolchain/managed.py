@@ -1,6 +1,6 @@
 """The managed compilers as one cell sees them: wrappers and links in its work folder.
 
-Everything that a compiler reads is reached through that folder, and ccache is told to ignore
+Everything that a compiler reads is reached through that folder, and the cache is told to ignore
 where the folder is. So results are shared between checkouts, Pythons and machines.
 """
 
@@ -12,7 +12,7 @@ from torchwheel.install import Venv
 from torchwheel.install.pylock import Lock
 from torchwheel.plan import Cell
 from torchwheel.system import storage
-from torchwheel.toolchain import cross, gcc
+from torchwheel.toolchain import caches, cross, gcc
 from torchwheel.toolchain.model import MACHINE_TOOLS, Compiler, Toolchain, Toolkit
 from torchwheel.toolchain.wrappers import LAUNCH, Wrappers
 from torchwheel.variants import PLATFORMS, Platform
@@ -33,7 +33,7 @@ def check_platform(cell: Cell) -> None:
 
 def recipe(platform: Platform) -> str:
     """A hash of the packages, and of all that decides how they are called."""
-    files = [Path(__file__), LAUNCH, *sorted(_SPECS.iterdir())]
+    files = [Path(__file__), LAUNCH, LAUNCH.with_name("step.py"), *sorted(_SPECS.iterdir())]
     return storage.digest(gcc.packages(platform)[0].folder.name, *map(storage.sha256_of, files))
 
 
@@ -54,37 +54,30 @@ def provide(
 
     packages = (installed.prefix / "packages.txt").read_text(encoding="utf-8")
     compilers = storage.digest(recipe(cell.platform), packages, wrappers.hidden_inputs)
+    cache = caches.chosen_for(cell.target).provide(wrappers, compilers, build_env.uv, lock)
     variables = {
         "CC": "gcc",  # by name, because setuptools splits these at spaces
         "CXX": "g++",
         "AR": "ar",
         **wrappers.variables,
-        # One level down, or with TORCHWHEEL_CACHE_DIR=~/.cache it would be the user's own ccache.
-        "CCACHE_DIR": str(storage.cache_folder() / "ccache" / "torchwheel"),
-        "CCACHE_BASEDIR": str(wrappers.work),
-        "CCACHE_COMPILERCHECK": f"string:{compilers}",
-        "CCACHE_NOHASHDIR": "1",  # -ffile-prefix-map takes it out of the debug information
-        # Each new venv links to the same headers, which changes their ctime and would stop the
-        # caching. The other kinds of sloppiness could let a stale object through.
-        "CCACHE_SLOPPINESS": "include_file_ctime",
+        **cache.variables(),
     }
     version = Compiler.at(installed.program("gcc"), installed.program("g++")).version
     compiler = Compiler(wrappers.bin / "gcc", wrappers.bin / "g++", "gcc", version)
     tag = cell.platform.manylinux_tag
-    return Toolchain(
-        compiler, toolkit, wrappers.bin, variables, tag, is_managed=True, crossing=crossing
-    )
+    tools = Toolchain(compiler, toolkit, wrappers.bin, variables, tag, is_managed=True)
+    return replace(tools, crossing=crossing, cache=cache)
 
 
 def _add_compilers(wrappers: Wrappers, linked: gcc.Gcc) -> None:
     for name, program in {**linked.programs(), "make": linked.prefix / "bin" / "make"}.items():
         if name not in {"cc", "gcc", "c++", "g++"}:
             (wrappers.bin / name).symlink_to(program)
-    last = wrappers.last_flags
+    # Of several maps the last one holds, and under sccache this one cannot come earlier.
+    last = [*wrappers.last_flags, f"-ffile-prefix-map={wrappers.work}=."]
     flags = [
         # Without these two, gcc would name its headers by their real path, in the cache.
         *("-no-canonical-prefixes", "-fno-canonical-system-headers"),
-        f"-ffile-prefix-map={wrappers.work}=.",
         *("-idirafter", f"{wrappers.folder}/include"),
         f"-specs={_SPECS / 'c.specs'}",
     ]

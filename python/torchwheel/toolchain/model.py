@@ -14,8 +14,9 @@ from torchwheel.errors import BuildError
 from torchwheel.install import Uv, Venv
 from torchwheel.install.pylock import Lock, Pinned
 from torchwheel.plan import Cell, Target
-from torchwheel.system import Runner, environ
+from torchwheel.system import Command, Runner, environ
 from torchwheel.system.process import query
+from torchwheel.toolchain.caches import CompilerCache
 from torchwheel.toolchain.cross import Crossing
 from torchwheel.toolchain.hiding import Hidden, Traces
 from torchwheel.toolchain.libraries import Libraries
@@ -130,6 +131,7 @@ class Toolchain:
     is_managed: bool = False
     hidden: Hidden | None = None
     crossing: Crossing | None = None
+    cache: CompilerCache | None = None
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         """That environment, changed so that a build finds this toolchain and no other."""
@@ -144,14 +146,11 @@ class Toolchain:
         return own | {"PATH": environ.search_path(self.wrappers, own.get("PATH"))}
 
     def cache_variables(self, layout: str, *, trusted: bool) -> dict[str, str]:
-        """`layout` changes with the names of the sources, since a new file can hide a header.
+        return self.cache.for_sources(layout, trusted=trusted) if self.cache else {}
 
-        Ccache's direct mode would miss that. It hashes this search path, which no C or C++ compile
-        uses, and so falls back on the preprocessor, whose output finds the same objects.
-        """
-        if not self.is_managed:
-            return {}
-        return {"OBJC_INCLUDE_PATH": layout} | ({} if trusted else {"CCACHE_RECACHE": "1"})
+    def around(self, command: Command) -> Command:
+        """What to run in place of a command that compiles, so that its cache has a server."""
+        return self.cache.around(command) if self.cache else command
 
     def __str__(self) -> str:
         return f"{self.compiler}, {self.toolkit}" if self.toolkit.name else str(self.compiler)

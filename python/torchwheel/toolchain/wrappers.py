@@ -9,7 +9,8 @@ from pathlib import Path
 
 from torchwheel.toolchain.compiles import Compiles
 
-LAUNCH = Path(__file__).parent / "scripts" / "launch.py"
+SCRIPTS = Path(__file__).with_name("scripts")
+LAUNCH = SCRIPTS / "launch.py"
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,6 @@ def test_needs_no_tool_of_the_machine_and_uses_none(cmake, tmp_path):
 
 @pytest.mark.lengthy
 def test_two_folders_give_one_library_and_share_the_compile(cmake, tmp_path):
-    cmake.replace("CMakeLists.txt", "INSTALL_RPATH_USE_LINK_PATH", "BUILD_WITH_INSTALL_RPATH")
     cmake.env |= {"CFLAGS": "-g", "SKBUILD_INSTALL_STRIP": "false"}
     warm, cold = (copy_of(cmake, tmp_path / name) for name in ("a/longer/path", "cold"))
 

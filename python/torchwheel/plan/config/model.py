@@ -38,6 +38,7 @@ class Target:
     suffix: str | None = _key(values.suffix, target_only=True)
     stable_abi: Version | None = _key(values.stable_abi)
     toolchain: str = _key(values.one_of("managed", "host"), "managed")
+    compiler_cache: str | None = _key(values.one_of("ccache", "sccache", "none"))
     manylinux: str | None = _key(values.manylinux)  # as a glibc: "2.34"
     march_native: str | None = _key(values.one_of("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"))
     libraries: tuple[str, ...] = _key(values.conda_specs, ())

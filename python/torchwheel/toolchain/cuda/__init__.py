@@ -1,6 +1,8 @@
 """The CUDA toolkit of a cell: which one, how a build finds it, and whether it will do."""
 
 import re
+import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -19,7 +21,8 @@ from torchwheel.toolchain.cuda import assemble
 from torchwheel.toolchain.cuda.gpus import StandInGpus
 from torchwheel.toolchain.hiding import Traces
 from torchwheel.toolchain.model import Compiler, Toolchain, Toolkit, ask, host_program, host_setting
-from torchwheel.toolchain.wrappers import Wrappers
+from torchwheel.toolchain.scripts import launch
+from torchwheel.toolchain.wrappers import SCRIPTS, Wrappers
 from torchwheel.variants import Arch, Cuda
 
 _FIRST_WITH_SEED = Version("12.9")  # without --frandom-seed, no two compiles give the same bytes
@@ -114,11 +117,13 @@ class CudaToolkit(Toolkit):
     def add_to(self, wrappers: Wrappers, cell: Cell) -> None:
         """CMake finds the toolkit by where nvcc is, so it gets the real one and a launcher."""
         (wrappers.folder / "cuda").symlink_to(self.home)
-        seed = ["--frandom-seed"] if self.version >= _FIRST_WITH_SEED else []
+        marks = [launch.NVCC, launch.SEED] if self.version >= _FIRST_WITH_SEED else [launch.NVCC]
+        step = [sys.executable, "-I", "-S", str(SCRIPTS / "step.py"), str(wrappers.work)]
+        wrappers.write(launch.STEP, f'exec {shlex.join(step)} "$@"')
         archs = StandInGpus(cell.target, wrappers.work).for_every_arch()
-        cached = wrappers.wrap("cached-nvcc", [self.nvcc], seed, archs)
+        cached = wrappers.wrap("cached-nvcc", [self.nvcc], marks, archs)
         wrappers.variables["PYTORCH_NVCC"] = cached.name
-        launcher = wrappers.wrap("launch-nvcc", [], seed, archs)
+        launcher = wrappers.wrap("launch-nvcc", [], marks, archs)
         wrappers.variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(launcher)
         # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
         wrappers.last_flags.append(f"-L{wrappers.folder}/cuda/lib64")

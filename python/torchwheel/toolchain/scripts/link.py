@@ -19,6 +19,9 @@ from pathlib import Path
 
 # The linker's own id would cover what is stripped later, and so differ between equal libraries.
 UNSTAMPED = b"torchwheel-unstamped"
+# The last entry of an RPATH, with as many slashes after it as make the whole a fixed length.
+PADDING = "/torchwheel-padding"
+ROOM = 2048  # for each entry
 STRIPPING = {"-s", "-S", "--strip-all", "--strip-debug"}
 TRACE = ["--trace", "--trace"]  # the second has GNU ld name the members of archives
 QUESTIONS = {"--version", "-version", "--help"}
@@ -146,6 +149,35 @@ def describe(output: Path, words: list[str], trace: bytes) -> dict[str, object]:
     }
 
 
+def search_path(words: list[str]) -> str:
+    """The RPATH, as the linker puts it together."""
+    pairs = zip(["", *words], words, strict=False)
+    given = (
+        word.partition("=")[2] if word.startswith(("-rpath=", "--rpath=")) else word
+        for before, word in pairs
+        if before in {"-rpath", "--rpath"} or word.startswith(("-rpath=", "--rpath="))
+    )
+    return ":".join(dict.fromkeys(given))
+
+
+def padding_for(rpath: str) -> str:
+    """The builder's folders are erased later, but their length would decide the file's layout."""
+    entries = [entry for entry in rpath.split(":") if entry]
+    if not any(entry.startswith("/") for entry in entries):
+        return ""
+    return PADDING + "/" * (-len(os.fsencode(f"{rpath}:{PADDING}")) % (ROOM * len(entries)))
+
+
+def stamp(output: Path, rpath: str) -> None:
+    """A build id as the linker would compute it, but for the RPATH."""
+    data = output.read_bytes()
+    if (start := data.find(UNSTAMPED)) >= 0:
+        digest = hashlib.sha256(data.replace(os.fsencode(rpath), b"") if rpath else data).digest()
+        with output.open("r+b") as file:
+            file.seek(start)
+            file.write(digest[: len(UNSTAMPED)])
+
+
 def main(records: str, keep: str, run_path: str, linker: str, *given: str) -> int:
     words = with_files_read(list(given))
     output = Path(words[words.index("-o") + 1]).absolute() if "-o" in words[:-1] else None
@@ -154,9 +186,12 @@ def main(records: str, keep: str, run_path: str, linker: str, *given: str) -> in
     arguments = [word for word in given if not (keep and word in STRIPPING)]
     styles = [word for word in words if word.startswith("--build-id")]
     if not styles or styles[-1] == "--build-id=none":
-        arguments.append("--build-id=sha1" if keep else f"--build-id=0x{UNSTAMPED.hex()}")
+        arguments.append(f"--build-id=0x{UNSTAMPED.hex()}")
     if run_path and "-shared" not in words:
         arguments += ["-rpath", run_path]
+    rpath = search_path([*words, *arguments[-2:]])
+    if padding := "" if output.name.startswith("cmTC_") else padding_for(rpath):
+        arguments += ["-rpath", padding]
     # The descriptors may be those of make's job server.
     done = subprocess.run(  # noqa: S603
         [linker, *TRACE, *arguments], stdout=subprocess.PIPE, close_fds=False, check=False
@@ -166,6 +201,7 @@ def main(records: str, keep: str, run_path: str, linker: str, *given: str) -> in
         record = Path(records, hashlib.sha256(bytes(output)).hexdigest()[:16])
         record.parent.mkdir(parents=True, exist_ok=True)
         if keep:
+            stamp(output, padding and f"{rpath}:{padding}")
             shutil.copyfile(output, record.with_suffix(".unstripped"))
         record.with_suffix(".json").write_text(text, encoding="utf-8")
     return done.returncode if done.returncode >= 0 else 128 - done.returncode

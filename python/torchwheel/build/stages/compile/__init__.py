@@ -170,7 +170,7 @@ class Backend:
         uv = self.venv.uv
         env = fetch_content.without_network(env) if uv.settings.offline else env
         env = self.toolchain.toolkit.answering(env, self.cell, self.folder, self.venv)
-        if not (done := uv.runner.run(command, env=env, cwd=cwd)).ok:
+        if not (done := uv.runner.run(self.toolchain.around(command), env=env, cwd=cwd)).ok:
             download = fetch_content.failed_download(done, offline=uv.settings.offline)
             raise download or diagnose(problem, done)
         self._outputs.append(done.output)

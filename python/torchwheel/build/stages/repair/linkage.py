@@ -1,5 +1,6 @@
 """What the libraries in an unpacked wheel need, and where they look for it."""
 
+import os
 import platform
 import posixpath
 import re
@@ -12,6 +13,7 @@ from typing import Any, Self
 from torchwheel.audit.policy import system_libraries
 from torchwheel.errors import BuildError
 from torchwheel.system import Command, storage
+from torchwheel.toolchain.scripts.link import PADDING
 from torchwheel.wheel.built import installed_path, is_library_name
 from torchwheel.wheel.elf import ELF_MAGIC
 
@@ -67,7 +69,14 @@ class Linkage:
         kind = [] if self.is_runpath else ["--force-rpath"]
         # Setting it overwrites the old text, which removing it alone would leave in the file.
         problem = f"the RPATH of {self.path.name} could not be rewritten"
+        old, new = (os.fsencode(":".join(it)) for it in (self.folders, folders))
+        is_padded = any(folder.startswith(PADDING) for folder in self.folders)
+        start = self.path.read_bytes().find(old + b"\0") if is_padded else -1
         run(problem, ["patchelf", *kind, "--set-rpath", ":".join(folders), self.path])
+        if start >= 0 and len(new) < len(old):
+            with self.path.open("r+b") as file:  # patchelf leaves an X for each old character
+                file.seek(start + len(new))
+                file.write(bytes(len(old) - len(new)))
         if not folders:
             run(problem, ["patchelf", "--remove-rpath", self.path])
 
@@ -87,7 +96,7 @@ def binaries_in(tree: Path) -> list[Linkage]:
 
 def absolute_rpaths(binaries: Iterable[Linkage], work: Path) -> list[str]:
     """Those of the builder's folders in which a library to vendor may lie."""
-    ours = (work, storage.cache_folder())
+    ours = (work, storage.cache_folder(), Path(PADDING))
     folders = (f for binary in binaries for f in binary.folders if f.startswith("/"))
     return [f for f in dict.fromkeys(folders) if not any(map(Path(f).is_relative_to, ours))]
 
