@@ -81,7 +81,7 @@ def test_only_a_managed_toolchain_hides_the_machines_variables():
 
 def test_a_seed_depends_on_the_file_and_not_on_the_checkout():
     def seed(work, name):
-        return launch.seeded(["nvcc", "-o", f"{work}/build/{name}", launch.SEED], work)[-1]
+        return launch.seed_of(["nvcc", "-o", f"{work}/build{work}/tree/{name}"], work)
 
     assert seed("/one", "a.o") == seed("/an/other", "a.o") != seed("/one", "b.o")
 
