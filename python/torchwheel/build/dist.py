@@ -110,6 +110,8 @@ class Dist(Inputs):
             self.new_record(wheel.path, part, wheel.name, wheel.version),
             required=required_of(self.cell, wheel.requires) if part == "extension" else [],
             changes=finished.changes,
+            compile_seconds=finished.seconds,
+            compile=finished.usage,
             requires_torch=any(map(is_torch, wheel.requires)),
             bundle=[str(it.torch) for it in self.cell.parts],
             parent_requires=parent_requires if part == "extension" else None,

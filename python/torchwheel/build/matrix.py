@@ -15,6 +15,7 @@ from torchwheel.build.compiled import Compiled, PartsWorkspace, awaited_by, fold
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Memo
+from torchwheel.build.load.pace import Allowance
 from torchwheel.build.overlap import note_overlaps
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.records import Record, record_of
@@ -28,7 +29,6 @@ from torchwheel.install.pylock import Lock, lock_path, write_lock
 from torchwheel.plan import Artifact, Cell, Check, CheckId, artifacts_of
 from torchwheel.system import Log, Progress, Runner, locks, storage
 from torchwheel.system.process import CancelledError, side_by_side
-from torchwheel.system.resources import Resources
 from torchwheel.toolchain import cross, managed, pythons
 from torchwheel.wheel.built import Wheel
 
@@ -75,7 +75,8 @@ class Matrix:
         artifacts = artifacts_of(cells)
         self._unfinished.update(it.cells[0].wheel_group for it in artifacts)
         jobs = [functools.partial(self._build_group, it, reuse) for it in artifacts]
-        groups = side_by_side(jobs, min(map(self.slots, cells), default=1), self._cancelled)
+        slots = (Allowance(self.jobs).slots(self.workspace, it.cells[0]) for it in artifacts)
+        groups = side_by_side(jobs, min(slots, default=1), self._cancelled)
         return [result for own in groups for result in own]
 
     def _is_up_to_date(self, cell: Cell, reuse: Reuse) -> bool:
@@ -116,7 +117,7 @@ class Matrix:
         _ = model.sources  # read now, since the file in dist/ may change during the build
         try:
             pipeline = self.pipeline(cell, dist.snapshot, name, [])
-            file, check = pipeline.make_sdist(compilation, model, self.slots(cell))
+            file, check = pipeline.make_sdist(compilation, model, Allowance(self.jobs))
         finally:
             self.progress.finish(cell.id)
         record = dist.new_record(file, "sdist", model.name, Version(model.version).public)
@@ -167,7 +168,7 @@ class Matrix:
             if first.parts:
                 made = pipeline.merge([Compiled.find(self.dist(it)) for it in first.parts])
             else:
-                made = pipeline.make(Artifact((first,)), lambda: self._jobs_now(first))
+                made = pipeline.make(Artifact((first,)), self._allowance_now)
             files, doubts = dist.wheel_records(made), pipeline.doubts
             memo, is_settled = dist.memo(pipeline.outside_files, ""), pipeline.is_settled
         extension = next(iter(files.values()))
@@ -248,14 +249,8 @@ class Matrix:
         build_tag = "" if cell.is_part else self.build_tag
         return Pipeline(installer, snapshot, self.workspace.work(name), log, build_tag)
 
-    def slots(self, cell: Cell) -> int:
-        """The project's own limit holds, whatever the command line allows."""
-        if limits := [limit for limit in (self.jobs, cell.target.jobs) if limit]:
-            return min(limits)
-        return Resources.detect().compile_jobs(cell.accelerator.compile_memory)
-
-    def _jobs_now(self, cell: Cell) -> int:
-        return max(1, self.slots(cell) // len(self._unfinished))
+    def _allowance_now(self) -> Allowance:
+        return Allowance(self.jobs, len(self._unfinished))
 
     @contextlib.contextmanager
     def hold_folders(self, cell: Cell) -> Iterator[None]:

@@ -10,6 +10,8 @@ from torchwheel.build import parent
 from torchwheel.build.bundle import Merge
 from torchwheel.build.compiled import Compiled
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.load.pace import Allowance, Pace, Paced
+from torchwheel.build.load.usage import Usage
 from torchwheel.build.stages import sdist, smoke
 from torchwheel.build.stages.audit import audit_build
 from torchwheel.build.stages.compile import Backend, must_ask_backend
@@ -67,8 +69,8 @@ class Pipeline:
         """Whether what was staged is what was fingerprinted."""
         return not self.snapshot.differs_from(self._copied)
 
-    def make(self, artifact: Artifact, jobs: Callable[[], int]) -> dict[Part, Finished]:
-        """The extension's wheel, then any parent's. `jobs` says how many compiles fit by then."""
+    def make(self, artifact: Artifact, allowance: Callable[[], Allowance]) -> dict[Part, Finished]:
+        """The extension's wheel, then any parent's. `allowance` is asked as the compile begins."""
         (compilation,) = artifact.compilations
         cell, root = compilation.cell, self.snapshot.root
         toolchain.require(cell.at({PROJECT: root}))
@@ -83,12 +85,7 @@ class Pipeline:
             self.log.stage(f"compile with {backend.toolchain}"),
             smoke.preparing(self.installer, self.folder / "smoke-env") as wait_for_smoke_venv,
         ):
-            try:
-                compiled = backend.build_wheel(jobs(), keeps_objects=True)
-            except StaleObjectsError:
-                self.log.say("a generated file has changed unseen by ninja, so all is compiled")
-                backend = self.set_up(compilation)
-                compiled = backend.build_wheel(jobs(), keeps_objects=True)
+            backend, compiled, seconds, usage = self._compile(compilation, backend, allowance())
             if backend.review(Wheel.read(compiled)).is_doubtful:
                 self.doubts.add(CheckId.OLD_CPU)
             wait_for_smoke_venv()
@@ -98,7 +95,7 @@ class Pipeline:
                 backend.cell, self.folder, backend.toolchain, backend.venv, self.snapshot,
                 self._source_versions, self.build_tag,
             )  # fmt: skip
-            extension = repair.extension(compiled)
+            extension = replace(repair.extension(compiled), seconds=seconds, usage=usage)
             wheel = extension.wheel
             ignored.note_left_out(cell, self.snapshot.checkout, root, wheel, self.log)
             kernels.note_left_out(
@@ -110,6 +107,30 @@ class Pipeline:
                     "parent": repair.parent(pure, artifact.parent.cell, extension),
                 }
             return {"extension": extension}
+
+    def _compile(
+        self, compilation: Compilation, first: Backend, allowance: Allowance
+    ) -> tuple[Backend, Path, float, Usage]:
+        """Each further attempt starts from a freshly staged tree, and keeps the good objects."""
+        unused, paced = [first], self._paced(allowance)
+        is_cold = not any((self.folder / "build").rglob("*.o"))
+
+        def attempt(pace: Pace) -> tuple[Backend, Path]:
+            backend = unused.pop() if unused else self.set_up(compilation)
+            return backend, backend.build_wheel(pace, keeps_objects=True)
+
+        try:
+            backend, compiled = paced.run(attempt)
+        except StaleObjectsError:
+            self.log.say("a generated file has changed unseen by ninja, so all is compiled")
+            backend, compiled = paced.run(attempt)
+        usage = paced.usage(0, {})
+        paced.learn(is_whole=is_cold and usage.hits <= sum(usage.misses.values()))
+        return backend, compiled, round(paced.seconds, 1), usage
+
+    def _paced(self, allowance: Allowance) -> Paced:
+        workspace, cell = storage.Workspace(self.snapshot.root), self.installer.cell
+        return Paced(workspace, cell, self.folder, self.log, allowance.pace(workspace, cell))
 
     def merge(self, compiled: Sequence[Compiled]) -> dict[Part, Finished]:
         """A bundle, and then any parent's wheel."""
@@ -152,17 +173,23 @@ class Pipeline:
         with self.log.stage("smoke on the oldest processor"):
             yield from old_cpu.check(smoke.install(wheels, self._for_checks(), self._venv("smoke")))
 
-    def make_sdist(self, compilation: Compilation, wheel: Wheel, jobs: int) -> tuple[Path, Check]:
+    def make_sdist(
+        self, compilation: Compilation, wheel: Wheel, allowance: Allowance
+    ) -> tuple[Path, Check]:
         """No list of files can show that an sdist is complete, so it is built from."""
         with self.log.stage(f"sdist of {wheel.name}"):
             backend = self.set_up(compilation)
             backend.preflight()
             time = int(self.snapshot.revision.source_date_epoch)
             file = sdist.finish(backend.build_sdist(), backend.staged, backend.cell, wheel, time)
-        with self.log.stage(f"build from {file.name}"):
+
+        def attempt(pace: Pace) -> Path:
             sdist.lay_out(file, backend.folder, backend.staged)
+            return backend.build_wheel(pace, aided=False)
+
+        with self.log.stage(f"build from {file.name}"):
             try:
-                rebuilt = Wheel.read(backend.build_wheel(jobs, aided=False))
+                rebuilt = Wheel.read(self._paced(allowance).run(attempt))
             except BuildError as error:
                 raise sdist.blame(backend.cell, error) from None
             return file, sdist.compare(backend.cell, rebuilt, wheel, self.log)

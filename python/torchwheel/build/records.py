@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from torchwheel.build import outcomes
 from torchwheel.build.changes import Change
+from torchwheel.build.load.usage import Usage
 from torchwheel.errors import TorchwheelError
 from torchwheel.plan import Check, Operators
 from torchwheel.system import storage
@@ -16,7 +17,7 @@ FORMAT = 1
 
 Role = Literal["extension", "parent", "sdist"]
 _T = TypeVar("_T")
-_OF_BUNDLES = {"bundle", "doubts", "operators_by_torch"}
+_ONLY_IF_KNOWN = {"bundle", "doubts", "operators_by_torch", "compile", "compile_seconds"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Record:
     bundle: Sequence[str] = ()  # the builds of torch that it holds, of which `torch` is the newest
     operators_by_torch: Mapping[str, Operators] = field(default_factory=dict)  # of a bundle
     doubts: Sequence[str] = ()  # of a part: the slow checks that its compile gave cause for
+    compile_seconds: float = 0
+    compile: Usage | None = None
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -59,7 +62,10 @@ class Record:
             data = json.loads(storage.read_stamp(path) or "")
             checks = [_from_json(Check, check) for check in data.get("checks", ())]
             changes = [_from_json(Change, change) for change in data.get("changes", ())]
-            record = _from_json(cls, data | {"checks": checks, "changes": changes})
+            usage = data.get("compile") and Usage.of_json(data["compile"])
+            record = _from_json(
+                cls, data | {"checks": checks, "changes": changes, "compile": usage}
+            )
             return record if data["format"] <= FORMAT else None
         except (ValueError, TypeError, KeyError, AttributeError):
             return None
@@ -70,7 +76,7 @@ class Record:
 
     def as_json(self) -> dict[str, object]:
         data = asdict(self) | {"checks": [check.as_json() for check in self.checks]}
-        return {name: it for name, it in data.items() if it or name not in _OF_BUNDLES}
+        return {name: it for name, it in data.items() if it or name not in _ONLY_IF_KNOWN}
 
     def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
         """The same record, with what has been learnt since."""

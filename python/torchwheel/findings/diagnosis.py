@@ -76,6 +76,10 @@ class DiskFullError(MachineError):
     """What was being written may be cut short."""
 
 
+class OutOfMemoryError(MachineError):
+    """Fewer processes at a time may get through."""
+
+
 class ConflictError(DiagnosedError):
     """No set of packages meets the requirements."""
 
@@ -87,6 +91,7 @@ class MissingError(DiagnosedError):
 _KINDS = {
     "machine": MachineError,
     "disk-full": DiskFullError,
+    "out-of-memory": OutOfMemoryError,
     "conflict": ConflictError,
     "missing": MissingError,
 }

@@ -27,9 +27,6 @@ class Resources:
                     cores.append(math.ceil(quota / period))
         return cls(min(cores), min(memory))
 
-    def compile_jobs(self, memory_of_each: int) -> int:
-        return max(1, min(self.cores, self.memory // memory_of_each))
-
 
 def _control_groups(system: Path) -> Iterator[Path]:
     """A limit can be set on any ancestor, in the unified hierarchy or a version 1 one."""

@@ -67,11 +67,11 @@ def test_the_compilers_cache_is_a_file(tmp_path, stub_env):
 
 
 @proves("out-of-memory")
-def test_compiles_that_fit_only_one_at_a_time(cmake_project, tmp_path):
-    dies = 'case "$MAX_JOBS $*" in 1\\ *) ;; *demo.c*) exit 137 ;; esac; exec cc "$@"'
-    cmake_project.env |= {"CC": str(script(tmp_path / "hungry-cc", dies)), "MAX_JOBS": "4"}
+def test_a_compile_that_does_not_fit_even_alone(cmake_project, tmp_path):
+    dies = f'case "$*" in *demo.c*) [ -e {tmp_path}/memory ] || exit 137 ;; esac; exec cc "$@"'
+    cmake_project.env |= {"CC": str(script(tmp_path / "hungry-cc", dies)), "MAX_JOBS": "2"}
     fix = yield cmake_project
-    yield fix.part("at a time: (.*)").split()
+    (tmp_path / fix.part("give it more (memory)")).touch()
 
 
 @proves("download")

@@ -2,19 +2,7 @@ import pytest
 
 from support.stubs import write_files
 from torchwheel.system.resources import Resources
-from torchwheel.variants import Variant
 from torchwheel.variants.accelerator import GIB
-
-
-@pytest.mark.parametrize(
-    ("memory", "cpu_jobs", "cuda_jobs"), [(GIB, 1, 1), (8 * GIB, 4, 2), (512 * GIB, 16, 16)]
-)
-def test_memory_limits_parallel_compiles(memory, cpu_jobs, cuda_jobs):
-    machine = Resources(cores=16, memory=memory)
-
-    needs = [Variant(name).accelerator.compile_memory for name in ("cpu", "cu130")]
-
-    assert [machine.compile_jobs(each) for each in needs] == [cpu_jobs, cuda_jobs]
 
 
 @pytest.mark.parametrize(

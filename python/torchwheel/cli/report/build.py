@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rich.filesize import decimal
 from rich.text import Text
 
+from torchwheel.build.load.pace import Pace
 from torchwheel.build.records import Record
 from torchwheel.build.result import Result
 from torchwheel.cli.report.terminal import print_table
@@ -15,6 +16,8 @@ from torchwheel.plan import Operators
 from torchwheel.wording import abridged
 
 _NAMES_SHOWN = 8
+_SLOWEST = 3
+_WORTH_EXPLAINING = 10  # seconds
 
 
 def print_summary(results: Sequence[Result]) -> None:
@@ -67,8 +70,7 @@ def _row(result: Result) -> list[str | Text]:
         [first.id.replace(str(first.torch.release), "*") if is_bundle else first.id, *pythons]
     )
     torch = ", ".join(str(cell.torch) for cell in (first.bundled if is_bundle else [first]))
-    minutes, seconds = divmod(round(result.seconds), 60)
-    time = f"{minutes}m{seconds:02}s" if minutes else f"{result.seconds:.1f}s"
+    time = _duration(result.seconds)
     wheel, size = Text("FAILED", "bold red"), "-"
     if not result.error:
         record = result.records[0]
@@ -87,15 +89,40 @@ def _details(result: Result) -> list[Text]:
     if result.current.is_part:
         awaited = ", ".join(cell.id for cell in result.awaited)
         text = f"{awaited}; once those are compiled too, the bundle is merged and checked"
-        return [_labelled("waits for", text, "yellow")]
+        return [*_compiled(result), _labelled("waits for", text, "yellow")]
     record, *parent = result.records
-    lines = _changed(record)
+    lines = [*_compiled(result), *_changed(record)]
     for each in parent:
         lines += [_labelled("parent", each.file), *_changed(each, "in the parent: ")]
     if record.operators is not None:
         lines.append(_labelled("operators", _in_brief(record.operators)))
     lines += [_labelled("checked", "; ".join(record.checked)), *_caveats(record)]
     return [*lines, _labelled("install", _install_command(result))]
+
+
+def _compiled(result: Result) -> list[Text]:
+    """Only of a compile that took long enough for anyone to ask why."""
+    record = result.records[0]
+    if result.up_to_date or not record.compile or record.compile_seconds < _WORTH_EXPLAINING:
+        return []
+    usage, missed = record.compile, sum(record.compile.misses.values())
+    facts = [f"in {_duration(record.compile_seconds)}, {Pace(usage.jobs, usage.threads)}"]
+    if usage.peak_memory:
+        facts.append(f"the hungriest file took {decimal(usage.peak_memory)}")
+    if usage.hits or missed:
+        reasons = ", ".join(f"{number}: {why}" for why, number in usage.misses.items() if why)
+        facts.append(f"the cache had {usage.hits} of {usage.hits + missed}")
+        facts[-1] += f" ({reasons})" if reasons else ""
+    slowest = ", ".join(f"{it.file} {_duration(it.seconds)}" for it in usage.slowest[:_SLOWEST])
+    return [
+        _labelled("compiled", "; ".join(facts)),
+        *([_labelled("slowest", slowest)] if slowest else []),
+    ]
+
+
+def _duration(total: float) -> str:
+    minutes, seconds = divmod(round(total), 60)
+    return f"{minutes}m{seconds:02}s" if minutes else f"{total:.1f}s"
 
 
 def _changed(record: Record, where: str = "") -> list[Text]:

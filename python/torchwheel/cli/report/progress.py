@@ -15,6 +15,7 @@ from torchwheel.cli.report.terminal import console
 from torchwheel.system import Progress
 
 _QUIET_SECONDS = 60
+_COUNT = re.compile(r"\[(\d+/\d+| *\d+%)\] ")  # ninja's, and make's under CMake
 _NINJA_STEP = re.compile(r"\[\d+/\d+\] \S+( \S+){0,3}")
 
 
@@ -44,6 +45,7 @@ def show_progress(*, verbose: bool) -> Iterator[Progress]:
 class _Stage:
     name: str
     last_output: str = ""
+    done: str = ""  # of all, as the build tool counts
     started: float = field(default_factory=time.monotonic)
     last_shown: float = field(default_factory=time.monotonic)
 
@@ -104,7 +106,12 @@ class _Live(_Lines):
 
     def output(self, label: str, line: str) -> None:
         if label in self._tasks and line.strip():
-            doing = f"{self._stages[label].name}: {_printable(line)}"
+            stage, text = self._stages[label], _printable(line)
+            if count := _COUNT.match(
+                text
+            ):  # it stays, since a warning can be the last line for long
+                stage.done, text = count[0].replace("/", " of "), text[count.end() :]
+            doing = f"{stage.done}{stage.name}: {text}"
             self._display.update(self._tasks[label], doing=doing)
 
     def finish(self, label: str) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 from pyproject_hooks import BuildBackendWarning
 
+from torchwheel.build.load.pace import Pace
 from torchwheel.build.stages.compile import fetch_content, instructions, left_out, registrations
 from torchwheel.build.stages.compile.objects import BuildFolder
 from torchwheel.build.stages.compile.own_python import foretold_metadata, refuse_excluded_python
@@ -37,6 +38,7 @@ _Settings = dict[str, str | list[str]]
 _SETUP_CMAKE = Path(__file__).with_name("setup.cmake")
 # The settings of scikit-build-core that can add a build requirement, as keys or as variables.
 _ADDS = re.compile(r"(cmake|ninja).(minimum.)?version|build.requires", re.IGNORECASE)
+_ONE_AT_A_TIME = Pace()
 _DEFINE = re.compile(r"-D([^:=]+)")
 
 
@@ -72,13 +74,13 @@ class Backend:
         )
 
     def build_wheel(
-        self, jobs: int = 1, *, aided: bool = True, keeps_objects: bool = False
+        self, pace: Pace = _ONE_AT_A_TIME, *, aided: bool = True, keeps_objects: bool = False
     ) -> Path:
         """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
         with contextlib.ExitStack() as stack:
             stack.callback(Compiles(self.folder).keep)  # a build that fails leaves objects too
             stack.callback(self._note_answers)  # and the answers may be why it failed
-            hooks = self._hooks(jobs, aided=aided, keeps_objects=keeps_objects)
+            hooks = self._hooks(pace, aided=aided, keeps_objects=keeps_objects)
             builder, settings, _ = stack.enter_context(hooks)
             file = Path(builder.build("wheel", storage.emptied(self.folder / "compiled"), settings))
         with open_archive(file) as archive:
@@ -124,13 +126,17 @@ class Backend:
 
     @contextlib.contextmanager
     def _hooks(
-        self, jobs: int = 1, *, aided: bool = True, keeps_objects: bool = False
+        self, pace: Pace = _ONE_AT_A_TIME, *, aided: bool = True, keeps_objects: bool = False
     ) -> Iterator[tuple[ProjectBuilder, _Settings, list[str]]]:
         """The hooks, their settings, and the requirements that were installed at their request."""
         venv, settings = self.venv, self._settings()
         trees = [self.folder / "tree", *self.sources.values()]
         build_folder = BuildFolder(self.folder, trees, self._place_of_build_folder())
-        env = self._environ() | dict.fromkeys(JOB_VARIABLES, str(jobs))
+        env = self._environ() | dict.fromkeys(JOB_VARIABLES, str(pace.jobs))
+        if pace.threads > 1:  # not on the command line, which ninja and the caches compare
+            env["NVCC_PREPEND_FLAGS"] = (
+                f"--threads={pace.threads} {env.get('NVCC_PREPEND_FLAGS', '')}"
+            )
         env.pop("SKBUILD_BUILD_DIR", None)  # `_settings` has the last word
         env |= self.toolchain.cache_variables(build_folder.layout, trusted=self.trusts_cache)
         if not aided:

@@ -38,7 +38,7 @@ class _Ledger:
     made_from: str | None = None
     staged: dict[str, str] = field(default_factory=dict)
     objects: dict[str, str] = field(default_factory=dict)
-    headers: str = ""  # a hash of their names after the build, since a new one can hide another
+    headers: Sequence[str] = ()  # that were there after the build, since a new one can hide another
 
 
 @dataclass(frozen=True)
@@ -103,22 +103,16 @@ class BuildFolder:
                     if file.exists() and not file.is_relative_to(storage.cache_folder()):
                         outside[str(file)] = read[file]
                 now = _Ledger(made_from, self.staged, _keys(needs, read), self._headers(read))
-                reused = (it for it in kept if it.exists() and it.stat().st_mtime_ns == kept[it])
-                is_sound = all(
-                    (now.objects.get(name), now.headers) == (last.objects[name], last.headers)
-                    for name in map(str, reused)
-                )
+                reused = [it for it in kept if it.exists() and it.stat().st_mtime_ns == kept[it]]
+                is_sound = not reused or _still_hold(reused, needs, last, now)
                 if is_sound:
                     storage.write_atomically(stamp, json.dumps(asdict(now)))
         if not is_sound:
             raise StaleObjectsError
 
-    def _headers(self, read: Iterable[Path]) -> str:
-        names = {file.name for file in read}
+    def _headers(self, read: Iterable[Path]) -> list[str]:
         files = (file for tree in (*self.trees, self.path) for file in tree.rglob("*"))
-        return storage.digest(
-            sorted(it for it in files if it.name in names or _HEADER.search(it.name))
-        )
+        return _headers_among(files, read)
 
     def _sweep(self, last: _Ledger, made_from: str | None) -> set[Path]:
         """Returns the objects that stay."""
@@ -144,6 +138,22 @@ class BuildFolder:
             for output, inputs in log.items()
             if output.suffix == ".o"
         }
+
+
+def _headers_among(files: Iterable[Path], read: Iterable[Path]) -> list[str]:
+    names = {file.name for file in read}
+    return sorted(str(it) for it in files if it.name in names or _HEADER.search(it.name))
+
+
+def _still_hold(
+    reused: Sequence[Path], needs: Mapping[Path, Sequence[Path]], last: _Ledger, now: _Ledger
+) -> bool:
+    """Only what those objects read counts: a build that failed has not got to all the others."""
+    read = {file for it in reused for file in needs.get(it, ())}
+    before, after = (_headers_among(map(Path, it.headers), read) for it in (last, now))
+    return before == after and all(
+        now.objects.get(it) == last.objects[it] for it in map(str, reused)
+    )
 
 
 def _read_ledger(stamp: Path) -> _Ledger:

@@ -12,6 +12,7 @@ from torchwheel.build import parent, preamble, shallow
 from torchwheel.build.changes import Change
 from torchwheel.build.declared import as_declared
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.load.usage import Usage
 from torchwheel.build.preamble.own_name import answering_former_names, renames_of
 from torchwheel.build.preamble.torch_first import importing_torch
 from torchwheel.build.stages.repair.differences import changes
@@ -66,6 +67,8 @@ class Finished:
     declared_name: str
     changes: Sequence[Change]
     required_torch: str | None  # None if it has kept its own requirement
+    seconds: float = 0  # of its compile
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)

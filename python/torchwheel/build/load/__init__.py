@@ -1,0 +1,1 @@
+"""How hard a compile drives the machine: its pace, and what it is seen to take."""
