@@ -88,7 +88,7 @@ class _Rebuild:
             layout = Layout.of(venv.site_packages, files, self._states())
             copies = {venv.site_packages / member for member in layout.originals}
             built = [it for it in files if it not in copies and ".dist-info/" not in str(it)]
-            recipe = Deduction(self._journal, backend.venv, venv, built).recipe([])
+            recipe = Deduction(self._journal, venv, built).recipe([])
             for product in (it for it in recipe.products if it.run_path):
                 product.install(recipe.patchelf, venv.uv.runner, Path(product.installed))
             recipe.save(place)
@@ -98,8 +98,6 @@ class _Rebuild:
             exports = self._exports(backend, venv)
             commands = database.Database(self._journal, backend.toolchain, self._trees, exports)
             database.offer(commands.write(), place.workspace)
-        if not recipe.steps:
-            log.say("this build's compiles cannot be repeated without its backend, which is slower")
         tools = [it.resolve() for it in (place.folder / "toolchain").iterdir() if it.is_symlink()]
         others = [
             venv.python,

@@ -40,7 +40,6 @@ class Deduction:
     """`built` are the files in `venv` that are no copies of the checkout's."""
 
     journal: Journal
-    build_env: Venv
     venv: Venv
     built: Sequence[Path]
 
@@ -49,17 +48,18 @@ class Deduction:
         links = self._links()
         binaries = {it.path: it for it in map(Linkage.read, self.built) if it}
         origins = {path: _origin(path, links) for path in binaries}
+        folders = self._library_folders(links)
         products = [
-            Product(str(link.path) if link else "", str(path), run_path)
-            for path, link in origins.items()
-            for run_path in [self._run_path(binaries[path], binaries, links)]
+            Product(str(it.path) if it else "", str(path), _run_path(path, binaries, folders))
+            for path, it in origins.items()
         ]
         products += self._generated([it for it in self.built if it not in binaries])
-        is_whole = all(origins.values()) and self._is_repeatable([*filter(None, origins.values())])
         patchelf = shutil.which("patchelf", path=with_own_tools()["PATH"]) or "patchelf"
-        steps = self.journal.steps if is_whole else []
-        outcomes = self._outcomes([*filter(None, origins.values())]) if steps else {}
-        return Recipe(steps, products, outcomes, patchelf, [*around])
+        if obstacle := next(self._obstacles(origins), None):
+            self.venv.uv.runner.log.say(f"{obstacle}, so an edit to C++ will run the backend")
+            return Recipe([], products, {}, patchelf, [])
+        outcomes = self._outcomes([*filter(None, origins.values())])
+        return Recipe(self.journal.steps, products, outcomes, patchelf, [*around])
 
     @property
     def _work(self) -> Path:
@@ -72,8 +72,7 @@ class Deduction:
             for it in records
         ]
 
-    def _is_repeatable(self, shipped: Sequence[_Link]) -> bool:
-        """Not if `make` or a script has compiled a part, or has altered a library afterwards."""
+    def _obstacles(self, origins: Mapping[Path, _Link | None]) -> Iterator[str]:
         steps = self.journal.steps
         folders = [folder.resolve() for folder in map(build_folder, steps) if folder]
         outputs = {Path(step.output).resolve() for step in steps if step.output}
@@ -81,15 +80,23 @@ class Deduction:
         def is_covered(path: Path) -> bool:
             return path in outputs or any(map(path.is_relative_to, folders))
 
-        objects = (it for it in Compiles(self._work).flags() if it.suffix == ".o" and it.exists())
-        if not all(is_covered(it) for it in objects if it.is_relative_to(self._work.resolve())):
-            return False
-        for link in shipped:
-            if not any(is_covered(it.resolve()) for it in (link.path, *map(Path, link.objects))):
-                return False
-        names = {link.path.name for link in shipped}
-        others = (it for it in self.journal.other_commands if not it[0].endswith("strip"))
-        return not any(Path(word).name in names for command in others for word in command)
+        unseen = "is made by a command that cannot be repeated alone"
+        places = [(self._work / name).resolve() for name in ("build", "tree", "sources")]
+        for file in Compiles(self._work).flags():
+            is_kept = (
+                file.suffix == ".o" and file.exists() and any(map(file.is_relative_to, places))
+            )
+            if is_kept and not is_covered(file):
+                yield f"{file.name} {unseen}"
+        for binary, link in origins.items():
+            made = [link.path, *map(Path, link.objects)] if link else []
+            if not any(is_covered(it.resolve()) for it in made):
+                yield f"{binary.name} {unseen}"
+        names = {link.path.name for link in origins.values() if link}
+        for program, *words in self.journal.other_commands:
+            named = names.intersection(Path(word).name for word in words)
+            if named and not program.endswith(("strip", "ldd", "nm", "readelf", "objdump")):
+                yield f"{Path(program).name} may alter {min(named)} after its link"
 
     def _outcomes(self, shipped: Sequence[_Link]) -> dict[str, list[str]]:
         outcomes: dict[str, set[str]] = defaultdict(set)
@@ -120,32 +127,29 @@ class Deduction:
                 if len(alike) == 1:
                     yield Product(str(made), str(alike[0]))
 
-    def _run_path(self, binary: Linkage, binaries: Collection[Path], links: Sequence[_Link]) -> str:
-        """Nothing is vendored, so it leads to the siblings and to wherever a library was linked."""
-        if not binary.needed:
-            return ""
-        folders = [it for it in binary.folders if ORIGIN.match(it)]
-        siblings = (it.parent for it in binaries if it.name in binary.needed)
-        folders += [f"$ORIGIN/{posixpath.relpath(it, binary.path.parent)}" for it in siblings]
+    def _library_folders(self, links: Sequence[_Link]) -> list[str]:
+        """Wherever a library was linked from. Of torch's and CUDA's, the venv has its own."""
         made = {str(link.path.resolve()) for link in links}
-        linked = (name for link in links for name in link.libraries if name not in made)
-        moved = {str(self.build_env.site_packages.resolve()): str(self.venv.site_packages)}
-        folders += [_moved(str(Path(it).parent), moved) for it in linked if self._is_run_time(it)]
-        return ":".join(dict.fromkeys(folders))
+        linked = [Path(name) for link in links for name in link.libraries if name not in made]
+        gcc, site = (self._work / "toolchain" / "gcc").resolve(), self.venv.site_packages
+        own = {it.name: it for depth in (1, 2, 3) for it in site.glob("*/" * depth + "lib*.so*")}
+        folders = []
+        for path in linked:
+            is_stub = "stubs" in path.parts or path.name.startswith("libcuda.so")
+            if is_stub or path.is_relative_to(gcc) or str(path).startswith(_OF_THE_SYSTEM):
+                continue
+            is_twice = not {"site-packages", "nvidia"}.isdisjoint(path.parts)
+            folders.append(str((own.get(path.name, path) if is_twice else path).parent))
+        return sorted(set(folders), key=lambda it: (not it.startswith(str(site)), it))
 
-    def _is_run_time(self, library: str) -> bool:
-        """The compiler's own libraries and the driver's stub are there only to link against."""
-        path, gcc = Path(library), (self._work / "toolchain" / "gcc").resolve()
-        is_stub = "stubs" in path.parts or path.name.startswith("libcuda.so")
-        return not (is_stub or path.is_relative_to(gcc) or library.startswith(_OF_THE_SYSTEM))
 
-
-def _moved(folder: str, places: Mapping[str, str]) -> str:
-    """One process must not load a library from both venvs."""
-    for old, new in places.items():
-        if folder.startswith(old) and Path(other := new + folder.removeprefix(old)).is_dir():
-            return other
-    return folder
+def _run_path(path: Path, binaries: Mapping[Path, Linkage], elsewhere: Sequence[str]) -> str:
+    """Nothing is vendored, so it has to lead to all that the library needs."""
+    binary = binaries[path]
+    folders = [it for it in binary.folders if ORIGIN.match(it)]
+    siblings = (it.parent for it in binaries if it.name in binary.needed)
+    folders += [f"$ORIGIN/{posixpath.relpath(it, path.parent)}" for it in siblings]
+    return ":".join(dict.fromkeys([*folders, *elsewhere])) if binary.needed else ""
 
 
 def _origin(binary: Path, links: Sequence[_Link]) -> _Link | None:

@@ -196,6 +196,7 @@ def test_what_another_program_compiles_is_left_to_the_backend(tmp_path, stub_env
     project.replace("setup.py", "setup(", by_shell)
     project.replace("setup.py", ', "csrc/two.c"]', '], extra_objects=["two.o"]')
     assert ask(project, backend=True) == "101"
+    assert "two.o is made by a command that cannot be repeated alone" in project.logs()
     project.write({"csrc/base.h": "#define BASE 200\n"})
     assert ask(project, backend=True) == "201"
 
