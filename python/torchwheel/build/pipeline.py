@@ -85,7 +85,7 @@ class Pipeline:
             self.log.stage(f"compile with {backend.toolchain}"),
             smoke.preparing(self.installer, self.folder / "smoke-env") as wait_for_smoke_venv,
         ):
-            backend, compiled, seconds, usage = self._compile(compilation, backend, allowance())
+            backend, compiled, seconds, usage = self.compile(compilation, backend, allowance())
             if backend.review(Wheel.read(compiled)).is_doubtful:
                 self.doubts.add(CheckId.OLD_CPU)
             wait_for_smoke_venv()
@@ -108,7 +108,7 @@ class Pipeline:
                 }
             return {"extension": extension}
 
-    def _compile(
+    def compile(
         self, compilation: Compilation, first: Backend, allowance: Allowance
     ) -> tuple[Backend, Path, float, Usage]:
         """Each further attempt starts from a freshly staged tree, and keeps the good objects."""

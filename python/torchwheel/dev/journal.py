@@ -49,7 +49,9 @@ class Journal:
         finally:
             self._file.unlink()
         storage.emptied(self.work / "manifests")
-        for entry in entries:
+        # A compile that ran out of memory was begun again, with fewer jobs.
+        last = {_identity(entry): entry for entry in entries}
+        for entry in (it for it in entries if last[_identity(it)] is it):
             if name := entry.get("read"):
                 self.read[name] = self.read.get(name) or entry["is_own"]
             elif step := self._step(entry):
@@ -93,6 +95,11 @@ def build_folder(step: Step) -> Path | None:
     if option in words[:-1]:
         return Path(os.path.normpath(Path(step.cwd, words[words.index(option) + 1])))
     return Path(step.cwd) if option == "-C" else None
+
+
+def _identity(entry: dict[str, Any]) -> object:
+    words = (it for it in entry.get("command", ()) if not re.fullmatch(r"(-j)?\d*", it))
+    return (*words, *map(entry.get, ("cwd", "manifest", "read", "is_own")))
 
 
 def _archives(words: list[str]) -> list[str]:

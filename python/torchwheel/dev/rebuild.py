@@ -7,11 +7,11 @@ from pathlib import Path
 
 from torchwheel import toolchain
 from torchwheel.build.fingerprint import Snapshot
+from torchwheel.build.load.pace import Allowance
 from torchwheel.build.matrix import Matrix
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.preamble.own_name import renames_of
 from torchwheel.build.stages.compile import Backend
-from torchwheel.build.stages.compile.objects import StaleObjectsError
 from torchwheel.dev import database, edits, variables
 from torchwheel.dev.installing import Layout, install_wheels
 from torchwheel.dev.journal import Journal
@@ -88,7 +88,8 @@ class _Rebuild:
             layout = Layout.of(venv.site_packages, files, self._states())
             copies = {venv.site_packages / member for member in layout.originals}
             built = [it for it in files if it not in copies and ".dist-info/" not in str(it)]
-            recipe = Deduction(self._journal, venv, built).recipe([])
+            around = [*map(str, backend.toolchain.around([]))]
+            recipe = Deduction(self._journal, venv, built).recipe(around)
             for product in (it for it in recipe.products if it.run_path):
                 product.install(recipe.patchelf, venv.uv.runner, Path(product.installed))
             recipe.save(place)
@@ -116,21 +117,17 @@ class _Rebuild:
 
     def _compile(self, pipeline: Pipeline) -> tuple[Backend, list[Wheel]]:
         """The extension's wheel, and then any parent's."""
-        artifact, installer = Artifact((self._cell,)), pipeline.installer
+        artifact = Artifact((self._cell,))
         (extension,), parent = artifact.compilations, artifact.parent
         with pipeline.log.stage("build environment"):
             for compilation in filter(None, (extension, parent)):
                 self._journal.watch(pipeline.build_env(compilation))
-        jobs = self._matrix.slots(installer.cell)
         with self._journal.kept():
             (backend := pipeline.set_up(extension)).preflight()
             pure = [pipeline.set_up(parent).build_wheel()] if parent else []
             with pipeline.log.stage(f"compile with {backend.toolchain}"):
-                try:
-                    compiled = backend.build_wheel(jobs, keeps_objects=True)
-                except StaleObjectsError:
-                    backend = pipeline.set_up(extension)
-                    compiled = backend.build_wheel(jobs, keeps_objects=True)
+                allowance = Allowance(self._matrix.jobs)
+                backend, compiled, *_ = pipeline.compile(extension, backend, allowance)
                 backend.review(Wheel.read(compiled))
         return backend, [*map(Wheel.read, [compiled, *pure])]
 

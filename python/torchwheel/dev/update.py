@@ -35,7 +35,8 @@ class Options:
         """The wrappers of the toolchain name this Python and these files."""
         here = Path(__file__)
         tool = [__version__, sys.executable, here, stamp(here)]
-        return storage.digest(tool, place.folder, storage.cache_folder(), self.locked)
+        cache = [storage.cache_folder(), os.environ.get("TORCHWHEEL_COMPILER_CACHE")]
+        return storage.digest(tool, place.folder, cache, self.locked)
 
 
 def update(place: Place, options: Options, say: Callable[[str], None], show: ShowProgress) -> State:
@@ -58,7 +59,7 @@ def _without_backend(
 ) -> str:
     """Returns why that cannot be done, or nothing."""
     if state.made_by != options.identity(place):
-        return "torchwheel, `--locked`, or the place of the checkout or the cache has changed"
+        return "torchwheel, its cache, `--locked` or the checkout's place has changed"
     (edits := Edits(state)).find(place.workspace.root)
     if edits.reason:
         return edits.reason
