@@ -52,6 +52,7 @@ def main(sccache: str, statistics: str, *command: str) -> int:
         env = {name: it for name, it in os.environ.items() if name != "SCCACHE_SERVER_PORT"}
         env |= {"SCCACHE_SERVER_UDS": address, "SCCACHE_IDLE_TIMEOUT": "0"}
         own = env | {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"}
+        own.pop("COMPILER_PATH", None)  # or it would send a cluster our script in place of `as`
         with log.open("wb") as file:
             server = subprocess.Popen(  # noqa: S603
                 [sccache], env=own, stdin=subprocess.DEVNULL, stdout=file, stderr=file

@@ -37,14 +37,16 @@ def embeds_a_file(command: list[str]) -> bool:
     return any(b".incbin" in file.read_bytes() for file in own if file.is_file())
 
 
-def as_sccache_needs(command: list[str], work: str) -> list[str]:
+def as_sccache_needs(command: list[str], work: str) -> tuple[list[str], dict[str, str]]:
     """It hashes gcc's options as they are, so those that name a folder give way to a spec."""
     if (mapping := f"-ffile-prefix-map={work}=.") not in command:
-        return command
+        return command, {}
     for_links = ("/specs/c.specs", "/specs/c++.specs")
     kept = [word for word in command if word != mapping and not word.endswith(for_links)]
-    specs = os.path.relpath(Path(work, "toolchain/sccache.specs").resolve())
-    return [*kept, f"-specs={specs}", *dated()]
+    specs = Path(work, "toolchain/sccache.specs").resolve()
+    sent_along = ":".join(filter(None, (os.environ.get("SCCACHE_EXTRAFILES"), str(specs))))
+    variables = {"TORCHWHEEL_WORK": work, "SCCACHE_EXTRAFILES": sent_along}
+    return [*kept, f"-specs={os.path.relpath(specs)}", *dated()], variables
 
 
 def dated() -> list[str]:
@@ -59,11 +61,9 @@ def dated() -> list[str]:
 def main(sccache: str, work: str, statistics: str, *given: str) -> int:
     command = list(given)
     if not (reason := obstacle(command)):
+        changed, variables = as_sccache_needs(command, work)
         done = subprocess.run(  # noqa: S603
-            [sccache, *as_sccache_needs(command, work)],
-            env=os.environ | {"TORCHWHEEL_WORK": work},
-            stderr=subprocess.PIPE,
-            check=False,
+            [sccache, *changed], env=os.environ | variables, stderr=subprocess.PIPE, check=False
         )
         if done.returncode and OWN_FAILURE.search(done.stderr):
             reason = "sccache failed"
