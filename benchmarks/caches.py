@@ -27,12 +27,13 @@ template <int N> __global__ void mix(float *x) {
     for (int i = 0; i < 16; ++i) a[i] = sinf(a[(i + r + N) % 16]) * a[i] + r;
   for (int i = 0; i < 16; ++i) x[threadIdx.x + i * N] = a[i];
 }
-template <int N> void launch(float *x) { mix<N><<<1, 32>>>(x); if constexpr (N > 1) launch<N - 1>(x); }
+template <int N> void launch(float *x) {
+  mix<N><<<1, 32>>>(x);
+  if constexpr (N > 1) launch<N - 1>(x);
+}
 void all(float *x) { launch<2>(x); }
 """
 HOST = '#include <regex>\nbool has(char *s) { return std::regex_search(s, std::regex("a+")); }\n'
-    '#include <regex>\nbool has(const char *s) { return std::regex_search(s, std::regex("a+")); }\n'
-)
 
 
 def nvcc(archs: int) -> list[str]:

@@ -130,8 +130,9 @@ def test_the_wheel_is_the_local_one_even_if_a_worker_dies(cluster, tmp_path, rea
 
     assert wheel_hash(spread) == wheel_hash(local)
     assert usage(spread, Sccache).uncached == {}
-    # Of nvcc's steps, cicc, ptxas and the host's compile travel.
-    assert remote_compiles(spread).total() >= MORE + 1 + 3
+    # nvcc has four steps.
+    assert remote_compiles(spread).total() >= MORE + 1 + 4
+    assert f"compiling {cluster.jobs()} at a time" in spread.logs()
     assert remote_compiles(spread).keys() == cluster.workers.keys()
 
     worker, folder = next(iter(cluster.workers.values()))

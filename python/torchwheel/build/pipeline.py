@@ -112,7 +112,7 @@ class Pipeline:
         self, compilation: Compilation, first: Backend, allowance: Allowance
     ) -> tuple[Backend, Path, float, Usage]:
         """Each further attempt starts from a freshly staged tree, and keeps the good objects."""
-        unused, paced = [first], self._paced(allowance)
+        unused, paced = [first], self._paced(allowance, first)
         is_cold = not any((self.folder / "build").rglob("*.o"))
 
         def attempt(pace: Pace) -> tuple[Backend, Path]:
@@ -124,13 +124,14 @@ class Pipeline:
         except StaleObjectsError:
             self.log.say("a generated file has changed unseen by ninja, so all is compiled")
             backend, compiled = paced.run(attempt)
-        usage = paced.usage(0, {})
+        usage = paced.usage(*backend.toolchain.cache_results())
         paced.learn(is_whole=is_cold and usage.hits <= sum(usage.misses.values()))
         return backend, compiled, round(paced.seconds, 1), usage
 
-    def _paced(self, allowance: Allowance) -> Paced:
+    def _paced(self, allowance: Allowance, backend: Backend) -> Paced:
         workspace, cell = storage.Workspace(self.snapshot.root), self.installer.cell
-        return Paced(workspace, cell, self.folder, self.log, allowance.pace(workspace, cell))
+        pace = allowance.pace(workspace, cell, backend.cluster_jobs())
+        return Paced(workspace, cell, self.folder, self.log, pace)
 
     def merge(self, compiled: Sequence[Compiled]) -> dict[Part, Finished]:
         """A bundle, and then any parent's wheel."""
@@ -189,7 +190,7 @@ class Pipeline:
 
         with self.log.stage(f"build from {file.name}"):
             try:
-                rebuilt = Wheel.read(self._paced(allowance).run(attempt))
+                rebuilt = Wheel.read(self._paced(allowance, backend).run(attempt))
             except BuildError as error:
                 raise sdist.blame(backend.cell, error) from None
             return file, sdist.compare(backend.cell, rebuilt, wheel, self.log)

@@ -25,7 +25,7 @@ VARIABLE = "TORCHWHEEL_COMPILER_CACHE"
 
 @dataclass(frozen=True)
 class Usage:
-    """`uncached` counts, by the reason, the compiles that a cache could not take or keep."""
+    """`uncached` counts the misses whose reason is known, by that. `misses` has the others."""
 
     name: str
     hits: int = 0
@@ -138,11 +138,10 @@ class Sccache(CompilerCache):
 
     name = "sccache"
     _REASONS: ClassVar = {
-        "cache_write_errors": "the storage refused it",
-        "cache_timeouts": "the storage did not answer in time",
         "dist_errors": "the cluster failed, so it was compiled here",
         "forced_recaches": "the cache was not trusted",
-        "requests_unsupported_compiler": "sccache does not know its compiler",
+        "cache_timeouts": "the storage did not answer in time",
+        "cache_write_errors": "the storage refused it",
     }
 
     program: Path = Path()
@@ -204,7 +203,10 @@ class Sccache(CompilerCache):
             for kind in ("cache_hits", "cache_misses"):
                 counts[kind] += sum(figures.get(kind, {}).get("counts", {}).values())
             reasons.update(figures.get("not_cached", {}))
-            reasons.update({text: figures.get(name, 0) for name, text in self._REASONS.items()})
+            for name, text in self._REASONS.items():  # it may count one miss under several
+                number = min(figures.get(name, 0), counts["cache_misses"])
+                reasons[text] += number
+                counts["cache_misses"] -= number
         return Usage(self.name, counts["cache_hits"], counts["cache_misses"], dict(+reasons))
 
     def cluster_jobs(self, runner: Runner, env: Mapping[str, str]) -> int | None:

@@ -148,6 +148,13 @@ class Toolchain:
     def cache_variables(self, layout: str, *, trusted: bool) -> dict[str, str]:
         return self.cache.for_sources(layout, trusted=trusted) if self.cache else {}
 
+    def cache_results(self) -> tuple[int, dict[str, int]]:
+        """The hits, and the other compiles by their reason, which is "" if none is known."""
+        if not self.cache:
+            return 0, {}
+        usage = self.cache.usage()
+        return usage.hits, {k: it for k, it in {"": usage.misses, **usage.uncached}.items() if it}
+
     def around(self, command: Command) -> Command:
         """What to run in place of a command that compiles, so that its cache has a server."""
         return self.cache.around(command) if self.cache else command

@@ -50,7 +50,10 @@ class Allowance:
             return min(limits)
         return Appetite.load(workspace, cell).jobs(cell, Resources.detect())
 
-    def pace(self, workspace: storage.Workspace, cell: Cell) -> Pace:
+    def pace(self, workspace: storage.Workspace, cell: Cell, cluster: int | None = None) -> Pace:
+        """`cluster` is how many compiles other machines can take, in place of this one."""
+        if cluster and not (self.limit or cell.target.jobs):
+            return Pace(max(1, cluster // self.sharers))
         slots = self.slots(workspace, cell)
         jobs = max(1, slots // self.sharers)
         if self.limit or cell.target.jobs:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 import threading
@@ -45,6 +46,11 @@ class _Process:
         named = (self.folder / word for word in self.words[1:] if _SOURCE.fullmatch(word))
         # The whole command that a shell is given can end in a file's name, too.
         return next((Path(os.path.normpath(it)) for it in named if os.path.isfile(it)), None)  # noqa: PTH113 - it may be too long
+
+    @property
+    def output(self) -> str | None:
+        named = (word for before, word in itertools.pairwise(self.words) if before == "-o")
+        return next((os.path.normpath(self.folder / word) for word in named), None)
 
     @property
     def is_worker(self) -> bool:
@@ -92,11 +98,14 @@ def _add(processes: Mapping[int, _Process], seen: dict[Path, Compile]) -> None:
 
 
 def _ancestry(pid: int, processes: Mapping[int, _Process]) -> Iterator[int]:
+    """Sccache's server runs a compiler for a client, which then counts as its parent."""
+    clients = {it.output: n for n, it in processes.items() if Path(it.words[0]).name == "sccache"}
+    clients.pop(None, None)
     for _ in processes:  # a number that was reused meanwhile could make a cycle
         if pid not in processes:
             return
         yield pid
-        pid = processes[pid].parent
+        pid = clients.pop(processes[pid].output, processes[pid].parent)
 
 
 def _processes_in(work: Path) -> dict[int, _Process]:

@@ -46,7 +46,9 @@ def main(work: str, *given: str) -> int:
     if status == 0 and source and LINE_TABLES.intersection(command):
         for ptx in (word for word in command if word.endswith(".ptx")):
             name_files_as_given(ptx, source)
-    return status if status >= 0 else 128 - status
+    if status < 0:  # nvcc has to see the signal, and say that the step was killed
+        os.kill(os.getpid(), -status)
+    return abs(status)
 
 
 def is_preprocessed(word: str) -> bool:

@@ -73,6 +73,10 @@ class Backend:
             self.cell, self.toolchain, self.folder, self.venv.uv.runner
         )
 
+    def cluster_jobs(self) -> int | None:
+        cache = self.toolchain.cache
+        return cache.cluster_jobs(self.venv.uv.runner, self._environ()) if cache else None
+
     def build_wheel(
         self, pace: Pace = _ONE_AT_A_TIME, *, aided: bool = True, keeps_objects: bool = False
     ) -> Path:
