@@ -286,3 +286,31 @@ def test_an_earlier_workflow_builds_and_checks_every_cell(tmp_path, stub_env, in
 
     assert compiles_in(tmp_path) == 2
     assert release_as_it_is(project, tmp_path, cells) == 2
+
+
+def test_a_job_of_several_cells_tests_each_and_a_gpu_job_has_one_processor(
+    tmp_path, stub_env, index
+):
+    keys = f'{BOTH}\ndestination = "index"\nsdist = false\nrequire-checks = ["import", "gpu"]'
+    project = arm_project(tmp_path / "project", stub_env, index, keys)
+    stub_torch_for_arm(index.variant("cpu"), "2.14.1")
+    config = (
+        project.replace("torchwheel.toml", '"2.13.0"', '["2.13.0", "2.14.1"]').root
+        / "torchwheel.toml"
+    )
+    project.write({config.name: config.read_text() + "\n[targets.cu130]\n"}).run("init", "--github")
+
+    outputs = list_cells(project.commit(), tmp_path, MOST_JOBS="1")
+
+    jobs = {name: json.loads(outputs[name])["include"] for name in ("matrix", "arm", "gpu")}
+    sizes = {name: [len(job["cells"]) for job in own] for name, own in jobs.items()}
+    assert sizes == {"matrix": [8], "arm": [4], "gpu": [1] * 4}
+
+    (job,) = project.run("list", "--github", "--max-jobs", 1, "cpu-*-aarch64").json["include"]
+    built = Runner(project, tmp_path / "build", "build", CELL=job["id"])
+    arm = Runner(project, tmp_path / "arm", "arm", CELL=job["id"], GITHUB_JOB="arm")
+    built.run("Build", "Pack the wheels with their records")
+    shutil.copytree(built.temp / "cells", arm.temp / "cells")
+    arm.run("Gather the wheels with their records", "Test")
+    tested = [json.loads(path.read_text()) for path in arm.temp.glob("tested/*/*.json")]
+    assert sorted(it["torch"] for it in tested) == ["2.13.0+cpu", "2.14.1+cpu"]
