@@ -130,6 +130,7 @@ jobs:
       - name: Build
         env:
           CCACHE_MAXSIZE: 1G
+          SCCACHE_CACHE_SIZE: 1G
           CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # optional
         run: |
           if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi
