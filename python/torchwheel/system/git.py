@@ -142,13 +142,13 @@ def _git_files(folder: Path, prefix: str = "") -> Iterator[str]:
         problem = f"git cannot list the files in {folder}"
         raise TorchwheelError(problem, fix="run `git status` there to see why")
     for name in filter(None, listing.split("\0")):
-        path = folder / name
-        if path.is_symlink() or path.is_file():
+        path = f"{folder}{os.sep}{name}"  # pathlib would take most of an idle `dev`'s time
+        if os.path.isfile(path) or os.path.islink(path):  # noqa: PTH113, PTH114
             if "__pycache__/" not in name:
                 yield prefix + name
-        elif (path / ".git").exists():  # a submodule, or a repository that is not one yet
+        elif Path(path, ".git").exists():  # a submodule, or a repository that is not one yet
             yield (inner := f"{prefix}{name.rstrip('/')}/")
-            yield from _git_files(path, inner)
+            yield from _git_files(Path(path), inner)
 
 
 def _walk(folder: Path, prefix: str) -> Iterator[str]:
