@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from torchwheel.dev.place import C_FAMILY
 from torchwheel.dev.replay import Step
 from torchwheel.install import Venv
 from torchwheel.system import reaper, storage
@@ -21,7 +22,7 @@ _ARCHIVER = re.compile(r"(.*-)?ar")
 
 @dataclass
 class Journal:
-    """`read` says of each staged file that was opened whether the project's own code did that."""
+    """`read` says of each staged file that was opened whether that was more than to ship it."""
 
     work: Path
     read: dict[str, bool] = field(default_factory=dict)
@@ -53,11 +54,21 @@ class Journal:
         last = {_identity(entry): entry for entry in entries}
         for entry in (it for it in entries if last[_identity(it)] is it):
             if name := entry.get("read"):
-                self.read[name] = self.read.get(name) or entry["is_own"]
+                self.read[name] = self.read.get(name) or entry["is_used"]
             elif step := self._step(entry):
                 self.steps.append(step)
             else:
                 self.other_commands.append(entry["command"])
+
+        for folder in {*filter(None, map(build_folder, self.steps))}:
+            self.read |= dict.fromkeys(self._named_in(folder / "build.ninja"), True)
+
+    def _named_in(self, manifest: Path) -> Iterator[str]:
+        """What generators and CMake read. The compilers' own inputs are ninja's to follow."""
+        text = storage.read_stamp(manifest) or ""
+        for line in re.findall(r"(?m)^build .*", text):
+            words = (re.sub(r"\$(.)", r"\1", it) for it in re.findall(r"(?:\$.|[^\s:$])+", line))
+            yield from (it for it in words if it[0] == "/" and not C_FAMILY.search(it))
 
     def _step(self, entry: dict[str, Any]) -> Step | None:
         """None for what compiles nothing, and for a trial, whose files are gone."""
@@ -99,7 +110,7 @@ def build_folder(step: Step) -> Path | None:
 
 def _identity(entry: dict[str, Any]) -> object:
     words = (it for it in entry.get("command", ()) if not re.fullmatch(r"(-j)?\d*", it))
-    return (*words, *map(entry.get, ("cwd", "manifest", "read", "is_own")))
+    return (*words, *map(entry.get, ("cwd", "manifest", "read", "is_used")))
 
 
 def _archives(words: list[str]) -> list[str]:

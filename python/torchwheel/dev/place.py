@@ -123,7 +123,11 @@ class Place:
                 return os.path.normpath(Path(copy if is_generated else top, found[1]))
 
             text = re.sub(way, named, text)
-        return text
+
+        def from_inside(found: re.Match[str]) -> str:  # a build folder in the staged tree
+            return str(path) if (path := self.workspace.root / found[1]).is_file() else found[0]
+
+        return re.sub(r"(?<![\w./])(?:\.\./)+([^\s:(]{1,200})(?=[:(]\d)", from_inside, text)
 
 
 def stamp(path: str | Path) -> str:

@@ -139,7 +139,7 @@ class _Rebuild:
         """The files whose edits only the backend can follow."""
         of_parent = {str(self._snapshot.checkout.top): str(self._place.folder / "parent" / "tree")}
         names = {it.name for it in layout.members if it not in layout.originals}
-        read = []
+        read = [str(path) for it, path in layout.originals.items() if it.name != path.name]
         for path, state in self._states().items():
             copies = edits.copies_of(name := str(path), self._trees)
             everywhere = map(str, (*copies, *edits.copies_of(name, of_parent)))

@@ -201,6 +201,30 @@ def test_what_another_program_compiles_is_left_to_the_backend(tmp_path, stub_env
     assert ask(project, backend=True) == "201"
 
 
+CALLS_CMAKE = """\
+import os, subprocess, sys
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+class Build(build_ext):
+    def build_extension(self, extension):
+        options = [f"-DPython_EXECUTABLE={sys.executable}", "-GNinja"]
+        subprocess.check_call(["cmake", "-S.", "-B", self.build_temp, *options])
+        subprocess.check_call(["cmake", "--build", ".", "--target", "_C"], cwd=self.build_temp)
+        where = ["--prefix", os.path.abspath(self.build_lib)]
+        subprocess.check_call(["cmake", "--install", self.build_temp, *where, "--strip"])
+setup(ext_modules=[Extension("demo._C", [])], cmdclass={"build_ext": Build})
+"""
+
+
+@pytest.mark.lengthy
+def test_a_setup_py_that_calls_cmake(cmake_project):
+    project = cmake_project.write(
+        {"setup.py": CALLS_CMAKE, "pyproject.toml": FLAT["pyproject.toml"]}
+    )
+    assert ask(project, backend=True) == "2130"
+    assert ask(project.replace("csrc/demo.c", "torch_release()", "7")) == "7"
+
+
 @pytest.mark.lengthy
 def test_generators_sources_and_a_parent(cmake_project, index, tmp_path):
     make_wheel(index.default, "needed", "1.0")
@@ -213,6 +237,7 @@ bundle = true
 toolchain = "host"
 parent = "server"
 before-build = "python tools/generate.py"
+config-settings = { build-dir = "build/{wheel_tag}" }
 env = { TOLD = "{project}/data" }
 [sources.other]
 path = "../other"
@@ -220,26 +245,32 @@ path = "../other"
 """,
             "tools/generate.py": "open('src/demo/made.py', 'w').write(open('seed.py').read())",
             "seed.py": "X = 1\n",
+            "src/demo/table.txt": "#define TABLE 10\n",
             "server/pyproject.toml": '[project]\nname = "server"\nversion = "1.0"\n'
             'dependencies = ["demo", "needed"]\n',
             "server/server/__init__.py": "import needed\nY = 1\n",
             "../other/other.c": "int other(void) { return 1; }\n",
-            "csrc/demo.c": f"{SOURCE}int other(void);\nint through(void) {{ return other(); }}\n",
+            "csrc/demo.c": f'{SOURCE}#include "table.h"\nint other(void);\n'
+            "int through(void) { return other() * TABLE; }\n",
         }
     )
     with (project.root / "CMakeLists.txt").open("a") as file:
         file.write("add_library(other SHARED ${FETCHCONTENT_SOURCE_DIR_OTHER}/other.c)\n")
         file.write("target_link_libraries(_C PRIVATE other)\n")
+        file.write("configure_file(src/demo/table.txt table.h)\n")
+        file.write("target_include_directories(_C PRIVATE ${CMAKE_BINARY_DIR})\n")
         file.write("install(TARGETS other DESTINATION demo/lib)\n")
     first = project.run("dev", "cpu", "--", "sh", "-c", "echo $TOLD")
     assert f"[{CELL}] chosen from the 2 cells of cpu" in first.stderr
     assert first.stdout == f"{project.root}/data\n"
 
     everything = "demo.library.through(), __import__('demo.made').made.X, __import__('server').Y"
-    assert ask(project, everything) == "1 1 1"
+    assert ask(project, everything) == "10 1 1"
     project.replace("../other/other.c", "1", "2").replace("server/server/__init__.py", "1", "3")
-    assert ask(project, everything) == "2 1 3"
-    assert ask(project.replace("seed.py", "1", "4"), everything, backend=True) == "2 4 3"
+    assert ask(project, everything) == "20 1 3"
+    assert ask(project.replace("seed.py", "1", "4"), everything, backend=True) == "20 4 3"
+    project.replace("src/demo/table.txt", "10", "11")
+    assert ask(project, everything, backend=True) == "22 4 3"
     assert ask(project, target="*2.12*", backend=True) == "2120"
 
 

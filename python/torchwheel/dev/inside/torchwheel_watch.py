@@ -10,7 +10,11 @@ import os
 import sys
 from typing import Any
 
-_LIBRARY = (os.path.dirname(os.__file__), "<frozen")
+_PACKERS = {
+    "shutil", "zipfile", "tarfile", "wheel", "setuptools", "distutils", "scikit_build_core",
+    "skbuild", "hatchling", "mesonpy", "flit_core", "poetry", "pdm",
+}  # fmt: skip
+_PASSING = {"pathlib", "codecs", "tokenize", "io", "os", "contextlib", "configparser"}
 
 
 def start(journal: str, work: str) -> None:
@@ -39,21 +43,19 @@ def start(journal: str, work: str) -> None:
                 return
             name = arguments[0].co_filename if event == "exec" else os.fsdecode(arguments[0])
             if (path := os.path.abspath(name)).startswith(staged) and not name.startswith("<"):
-                note(read=path, is_own=event == "exec" or _reader().startswith(staged))
+                note(read=path, is_used=event == "exec" or not _is_packing())
 
     sys.addaudithook(hear)
 
 
-def _reader() -> str:
-    """The file of the code that opens one. To copy a file is not to build from it."""
+def _is_packing() -> bool:
+    """Whether the code that opens a file only copies it, or puts it in the wheel."""
     frame = sys._getframe(2)  # noqa: SLF001
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
-        if frame.f_globals.get("__name__") == "shutil":
-            return ""
+    while (package := frame.f_globals.get("__name__", "").partition(".")[0]) not in _PACKERS:
+        if package not in _PASSING or not frame.f_back:
+            return False
         frame = frame.f_back
-    name = frame.f_code.co_filename
-    # Setuptools runs setup.py as a nameless string.
-    return os.path.abspath(frame.f_globals.get("__file__", "/") if name == "<string>" else name)
+    return True
 
 
 def _torch_manifest(words: list[str], folder: str) -> str | None:
