@@ -68,7 +68,7 @@ class Cluster:
             text = WORKER.format(address=address, folder=own, **shared)
             self.workers[address] = self.start("server", own, text), own
         (folder / "client.toml").write_text(CLIENT.format(folder=folder, **shared))
-        self.env = {"SCCACHE_CONF": str(folder / "client.toml"), "NO_PROXY": "127.0.0.1"}
+        self.env = {"SCCACHE_CONF": str(folder / "client.toml")}
 
     def start(self, role, folder, configuration):
         folder.mkdir(parents=True)

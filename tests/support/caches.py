@@ -96,6 +96,7 @@ class Runners:
         env = {name: value for name, value in real_env.items() if not name.startswith(own)}
         env |= {"PIP_FIND_LINKS": str(folder / "wheelhouse"), "TORCHWHEEL_TORCH_INDEX": "pypi"}
         env |= {"SCCACHE_CONF": os.devnull, "TORCHWHEEL_EMULATOR": ""}
+        env["NO_PROXY"] = f"127.0.0.1,{env.get('NO_PROXY', '')}"
         archs = "" if target == "cpu" else 'archs = ["8.0"]\n'
         files = {
             "torchwheel.toml": f'torch = "2.13.0"\n{keys}\n[targets.{target}]\n{archs}',
@@ -137,6 +138,7 @@ def _is_result(file):
     return file.read_bytes()[:4] == b"\xcc\xac\x01\x00"  # ccache's magic, version and kind
 
 
-def usage(project, kind):
+def usage(project, kind, folder="*"):
     """What the cache says of the last build in the work folder."""
-    return kind(project.work("toolchain").parent, "").usage()
+    (work,) = project.root.glob(f".torchwheel/work/{folder}/tree")
+    return kind(work.parent, "").usage()

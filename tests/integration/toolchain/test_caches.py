@@ -58,15 +58,15 @@ def test_a_release_compiles_nothing_again_and_still_tries_the_sdist(
     project.run("build")
     compiled = stored(project)
 
-    project.run(*release, NO_PROXY="127.0.0.1")
+    project.run(*release)
 
     assert any(name.endswith(".tar.gz") for name in project.dist())
-    assert usage(project, kind) == Usage(kind.name, hits=1)
+    assert usage(project, kind, "*sdist*") == Usage(kind.name, hits=1)
     assert len(compiled) == 1
     assert stored(project) == compiled
 
     project.write({"MANIFEST.in": "graft csrc\n"}).commit()
-    refusal = project.run(*release, status=1, NO_PROXY="127.0.0.1").text
+    refusal = project.run(*release, status=1).text
     assert "the sdist cannot build" in refusal
     assert "where.h" in refusal
 
@@ -75,10 +75,9 @@ def test_a_release_compiles_nothing_again_and_still_tries_the_sdist(
 def test_sccache_serves_no_stale_object(tmp_path, real_env):
     """By itself, it sees neither a line that has moved nor what the assembler reads."""
     project = Runners(tmp_path, real_env).clone("a", "sccache")
-    embeds = {"csrc/blob.cpp": '#include "blob.h"\n', "blob.txt": "first blob"}
-    project.write(
-        embeds | {"include/blob.h": 'asm(".data; .incbin \\"../tree/blob.txt\\"; .text");'}
-    )
+    header = 'asm(".data; .globl blob; blob: .incbin \\"../tree/blob.txt\\"; .text");'
+    project.write({"csrc/blob.cpp": '#include "blob.h"\n', "include/blob.h": header})
+    project.write({"blob.txt": "first blob"})
     project.replace("CMakeLists.txt", "${kernels}", "csrc/blob.cpp").run("build")
 
     project.write({"blob.txt": "other blob"}).replace(
@@ -100,7 +99,7 @@ def test_sccache_is_locked_and_dead_storage_does_not_fail_a_build(tmp_path, real
     (lock,) = (it for it in project.root.rglob("pylock*.toml") if ".torchwheel" not in it.parts)
     assert re.search(r"sccache==[\d.]+ --hash=sha256:", lock.read_text())
 
-    project.run("build", "--locked", SCCACHE_WEBDAV_ENDPOINT=NOBODY_LISTENS, NO_PROXY="127.0.0.1")
+    project.run("build", "--locked", SCCACHE_WEBDAV_ENDPOINT=NOBODY_LISTENS)
 
     assert usage(project, Sccache) == Usage("sccache", uncached={"sccache did not start": 1})
     again = project.run("build", "--locked", "--json", TORCHWHEEL_COMPILER_CACHE="none")

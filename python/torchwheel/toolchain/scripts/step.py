@@ -40,7 +40,11 @@ def main(work: str, *given: str) -> int:
     if "--orig_src_path_name" in command:  # a hash of it goes into the names of private kernels
         name = command[command.index("--orig_src_file_name") + 1]
         command[command.index("--orig_src_path_name") + 1] = name
-    source = b"".join(without_folder(word, work) for word in command if is_preprocessed(word))
+    inputs = [word for word in command if is_preprocessed(word)]
+    source = b"".join(without_folder(name, work) for name in inputs)
+    # Sccache takes the word before -o for cicc's input. From CUDA 13.3 on, nvcc puts a flag there.
+    if inputs and command[-2] == "-o":
+        command = [*(word for word in command[:-2] if word not in inputs), *inputs, *command[-2:]]
     cache = [f"{work}/toolchain/bin/through-sccache"] if SCCACHE in os.environ else []
     status = os.spawnvp(os.P_WAIT, [*cache, *command][0], [*cache, *command])  # noqa: S606
     if status == 0 and source and LINE_TABLES.intersection(command):
