@@ -39,13 +39,18 @@ class Database:
         entries, system = {}, self._system_headers()
         for cwd, words in self._calls():
             named = [word for word in words[1:] if C_FAMILY.search(word) and word[0] != "-"]
-            if "-c" not in words or not named or not (staged := cwd / named[-1]).is_file():
+            if "-c" not in words or not named:
                 continue
-            file = self._places(staged)[0]
-            if not file.is_relative_to(self.journal.work):
+            file, *staged = self._places(cwd / named[-1])
+            if staged:
                 own = [*self._language(file, words), *self._flags(cwd, words), *system]
-                arguments = [*own, "-iquote", os.path.normpath(staged.parent), "-c", str(file)]
-                entries[file] = {"directory": str(cwd), "file": str(file), "arguments": arguments}
+                arguments = [*own, "-iquote", str(staged[-1].parent), "-c", str(file)]
+                folder = cwd if cwd.is_dir() else self.journal.work  # it was a temporary one
+                entries[file] = {
+                    "directory": str(folder),
+                    "file": str(file),
+                    "arguments": arguments,
+                }
         path = self.journal.work / NAME
         storage.write_atomically(path, json.dumps([*entries.values()], indent=1) + "\n")
         return path

@@ -140,6 +140,14 @@ def test_python_needs_no_build_and_the_command_is_its_own(project):
     assert not [*root.glob(".torchwheel/work/*")]
 
 
+def test_a_cell_for_another_processor_is_refused(project):
+    other = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
+    project.write(
+        {"torchwheel.toml": f'torch = "2.13.0"\nplatforms = ["{other}"]\n[targets.cpu]\n'}
+    )
+    assert "is for another processor" in project.run("dev", "cpu", status=2).text
+
+
 SETUP = """\
 import pathlib, sys
 from setuptools import Extension, setup
