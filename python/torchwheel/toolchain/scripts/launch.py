@@ -155,10 +155,13 @@ def main(work: str, *given: str) -> int:
     if is_compile := not COMPILING.isdisjoint(command):
         command = relative(through_links(with_lists_read(command), work), work)
         forget_the_folder(work)
+    elif is_device_link := is_nvcc and "-dlink" in command:  # it writes its -L into the GPU's code
+        command = relative(through_links(command, work), work)
+        command[0] = from_here(command[0], work)  # which has nvcc's own folders follow
     seed = seed_of(list(given), work) if is_nvcc else ""
     command = [f"{SEED}={seed}" if word == SEED else word for word in command if word != NVCC]
     steps = f"{work}/toolchain/steps/{seed}"
-    if is_nvcc and (is_compile or "-dlink" in command):
+    if is_nvcc and (is_compile or is_device_link):
         command = in_steps(command, work, steps)
     if SCCACHE in os.environ and "-c" in command and not is_nvcc:
         cache = f"{work}/toolchain/bin/through-sccache"
