@@ -124,8 +124,10 @@ class Place:
 
             text = re.sub(way, named, text)
 
-        def from_inside(found: re.Match[str]) -> str:  # a build folder in the staged tree
-            return str(path) if (path := self.workspace.root / found[1]).is_file() else found[0]
+        def from_inside(found: re.Match[str]) -> str:
+            """Torch's headers, or a source as seen from a build folder in the staged tree."""
+            paths = (top / found[1] for top in (self.workspace.root, self.folder))
+            return str(next(filter(Path.is_file, paths), found[0]))
 
         return re.sub(r"(?<![\w./])(?:\.\./)+([^\s:(]{1,200})(?=[:(]\d)", from_inside, text)
 
