@@ -100,7 +100,7 @@ def export_tables(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Run a benchmark: `-- build` (the default), growth, cross, caches, kernels, audit or pins."""
+    """Run a benchmark: `-- NAME` for benchmarks/NAME.py. The default is `build`."""
     install(session, "test")
     name, *arguments = session.posargs or ["build"]
     python = "python"

@@ -73,7 +73,7 @@ class Layout:
             for torch, build in bundle.builds.items()
         }
         constants = {"NAME": name, "BUILDS": builds, "STAND_INS": libraries}
-        self._write(PurePosixPath(bundle.package, "__init__.py"), _chooser(constants))
+        self._write(PurePosixPath(bundle.package, "__init__.py"), chooser_with(constants))
 
     def _run_first(self) -> list[PurePosixPath]:
         """The Python files that can be imported before any other of the wheel's."""
@@ -120,7 +120,7 @@ def _from_origin(folder: PurePosixPath, origin: PurePosixPath) -> str:
     return f"$ORIGIN/{posixpath.relpath(site / folder, site / origin)}".removesuffix("/.")
 
 
-def _chooser(constants: Mapping[str, object]) -> str:
+def chooser_with(constants: Mapping[str, object]) -> str:
     """With those values, and without the comments that are for linters."""
     text = re.sub(r"(?m) *# (type|noqa):.*", "", _CHOOSER.read_text(encoding="utf-8"))
     return re.sub(
