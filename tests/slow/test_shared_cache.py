@@ -1,4 +1,4 @@
-"""ccache's remote storage, with a real Redis on loopback."""
+"""Each cache's remote storage, with a real Redis on loopback."""
 
 import socket
 import subprocess
@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from support.caches import Runners, stored, usage, wheel_hash
 from support.conda import conda_programs
 from support.managed import cache_results, library_of, managed_project
 from support.projects import Project
+from torchwheel.toolchain.caches import Sccache, Usage
 from torchwheel.toolchain.conda import toolchains_folder
 
 PASSWORD = "open-sesame"
@@ -77,3 +79,25 @@ def test_a_server_that_never_answers_does_not_fail_a_build(machine):
         project = machine("a", f"{url}|operation-timeout=2000")
         assert cache_results(project, "demo.c") == ["miss"]
     assert {"remote_storage_timeout", "remote_storage_error"} & set(statistics(project))
+
+
+def test_sccache_takes_its_storage_from_the_users_file_and_not_their_server(
+    redis, tmp_path, real_env
+):
+    runners, endpoint = Runners(tmp_path, real_env), redis.replace(f"{PASSWORD}@", "")
+    settings = f'[cache.redis]\nendpoint = "{endpoint}"\npassword = "{PASSWORD}"\n'
+    (tmp_path / "sccache.toml").write_text(settings)
+    first, second = (runners.clone(name, "sccache", f"{name}-cache") for name in ("a", "bb"))
+
+    with socket.create_server(("127.0.0.1", 0)) as theirs:
+        theirs.setblocking(False)
+        port = theirs.getsockname()[1]
+        for project in (first, second):
+            project.run("build", SCCACHE_CONF=tmp_path / "sccache.toml", SCCACHE_SERVER_PORT=port)
+        with pytest.raises(BlockingIOError):
+            theirs.accept()
+
+    assert usage(first, Sccache) == Usage("sccache", misses=1)
+    assert usage(second, Sccache) == Usage("sccache", hits=1)
+    assert not stored(first)
+    assert wheel_hash(first) == wheel_hash(second)
