@@ -3,7 +3,7 @@
 They lie among the records, so whatever carries those from machine to machine carries them too.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +73,17 @@ class Compiled:
     def outside_files(self) -> dict[str, str]:
         """Known only where it was compiled."""
         return {**(Memo.load(self.workspace, self.records[0]) or Memo()).outside_files}
+
+
+def missing_parts(
+    cells: Sequence[Cell], results: Sequence[Result], is_kept: Callable[[Cell], bool]
+) -> set[str]:
+    """Those that the cells' bundles need, and that neither this run nor an earlier one has made."""
+    tried = {cell.id: not result.error for result in results for cell in result.cells}
+    needed = {part.id: part for cell in cells for part in cell.parts}
+    return {
+        name for name, it in needed.items() if not (tried[name] if name in tried else is_kept(it))
+    }
 
 
 def awaited_by(part: Result, cells: Sequence[Cell], missing: Container[str]) -> list[Cell]:

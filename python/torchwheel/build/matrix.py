@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from packaging.version import Version
 
-from torchwheel.build.compiled import Compiled, PartsWorkspace, awaited_by, folded
+from torchwheel.build.compiled import Compiled, PartsWorkspace, awaited_by, folded, missing_parts
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Memo
@@ -51,25 +51,26 @@ class Matrix:
 
     def build(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
         """First all that is compiled, and then each bundle that has all of its parts."""
-        bundles = {cell.parts[0].id: cell for cell in cells if cell.parts}
-        current = (cell for cell in bundles.values() if self._is_up_to_date(cell, reuse))
-        made = {part.id for cell in current for part in cell.parts}
-        results = self._build_each([it.as_part for it in cells if it.id not in made], reuse)
-        parts = [result for result in results if result.current.is_part]
-        tried = {cell.id: not result.error for result in parts for cell in result.cells}
-        wanted = {part.id: part for cell in cells if cell.id not in made for part in cell.parts}
-        missing = {
-            name
-            for name, part in wanted.items()
-            if not (tried[name] if name in tried else self._is_up_to_date(part, Reuse.ANY_MACHINES))
-        }
-        whole = [it for it in cells if it.parts and missing.isdisjoint(p.id for p in it.parts)]
+        unmade = self._without_finished_bundles(cells, reuse)
+        compiled = self._build_each([cell.as_part for cell in unmade], reuse)
+        parts = [result for result in compiled if result.current.is_part]
+        missing = missing_parts(
+            unmade, parts, lambda it: self._is_up_to_date(it, Reuse.ANY_MACHINES)
+        )
         for part in parts:
             self.workspace.dist.mkdir(exist_ok=True)  # a CI job copies it, whatever it has built
             part.awaited = awaited_by(part, cells, missing)
-        results = [result for result in results if not result.current.is_part]
-        note_overlaps(self.workspace, results := results + self._build_each(whole, reuse))
+        whole = [it for it in cells if it.parts and missing.isdisjoint(p.id for p in it.parts)]
+        results = [result for result in compiled if not result.current.is_part]
+        results += self._build_each(whole, reuse)
+        note_overlaps(self.workspace, results)
         return folded(parts, results)
+
+    def _without_finished_bundles(self, cells: Sequence[Cell], reuse: Reuse) -> list[Cell]:
+        """One that is up to date needs no parts. It may have come here without them."""
+        bundles = {cell.parts[0].id: cell for cell in cells if cell.parts}
+        finished = {name for name, cell in bundles.items() if self._is_up_to_date(cell, reuse)}
+        return [cell for cell in cells if not (cell.parts and cell.parts[0].id in finished)]
 
     def _build_each(self, cells: Sequence[Cell], reuse: Reuse) -> list[Result]:
         artifacts = artifacts_of(cells)

@@ -40,7 +40,8 @@ def test_a_wheel_that_its_backend_took_for_pure_gets_the_same_tags(project):
     project.run("build")
     expected = project.dist()
 
-    project.replace("backend.py", "-linux_x86_64", "-any").replace("backend.py", "false", "true")
+    project.replace("backend.py", '"-linux_" + os.uname().machine', '"-any"')
+    project.replace("backend.py", "false", "true")
 
     assert "root-is-purelib true -> false; " in project.run("build").stdout
     assert project.dist() == expected
