@@ -20,7 +20,8 @@ TORCH = {
     "__version__ = version.__version__\n",
     "torch/version.py": "__version__ = '2.13.0+cu130'\ncuda = '13.0'\n",
 }
-TIMED = "import time\nt = time.perf_counter()\nimport _ops_bundle\nprint(time.perf_counter() - t)"
+TIMED = "import time\nt = time.perf_counter()\nimport {}\nprint(time.perf_counter() - t)"
+ORDERS = ("torch", "torch, _ops_bundle", "_ops_bundle, torch", "_ops_bundle")
 
 
 def main() -> None:
@@ -30,14 +31,15 @@ def main() -> None:
         for file, text in (TORCH | {"_ops_bundle/__init__.py": chooser}).items():
             storage.write_atomically(site / file, text)
         for bytecode in ("none", "cached"):
-            medians = []
-            for before in ("import torch\n", ""):
-                command = [sys.executable, "-B", "-c", before + TIMED]
-                seconds = (float(run(command, site).output) for _ in range(ROUNDS))
-                medians.append(f"{1000 * statistics.median(seconds):.1f} ms")
-            rows.append([bytecode, *medians])
+            commands = [[sys.executable, "-B", "-c", TIMED.format(it)] for it in ORDERS]
+            turns = [[float(run(it, site).output) for it in commands] for _ in range(ROUNDS)]
+            torch, after, before, alone = map(statistics.median, zip(*turns, strict=True))
+            figures = (after - torch, before - torch, alone)
+            rows.append([bytecode, *(f"{1000 * it:.1f} ms" for it in figures)])
             compileall.compile_dir(site, quiet=1)
-    print_table(["bytecode", "after torch", "before torch"], rows)
+    print_table(
+        ["bytecode", "added after torch", "added before torch", "with no torch import"], rows
+    )
 
 
 if __name__ == "__main__":
