@@ -103,6 +103,7 @@ def test_a_build_folder_does_not_outlive_what_it_was_made_from(cmake_project, in
     assert compiles(project)
 
 
+@pytest.mark.lengthy
 def test_a_changed_default_of_a_cmake_option_takes_effect(cmake_project):
     project = cmake_project.configure(ASKS).replace(
         "csrc/demo.c", "torch_release();", "N + 0 * torch_release();"

@@ -72,6 +72,7 @@ def test_a_cut_download_is_explained_and_recovered_from(project, index):
     project.run("build")
 
 
+@pytest.mark.lengthy
 def test_a_full_disk_is_explained_and_recovered_from(project):
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
         pytest.skip("a small file system cannot be mounted here")

@@ -30,6 +30,7 @@ def test_a_failure_of_before_build_is_shown(project):
     assert "No module named 'jinja2'" in text
 
 
+@pytest.mark.lengthy
 def test_an_ignored_file_is_missed_aloud_until_it_is_included(ignoring):
     ignoring.write({"src/demo/_generated.py": "1"})
     assert "the wheel lacks src/demo/_generated.py" in ignoring.run("build").stdout

@@ -15,6 +15,7 @@ def marked(project, folders):
     return project.replace("CMakeLists.txt", "add_library", include).write({"csrc/demo.c": MARKED})
 
 
+@pytest.mark.lengthy
 def test_any_change_gives_the_wheel_of_a_new_clone(tmp_path, stub_env, index):
     """Four of the kinds. `tests/slow` has all of them, in several orders."""
     changing = Changing(tmp_path, stub_env, index)
@@ -34,6 +35,7 @@ def test_a_header_outside_that_is_edited_during_the_compile_is_read_again(cmake_
     assert "after" in cmake_project.member("_C.so")
 
 
+@pytest.mark.lengthy
 def test_the_compiler_cache_sees_a_header_that_hides_another(tmp_path, stub_env):
     project = marked(managed_project(tmp_path / "project", stub_env), "first second")
     project.write({"first/other.h": "", "second/mark.h": '#define MARK "hidden"'}).run("build")
@@ -44,6 +46,7 @@ def test_the_compiler_cache_sees_a_header_that_hides_another(tmp_path, stub_env)
     assert b"hiding" in library_of(project)
 
 
+@pytest.mark.lengthy
 def test_force_trusts_nothing_that_was_kept(tmp_path, stub_env):
     project = managed_project(tmp_path / "project", stub_env)
     project.run("build")
@@ -81,6 +84,7 @@ def test_a_build_dir_outside_the_project_is_said_to_be_unused(cmake_project, tmp
 
 
 @pytest.mark.parametrize("first", ["made/mark.h", "made/unused.h"])
+@pytest.mark.lengthy
 def test_what_a_generator_writes_with_an_old_mtime_is_compiled(cmake_project, first):
     def generator(name, mark):
         return f"""import os, pathlib

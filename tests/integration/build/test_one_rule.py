@@ -28,6 +28,7 @@ def is_kept(project, command, **env):
     return project.run(command, "--json", **env).json["builds"][0]["up_to_date"]
 
 
+@pytest.mark.lengthy
 def test_a_variable_reaches_the_build_only_if_it_is_an_input(project):
     project.configure(SHIPS_ENVIRONMENT)
     project.write({"tools/gen.py": "NAMED; f'FAMILY_{x}'", "tests/t.py": "TESTED", "A.md": "PROSE"})

@@ -35,6 +35,7 @@ def real(tmp_path, real_env):
     return Project(tmp_path / "project", real_env).write(QUICK | files)
 
 
+@pytest.mark.lengthy
 def test_a_namespace_that_a_late_library_defines_again_is_refused_and_the_fix_works(real):
     text = real.write({"src/demo/_moe.c": library("def", "route")}).refusal()
     assert "demo/_C.so and demo/_moe.so both define the operator namespace demo" in text

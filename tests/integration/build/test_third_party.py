@@ -62,6 +62,7 @@ def repository(tmp_path):
     return repository
 
 
+@pytest.mark.lengthy
 def test_an_archive_is_fetched_once_and_its_password_is_kept_nowhere(
     fetching, index, served, tmp_path
 ):

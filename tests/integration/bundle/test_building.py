@@ -107,6 +107,7 @@ def test_parts_from_other_machines_are_merged_without_a_compiler(project, index,
     assert {it["torch"] for it in tested["checks"] if "machine" in it} == {"2.13.0+cpu"}
 
 
+@pytest.mark.lengthy
 def test_a_failure_on_one_release_keeps_the_wheel_back(project, index):
     smoke = "import torch\nassert not torch.__version__.startswith('2.14'), 'too new'"
     as_bundle(project.write({"smoke.py": smoke}), index, TWO, 'smoke = "smoke.py"')
@@ -158,6 +159,7 @@ def test_a_part_from_another_machine_has_to_be_intact_and_of_this_lock(project, 
     assert compiled(merger.run("build", "--locked")) == ["torch2.13.0", "torch2.14.1"]
 
 
+@pytest.mark.lengthy
 def test_a_target_follows_the_variants_of_pypi(project, index, tmp_path):
     builds = {"2.10.0": "cu128", "2.13.0": "cu130"}
     for release, variant in builds.items():

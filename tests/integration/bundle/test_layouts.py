@@ -123,6 +123,7 @@ def test_a_top_level_module_needs_no_package(project, index, tmp_path):
     assert run_in(site, f"import torch, demo\n{by_spec}") == "True"
 
 
+@pytest.mark.lengthy
 def test_releases_that_agree_share_a_copy(project, index, tmp_path):
     """The helper differs only for the oldest, as one from another CUDA toolkit would."""
     project.write(
@@ -150,6 +151,7 @@ def test_releases_that_agree_share_a_copy(project, index, tmp_path):
         assert run_in(site, "import demo; print(demo.library.answer())") == digits(release) + era
 
 
+@pytest.mark.lengthy
 def test_a_library_finds_the_files_that_it_looks_for_beside_itself(project, index, tmp_path):
     source = """\
 #define _GNU_SOURCE
@@ -176,6 +178,7 @@ int answer(void) {
     assert len(members(wheel, "other.txt")) == 1
 
 
+@pytest.mark.lengthy
 def test_two_bundles_and_other_libraries_share_a_process(project, index, tmp_path):
     first = built(as_bundle(project, index, TWO)).rename(tmp_path / "first.whl")
     (project.root / "src/demo").rename(project.root / "src/other")

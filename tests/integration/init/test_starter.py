@@ -69,6 +69,7 @@ def test_the_sources_pass_ruff_and_clang_format(tmp_path, real_env, name):
 
 
 @pytest.mark.real_torch
+@pytest.mark.lengthy
 def test_it_builds_in_a_repository_with_no_commit(tmp_path, real_env):
     project = empty(tmp_path / "My Ops", real_env)
     project.git("init", "--quiet")

@@ -43,6 +43,7 @@ def in_sdist(project, name):
         return {it.name.partition("/")[2]: archive.extractfile(it).read().decode() for it in files}
 
 
+@pytest.mark.lengthy
 def test_a_bundle_from_another_machine_is_released_without_its_parts(project, index, tmp_path):
     as_bundle(project, index, TWO, "import-torch-first = true")
     project.write({"src/demo/__init__.py": INIT + OPERATORS, ".gitignore": "dist\n"}).commit()

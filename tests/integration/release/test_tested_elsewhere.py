@@ -69,6 +69,7 @@ def test_a_release_waits_for_a_gpu_that_the_wheel_has_code_for(builder, runner, 
 
 
 @pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.lengthy
 def test_a_pass_elsewhere_does_not_erase_a_failure(builder, runner, tmp_path, order):
     sound, faulty = runner("sound", STUB_GPU="80"), runner("faulty", STUB_GPU="86")
     sound.run("test")

@@ -55,6 +55,7 @@ def test_a_script_finds_none_with_the_hosts_toolchain(project, machine):
     assert project.run("build", "--json", **machine).json["builds"][0]["up_to_date"]
 
 
+@pytest.mark.lengthy
 def test_cmake_finds_none_with_the_managed_one_and_keeps_its_objects(tmp_path, stub_env, machine):
     project = managed_project(tmp_path / "project", stub_env, CMAKE)
     project.replace("CMakeLists.txt", "add_library(", FROM_CMAKE).run("build", **machine)
