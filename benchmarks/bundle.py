@@ -11,7 +11,7 @@ from measure import print_table, run
 from torchwheel.build.bundle.layout import chooser_with
 from torchwheel.system import storage
 
-ROUNDS = 41
+ROUNDS = 101
 BUILDS = {f"2.{it}.0+cu130": ([f"torch-2.{it}.0"], "cuda 13", "") for it in range(5, 17)}
 STAND_INS = {f"ops/lib{it}.so": f"ops/lib{it}.so" for it in range(10)}
 # The time of torch's own import is left out, so its stand-in imports only what the chooser shares.
@@ -33,8 +33,11 @@ def main() -> None:
         for bytecode in ("none", "cached"):
             commands = [[sys.executable, "-B", "-c", TIMED.format(it)] for it in ORDERS]
             turns = [[float(run(it, site).output) for it in commands] for _ in range(ROUNDS)]
-            torch, after, before, alone = map(statistics.median, zip(*turns, strict=True))
-            figures = (after - torch, before - torch, alone)
+            # Within each turn, since the machine's speed drifts by more than the difference.
+            added = [
+                (after - torch, before - torch, alone) for torch, after, before, alone in turns
+            ]
+            figures = map(statistics.median, zip(*added, strict=True))
             rows.append([bytecode, *(f"{1000 * it:.1f} ms" for it in figures)])
             compileall.compile_dir(site, quiet=1)
     print_table(
