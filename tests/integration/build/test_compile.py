@@ -70,6 +70,7 @@ def test_a_define_in_the_configuration_wins_over_the_pyprojects_arguments(cmake_
     assert "fast OFF, safe ON" in cmake_project.logs()
 
 
+@pytest.mark.lengthy
 def test_only_what_changed_is_compiled(cmake_project):
     project = expect(cmake_project.configure(ASKS), 2130).write({".gitignore": "dist\n"}).commit()
     assert compiles(project)

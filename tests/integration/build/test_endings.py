@@ -28,6 +28,7 @@ def test_rank():
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.lengthy
 def test_no_child_outlives_a_run(project, tmp_path, is_killed):
     file = tmp_path / "pids"
     project.configure(SMOKE).write({"smoke.py": LEAVES.format(file=file, seconds=600 * is_killed)})

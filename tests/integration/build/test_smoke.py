@@ -201,6 +201,7 @@ def test_a_library_that_needs_the_driver_is_not_checked(cuda_project, tmp_path):
     assert "1 library loaded" in build["checked"]
 
 
+@pytest.mark.lengthy
 def test_a_stable_wheel_is_run_on_its_floor(project, index):
     project.configure('stable-abi = "2.10"').write(
         {"src/demo/_C.c": "int answer(void) { return 1; }"}

@@ -85,6 +85,7 @@ def test_a_commit_counts_for_a_project_that_asks_git(project, index):
     assert compiled(project.run("build")) == ["torch2.13.0", "torch2.14.1"]
 
 
+@pytest.mark.lengthy
 def test_parts_from_other_machines_are_merged_without_a_compiler(project, index, tmp_path):
     as_bundle(project, index, TWO).commit()
     *builders, merger = (clone_of(project, tmp_path / it) for it in ("one", "the other", "merger"))
