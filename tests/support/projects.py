@@ -64,6 +64,19 @@ install(TARGETS _C DESTINATION demo)
     "src/demo/__init__.py": INIT,
     "csrc/demo.c": SOURCE,
 }
+PARENT = {
+    "server/pyproject.toml": """\
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+
+[project]
+name = "server"
+version = "7.0"
+dependencies = ["demo"]
+""",
+    "server/server/__init__.py": "from demo import library\n",
+}
 
 
 @dataclass(frozen=True)

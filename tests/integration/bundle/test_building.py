@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support.bundles import RELEASES, as_bundle, failure_in, members, run_in, site_with
-from support.projects import Project
+from support.projects import PARENT, Project
 from support.stubs import stub_toolkit, stub_torch
 
 TWO = RELEASES[1:]
@@ -15,18 +15,6 @@ SMOKE = """\
 import demo, torch
 assert str(demo.library.answer()) == torch.__version__[:6].replace(".", "")
 """
-SERVER = {
-    "server/pyproject.toml": """\
-[build-system]
-requires = ["setuptools"]
-build-backend = "setuptools.build_meta"
-[project]
-name = "server"
-version = "3.0"
-dependencies = ["demo>=1", "torch>=2.9"]
-""",
-    "server/server/__init__.py": "import demo",
-}
 
 
 def requirements(wheel):
@@ -130,13 +118,14 @@ def test_a_failure_on_one_release_keeps_the_wheel_back(project, index):
 @pytest.mark.lengthy
 def test_a_locked_bundle_with_a_parent_goes_to_an_index(project, index):
     keys = 'parent = "server"\ndestination = "index"'
-    as_bundle(project.write(SERVER), index, TWO, keys).run("lock")
+    project.write(PARENT).replace("server/pyproject.toml", '"demo"', '"demo>=1", "torch>=2.9"')
+    as_bundle(project, index, TWO, keys).run("lock")
     assert len([*project.root.glob("locks/*")]) == 2
 
     (build,) = project.run("build", "--locked", "--json").json["builds"]
 
     assert build["locked"]
-    assert (build["version"], build["parent"]["version"]) == ("1.0+cpu", "3.0+cpu")
+    assert (build["version"], build["parent"]["version"]) == ("1.0+cpu", "7.0+cpu")
     assert requirements(project.root / "dist" / build["parent"]["file"]) == {
         "demo==1.0+cpu",
         "torch>=2.13.0,<=2.14.1,!=2.14.0",

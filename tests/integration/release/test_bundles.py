@@ -8,24 +8,11 @@ import pytest
 from support.binaries import source_with_gpu_code
 from support.bundles import RELEASES, as_bundle, members, run_in, site_with
 from support.delivered import offers_in
-from support.projects import INIT, SOURCE, Project
+from support.projects import INIT, PARENT, SOURCE, Project
 from support.releases import LOGIN, pypiserver
 from support.stubs import stub_torch
 
 TWO = RELEASES[1:]
-PARENT = {
-    "server/pyproject.toml": """\
-[build-system]
-requires = ["setuptools"]
-build-backend = "setuptools.build_meta"
-
-[project]
-name = "server"
-version = "7.0"
-dependencies = ["demo"]
-""",
-    "server/server/__init__.py": "from demo import library\n",
-}
 # The stub torch has no dispatcher, so the package brings one, with an operator for each release.
 OPERATORS = """\
 import types

@@ -8,26 +8,13 @@ import tarfile
 import pytest
 from uv import find_uv_bin
 
-from support.projects import Project
+from support.projects import PARENT, Project
 from support.releases import LOGIN, pypiserver
 from support.stubs import stub_torch
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.release.remote import Index
 
 NOXFILE = "from torchwheel.nox import register_sessions\nregister_sessions()\n"
-PARENT = {
-    "server/pyproject.toml": """\
-[build-system]
-requires = ["setuptools"]
-build-backend = "setuptools.build_meta"
-
-[project]
-name = "server"
-version = "7.0"
-dependencies = ["demo"]
-""",
-    "server/server/__init__.py": "from demo import library\n",
-}
 
 
 def rules(result):
