@@ -73,7 +73,7 @@ def test_a_wrong_password_does_not_fail_a_build(machine, redis):
 
 
 def test_a_server_that_never_answers_does_not_fail_a_build(machine):
-    """The time-out is the one that docs/ci.md advises."""
+    """The time-out is the one that docs/how-to/ci.md advises."""
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"redis://127.0.0.1:{silent.getsockname()[1]}"
         project = machine("a", f"{url}|operation-timeout=2000")

@@ -338,7 +338,7 @@ def test_its_twin_passes(pair, tmp_path):
 
 def test_every_rule_has_a_pair_and_a_line_in_the_manual():
     assert {pair.rule for pair in PAIRS} == {it for it in RULES if applies_on(it, "Linux")}
-    manual = (REPOSITORY / "docs/audit.md").read_text()
+    manual = (REPOSITORY / "docs/explanation/audit.md").read_text()
     listed = re.findall(r"^\| `([a-z\d-]+)` \| (error|warning) \|", manual, re.MULTILINE)
     assert listed == [(name, finding(name, None, "").severity) for name in RULES]
 

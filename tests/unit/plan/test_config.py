@@ -175,7 +175,7 @@ def test_all_mistakes_come_at_once(problems_of):
 
 
 def test_the_manual_lists_every_key():
-    manual = (REPOSITORY / "docs/configuration.md").read_text()
+    manual = (REPOSITORY / "docs/explanation/configuration.md").read_text()
 
     listed = set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE))
 
