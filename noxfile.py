@@ -46,6 +46,14 @@ def lint(session: nox.Session) -> None:
     session.run("clang-format", "--dry-run", "--Werror", *sources)
 
 
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual into build/site, and fail on any warning, such as a dead link."""
+    session.install(*nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "docs"))
+    strictly = ("--fresh-env", "--nitpicky", "--fail-on-warning", "--quiet")
+    session.run("sphinx-build", *strictly, "--doctree-dir=build/doctrees", "docs", "build/site")
+
+
 @nox.session(default=False)
 def lengthy(session: nox.Session) -> None:
     """Run the integration tests that `tests` has no time for."""
