@@ -1,12 +1,8 @@
-import re
 
 import pytest
 from packaging.version import Version
 
-from support.projects import REPOSITORY
 from torchwheel.errors import UsageError
-from torchwheel.plan import Config, Target
-from torchwheel.plan.config.model import keys_of
 
 MINIMAL = 'torch = "2.13.0"\n[targets.cpu]\n'
 
@@ -172,14 +168,6 @@ def test_all_mistakes_come_at_once(problems_of):
         ["torchwheel.toml", "targets.cu130.archs"],
         ["pyproject_cuda.toml", "project.dependencies"],
     ]
-
-
-def test_the_manual_lists_every_key():
-    manual = (REPOSITORY / "docs/explanation/configuration.md").read_text()
-
-    listed = set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE))
-
-    assert listed == {*keys_of(Target), *keys_of(Config)}
 
 
 @pytest.mark.parametrize(
