@@ -88,7 +88,7 @@ def unjudged(wheel: AuditedWheel) -> dict[type[Accelerator], list[Binary]]:
 def not_checked(wheel: AuditedWheel) -> Iterator[str]:
     for kind, libraries in unjudged(wheel).items() if wheel.is_torchs else ():
         own = counted(len(libraries), f"{kind.brand} library", f"{kind.brand} libraries")
-        yield f"whether its {own} would link, which takes --torch with a build for {kind.brand}"
+        yield f"whether its {own} would link, which needs --torch with a build for {kind.brand}"
     unread = {family for it in wheel.contents.libraries for family in it.native.unread_gpu_code}
     for kind in (kind for kind in ACCELERATORS if kind.family in unread):
         yield f"which GPUs its {kind.brand} kernels run on, as their archs cannot be read"

@@ -36,18 +36,18 @@ class Advice:
 def advise(wheel: AuditedWheel, findings: Sequence[Finding], asked: Sequence[str]) -> Advice:
     """`asked` names the builds that it was to be held to, which may not all be known."""
     if (own := wheel.claims.accelerator) and own.is_apart and not wheel.torches:
-        return Advice(None, f"it takes a build of torch for {own.brand} to tell")
+        return Advice(None, f"cannot tell without a torch build for {own.brand}")
     if not wheel.torches and not wheel.table.torches:
         return Advice(
-            None, f"it takes a build of torch for {wheel.claims.platform.in_words} to tell"
+            None, f"cannot tell without a torch build for {wheel.claims.platform.in_words}"
         )
     advice = _by_trying(wheel, findings)
     if not advice.requirement and wheel.wants(GapKind.GPU_TORCH):
-        return Advice(None, "it takes a build of torch for a GPU to tell")
+        return Advice(None, "cannot tell without a torch build for a GPU")
     if advice.requirement:
         unknown = sorted({*asked} - {*map(str, wheel.torches)})
         if admitted := [*SpecifierSet(advice.requirement.removeprefix("torch")).filter(unknown)]:
-            return Advice(None, f"{advice.requirement} admits {admitted[0]}, which is unknown")
+            return Advice(None, f"{advice.requirement} allows {admitted[0]}, which was not checked")
     return advice
 
 
@@ -64,8 +64,8 @@ def _by_trying(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
     links = dict(sorted(links.items()))
     if not (good := [release for release, does in by_release(wheel, links).items() if does]):
         if only := [build for build, does in links.items() if does]:
-            return Advice(f"torch=={only[-1]}", "of that release, PyPI's build will not do")
-        return Advice(None, "no known build will do")
+            return Advice(f"torch=={only[-1]}", "it fails on PyPI's build of that release")
+        return Advice(None, "it fails on every known torch build")
     requirement, reason = _pin(wheel, good) if wheel.classic_symbols else _range(wheel, links, good)
     return without_failing(requirement, reason, links)
 
@@ -114,7 +114,7 @@ def without_failing(requirement: str, reason: str, links: Links) -> Advice:
     own = requirement.removeprefix("torch")
     failing = [*SpecifierSet(own).filter(str(build) for build, does in links.items() if not does)]
     clauses = filter(None, [own, *(f"!={build}" for build in failing)])
-    but = f", but for {' and '.join(failing)}" if failing else ""
+    but = f", except {' and '.join(failing)}" if failing else ""
     return Advice(f"torch{','.join(clauses)}", reason + but)
 
 
@@ -131,9 +131,11 @@ def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
     ]
     admitted = [release for release in good if wheel.claims.admits(str(release))] or good
     likely = recorded or [release for release in admitted if release in alike] or admitted
-    reason = f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs a pin"
+    reason = (
+        f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs an exact pin"
+    )
     if len(likely) > 1:
-        reason += "; if it was built on another, pin that"
+        reason += "; if it was compiled against another of them, pin that one"
     return f"torch=={likely[0]}", reason
 
 
@@ -150,5 +152,5 @@ def _range(wheel: AuditedWheel, links: Links, good: list[Version]) -> tuple[str,
         # Releases to come will have no library of their own here, and may bring another CUDA.
         clauses.append(f"<{last.major}.{last.minor + 1}")
     else:
-        reason += ", and later ones by the promise of the stable ABI"
+        reason += ", and later ones, since it uses the stable ABI"
     return "torch" + ",".join(clauses), reason

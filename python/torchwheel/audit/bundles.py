@@ -114,9 +114,11 @@ def _refusals(bundle: Bundle, refused: Sequence[Version]) -> Iterator[Finding]:
     held = {build.release: build for build in sorted(bundle.builds)}
     if lacking := sorted(it for it in refused if Version(it.public) not in held):
         message = f"the bundle has no build for torch {', '.join(map(str, lacking))}"
-        details = [f"it has them for {', '.join(map(str, held.values()))}"]
+        details = [f"it has builds for {', '.join(map(str, held.values()))}"]
         found = finding("torch-folder", None, message, details, lacking)
-        yield replace(found, fix="add that release to `torch`, or stop admitting it")
+        yield replace(
+            found, fix="add that release to `torch`, or exclude it in the requirement on torch"
+        )
     for torch in refused:
         if own := held.get(Version(torch.public)):
             message = f"the bundle refuses torch {torch} at import, as it was built for {own}"
@@ -127,10 +129,10 @@ def _refusals(bundle: Bundle, refused: Sequence[Version]) -> Iterator[Finding]:
 def _not_checked(claims: Claims, builds: Builds) -> Iterator[str]:
     oldest = selection.OLDEST_SHIPPED
     if selection.admits_older_than_shipped(claims) and min(builds).release >= oldest:
-        yield f"the releases before {oldest} that it admits"
+        yield f"torch before {oldest}, which the wheel's requirement allows"
     if for_all := [it for it in builds if not it.variant.accelerator.has_gpu]:
         releases = ", ".join(str(it.release) for it in for_all)
-        yield f"any further variant of torch {releases}, until --torch has fetched its exports"
+        yield f"other variants of torch {releases}; to check one, name it with --torch"
 
 
 def _advise(bundle: Bundle, builds: Builds, broken: Collection[TorchBuild]) -> advice.Advice:
@@ -145,13 +147,13 @@ def _advise(bundle: Bundle, builds: Builds, broken: Collection[TorchBuild]) -> a
         known |= wheel.torches
         taken = [it for it in known.values() if build_chosen(bundle, Version(str(it.build)))]
         if not taken:
-            return advice.Advice(None, f"it takes the exports of torch {build} to tell")
+            return advice.Advice(None, f"cannot tell without the symbols of torch {build}")
         own = dict.fromkeys(known, False)
         own |= {} if build in broken else advice.try_on(wheel, taken)
         good += [release for release, does in advice.by_release(wheel, own).items() if does]
         links |= own
     if not good:
-        return advice.Advice(None, "of no release will PyPI's build do")
+        return advice.Advice(None, "it fails on PyPI's build of every release")
     reason = "the releases that it has a build for"
     reason += " and links on" if len(good) < len(builds) else ""
     return advice.without_failing(requirement_for(good), reason, links)

@@ -61,7 +61,7 @@ def examine(
         is_torchs = claims.requires_torch or selection.uses_torch(scopes)
         held_to = selection.of_platform(chosen or (), contents.platform)
         if chosen is None and is_torchs:
-            reason = "a dependency's requirements are not read"
+            reason = "the audit does not read a dependency's requirements"
             chooser = chooser_of_torch(contents, claims, scopes)
             held_to = (
                 [Unknown(f"as {chooser} requires it", reason)] if chooser else of_users(claims)
@@ -97,21 +97,20 @@ def of_users(claims: Claims) -> list[Torch | Unknown]:
         from torchwheel.audit.lookup import known  # slow to import
 
         torches.append(
-            known(name, claims.platform)
-            or Unknown(name, "its exports are neither shipped nor cached")
+            known(name, claims.platform) or Unknown(name, "torchwheel has no list of its symbols")
         )
     variant = f" for {claims.variant}" if claims.variant else ""
-    reason = f"no known build{variant} meets the wheel's requirement on its Pythons"
+    reason = f"no known build{variant} meets the wheel's requirement and its Python tag"
     if not shipped(claims.platform).torches:
-        reason = f"no release for {claims.platform.in_words} is shipped, as PyPI's last is 2.2.2"
+        reason = f"no build for {claims.platform.in_words} is known, as PyPI's last is 2.2.2"
     if (own := claims.accelerator) and own.is_apart:
-        reason = f"the wheel is for {own.brand}, and the exports of no such build are shipped"
+        reason = f"the wheel is for {own.brand}, and torchwheel knows no such torch build"
     return torches or [Unknown(claims.declared.removeprefix("torch") or "*", reason)]
 
 
 def _not_checked(wheel: AuditedWheel, criteria: Criteria) -> Iterator[str]:
     if wheel.torches and not criteria.torches and selection.admits_older_than_shipped(wheel.claims):
-        yield f"the releases before {selection.OLDEST_SHIPPED} that it admits"
+        yield f"torch before {selection.OLDEST_SHIPPED}, which the wheel's requirement allows"
     yield from accelerators.not_checked(wheel)
     if any(tag.platform.endswith("_universal2") for tag in wheel.contents.tags):
         yield "its part for x86_64, for which torch has had no release since 2.2.2"

@@ -87,7 +87,9 @@ def _fetch(version: Version, fetcher: "Fetcher") -> Torch:
             _save(version.public, torch := fetcher.default(release))
     if not torch or torch.build != build:
         instead = f", only {torch.build}" if torch else ""
-        raise UncheckedError(f"no wheelhouse or index that can be reached has it{instead}")
+        raise UncheckedError(
+            f"it is in no wheelhouse, and on no index that can be reached{instead}"
+        )
     return replace(torch, stands_in=False)
 
 

@@ -52,7 +52,9 @@ class Compiled:
         # Another machine's part is not stale for want of a variable, but it may matter.
         known = {*(records[0].variables or ()), *dist.cell.variables}
         unset = sorted(dist.snapshot.variables.settings.keys() - known)
-        notes = [f"it was compiled elsewhere, without the {it} that is set here" for it in unset]
+        notes = [
+            f"it was compiled on another machine, without the {it} that is set here" for it in unset
+        ]
         return cls(dist.workspace, records, [*records[0].notes, *notes])
 
     @property

@@ -130,7 +130,7 @@ class Dist(Inputs):
             now := Snapshot.take(self.workspace.root, self.cell)
         ) != self.snapshot or not is_settled:
             changed = sorted(dict(now.states.items() ^ self.snapshot.states.items()))
-            note = "files changed during the build, so the next one will not skip it"
+            note = "files changed during the build, so the next build will make this wheel again"
             note += f" ({changed[0]}, for one)" if changed else ""
             records = [replace(record, inputs=None).adding((), (), [note]) for record in records]
         # Two platforms' builds both deliver the parent, whose record must be that of the last.

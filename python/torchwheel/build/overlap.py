@@ -57,7 +57,7 @@ def _overlap(*paths: Path) -> Iterator[Finding]:
         return
     message = (
         f"{one.name} and {other.name} overwrite each other's files, such as {shared[0]}, and pip "
-        "installs both without a word"
+        "installs both with no warning"
     )
     yield Finding("variants-overlap", None, message, _FIX, Severity.WARNING)
 

@@ -36,9 +36,9 @@ def _disagreement(cell: Cell, root: Path, evidence: str) -> BuildError:
     assert cell.parent
     files = [os.path.relpath(project.declared_in, root) for project in (cell.parent, cell.project)]
     return BuildError(
-        f"{files[0]} and {files[1]} cannot agree for torch {cell.torch}",
+        f"{files[0]} and {files[1]} have conflicting requirements for torch {cell.torch}",
         evidence=evidence,
-        fix="correct the requirement, or give the target a parent pyproject of its own",
+        fix="correct the requirement, or give the target its own pyproject for the parent package",
     )
 
 
@@ -53,7 +53,7 @@ def _own_torch_limits(cell: Cell, root: Path, built: Sequence[str]) -> Specifier
     if any(limit.operator in {"==", "==="} for limit in limits):
         return Requirement(cell.exact_torch).specifier
     if not limits.contains(cell.torch.release, prereleases=True):
-        raise _disagreement(cell, root, f"the parent requires torch{limits}")
+        raise _disagreement(cell, root, f"the parent package requires torch{limits}")
     return limits
 
 
@@ -68,7 +68,7 @@ def torch_requirement(built: Wheel, cell: Cell, root: Path, extension: Wheel) ->
 def _check_pin(pin: str, cell: Cell, root: Path, version: str) -> None:
     if not Requirement(pin).specifier.contains(version, prereleases=True):
         raise _disagreement(
-            cell, root, f"the parent requires {pin}, but the extension is {version}"
+            cell, root, f"the parent package requires {pin}, but the extension is {version}"
         )
 
 

@@ -40,7 +40,7 @@ def test_wheels(matrix: Matrix, cells: Sequence[Cell], *, skip_absent: bool) -> 
                 matrix.progress.say(cell.id, "not tested: dist/ has no wheel for it")
         matrix.progress.finish(cell.id)
     if not results:
-        raise UsageError("dist/ has no wheel with a record, for any cell", fix=_BRING_IT)
+        raise UsageError("dist/ has no wheel with a build record, for any cell", fix=_BRING_IT)
     return results
 
 
@@ -131,14 +131,20 @@ def _this_place(workspace: storage.Workspace) -> str:
 
 def _no_wheel(dist: Dist) -> BuildError:
     if not (records := dist.named()):
-        return BuildError(f"dist/ has no wheel with a record for {dist.cell.id}", fix=_BRING_IT)
+        return BuildError(
+            f"dist/ has no wheel with a build record for {dist.cell.id}", fix=_BRING_IT
+        )
     record = records[0]
     if not record.describes(dist.workspace.dist / record.file):
-        return BuildError(f"{record.file} is not the file that its record describes", fix=_BRING_IT)
+        return BuildError(
+            f"{record.file} is not the file that its build record describes", fix=_BRING_IT
+        )
     if not (cause := dist.why_stale(record)):
-        return BuildError(f"dist/ lacks the parent that goes with {record.file}", fix=_BRING_IT)
+        return BuildError(
+            f"dist/ lacks the parent package that goes with {record.file}", fix=_BRING_IT
+        )
     return BuildError(
-        f"{record.file} is stale, so this checkout's tests are not its tests",
+        f"{record.file} is stale, so this checkout's tests may not match it",
         cause=cause,
         fix="check out what it was built from, or run `torchwheel build`",
     )

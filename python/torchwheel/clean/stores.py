@@ -23,7 +23,7 @@ CACHE_SECTIONS = {
     "bytecode": ("Python bytecode", rf"[\w.]+-{_DIGEST}"),
     "exports/v1": ("symbols of torch builds", rf"({_DIGEST}|2\.\d+\.\d+[\w.+]*)\.zip"),
     "tool": ("torchwheel's own venvs", _DIGEST),
-    "sources": ("what indexes answered", _DIGEST),
+    "sources": ("cached answers of indexes", _DIGEST),
     "offers": ("index pages of an earlier torchwheel", _DIGEST),
     "requires": ("requirements of wheels", _DIGEST),
     "test-wheels": ("wheels for torchwheel's tests", _DIGEST),
@@ -55,7 +55,7 @@ def project_sections(workspace: storage.Workspace) -> list[Section]:
 
 def parts_sections(workspace: storage.Workspace) -> list[Section]:
     """Results too, but only a later merge needs them, and they are as large as the bundles."""
-    section = _section(workspace.parts, "parts of bundles", _OF_A_CELL)
+    section = _section(workspace.parts, "builds for bundles", _OF_A_CELL)
     return [section] if section.entries else []
 
 

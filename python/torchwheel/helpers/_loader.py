@@ -228,7 +228,7 @@ def _other_accelerator(torch: ModuleType, *, is_exact: bool) -> str:
         labelled = re.search(r"rocm(\d+\.\d+)", label)
         brings = getattr(torch.version, "rocm", None) or (labelled[1] if labelled else brings)
     if (major := target[1] or target[2]) and is_exact and str(brings).partition(".")[0] != major:
-        return f"It needs the {brand} {major} libraries, and this torch brings {brings}."
+        return f"It needs the {brand} {major} libraries, and this torch has {brings}."
     return ""
 
 

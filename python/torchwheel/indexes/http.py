@@ -55,7 +55,7 @@ def connect(
         raise OutageError("its pages are of a newer format; upgrade pypi-simple") from None
     except (OSError, ValueError) as error:
         if _was_cut(error):
-            raise OutageError("the connection was cut, or fell silent") from None
+            raise OutageError("the connection was cut, or timed out") from None
         # Only the kind: the text of such an error can quote parts of a URL, password included.
         raise UnreachableError(type(error).__name__) from None
 

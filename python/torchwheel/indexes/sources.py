@@ -70,7 +70,10 @@ class UnavailableError(BuildError):
     def __init__(
         self, torch: TorchBuild, cause: str, *, certain: bool = True, instead: str | None = None
     ) -> None:
-        super().__init__(f"torch {torch} cannot be had", cause=cause, fix=OTHER_SOURCES)
+        problem = f"torch {torch} is on no index that is configured"
+        if not certain:
+            problem = f"torch {torch} is on no index that can be reached"
+        super().__init__(problem, cause=cause, fix=OTHER_SOURCES)
         self.torch, self.certain, self.instead = torch, certain, instead
 
 

@@ -71,7 +71,7 @@ def require_room_for_parts(root: Path) -> None:
     if _PACKS_WHEELS in text and _PACKS_PARTS not in text:
         raise UsageError(
             f"{PLACE.as_posix()} cannot build a bundle",
-            cause="an earlier torchwheel wrote it, and its jobs hand on no parts to be merged",
+            cause="an earlier torchwheel wrote it, and its jobs upload no builds to be merged",
             fix="delete it, run `torchwheel init --github`, and make your changes to it again",
         )
 

@@ -118,7 +118,9 @@ def choose_companion(
         newest = ", ".join(map(str, sorted({wheel.version for wheel in wheels})[-3:]))
         raise BuildError(
             f"{where} has no {name}{wanted} for torch {torch} on Python {cell.python}",
-            cause=f"its newest are {newest}" if newest else "it lacks it, or is out of reach",
+            cause=f"its newest are {newest}"
+            if newest
+            else "it has no such package, or cannot be reached",
             fix=f"change what `companions` or the pyproject asks of {name}, or pass "
             f"--find-links with a folder that holds this variant of torch and of {name}",
         )

@@ -86,6 +86,6 @@ class Installer:
         if is_guess:
             self.uv.runner.log.note(
                 f"no {name} says that it suits torch {torch.release}, so the newest that does not "
-                f"object was taken, {version.public}; pin another in `companions` if it fails"
+                f"exclude it was taken, {version.public}; pin another in `companions` if it fails"
             )
         return exactly(name, str(version))

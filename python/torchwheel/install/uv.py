@@ -84,7 +84,7 @@ class Uv:
         if self.settings.offline:
             problem = f"{', '.join(requirements)} is not in uv's cache"
             raise BuildError(problem, fix="run once without --offline")
-        error = diagnose("the default index could not be asked", done)
+        error = diagnose("the default index could not be reached", done)
         if isinstance(error, ConflictError):
             return None
         raise error

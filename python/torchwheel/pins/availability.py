@@ -125,7 +125,7 @@ class Indexes(ShippedBounds):
             if not (variant := self._default_variant(cell)):
                 return f"lacks it for Python {cell.python}"
         except UnreachableError as error:
-            return f"cannot be asked ({error.problem})"
+            return f"cannot be reached ({error.problem})"
         return None if variant == cell.torch.variant else f"has {variant}"
 
     def _default_variant(self, cell: Cell) -> Variant | None:

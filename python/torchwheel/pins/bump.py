@@ -130,7 +130,7 @@ def _confirm(inventory: Inventory, move: Move, indexes: Indexes) -> dict[str, st
             )
     if absent:
         raise TorchwheelError(
-            f"torch {new} is not there for {', '.join(absent)}, so nothing was changed",
+            f"torch {new} is not available for {', '.join(absent)}, so nothing was changed",
             evidence="\n".join(f"{name}: {reason}" for name, reason in absent.items()),
             fix="; ".join(_ways_out(inventory, t, new) for t in moving if t.name in absent)
             + "; then bump again",

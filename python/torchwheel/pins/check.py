@@ -94,7 +94,7 @@ def _judge_stray(inventory: Inventory, found: OwnedPin) -> tuple[str | None, str
     pin, targets = found.pin, list(inventory.config.targets)
     is_labelled = pin.package == "torch" and words_in_name(pin.hint.partition("+")[2])
     if is_labelled and not any(pin.admits(release) for t in targets for release in t.torch):
-        return f"{pin.quote} is no build of the matrix: {matrix_in_words(targets)}", None
+        return f"{pin.quote} matches no torch build of the matrix: {matrix_in_words(targets)}", None
     return None, f"{pin.quote} is for {', '.join(found.claim.words)}, which is not a target"
 
 

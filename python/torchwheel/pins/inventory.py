@@ -134,7 +134,7 @@ def read_inventory(root: Path) -> Inventory:
             if pin_file := reader.pin_file(document):
                 pin_files[document.path] = pin_file
         except tomllib.TOMLDecodeError as error:
-            advice = f"not valid TOML: {error}; mend it, or name it in `ignore-pins`"
+            advice = f"not valid TOML: {error}; fix it, or name it in `ignore-pins`"
             problems.append(config_problem(document.name, "", advice))
     if problems:
         raise ConfigError(problems)

@@ -118,7 +118,7 @@ def _leaving(target: Target, new: Version, old: Version | None) -> Version:
 def _require_floor(target: Target, new: Version) -> None:
     if target.stable_abi and Version(new.base_version) < target.stable_abi:
         raise UsageError(
-            f"torch {new} is older than the stable-ABI floor of {target.name}, {target.stable_abi}",
+            f"torch {new} is older than the `stable-abi` of {target.name}, {target.stable_abi}",
             fix="lower `stable-abi` first; a bump never moves it",
         )
 
@@ -131,7 +131,9 @@ def _require_room(targets: Sequence[Target], new: Version) -> None:
         return
     fix = 'set bundle = true, which puts them in one wheel, or destination = "index"'
     if all(target.stable_abi for target in full):
-        fix = "leave out --add: with `stable-abi`, one build serves every release from its floor on"
+        fix = (
+            "leave out --add: with `stable-abi`, one build works on every release from that one on"
+        )
     if others := [it.name for it in targets if it not in full]:
         fix += f"; or add it to the others alone, with --target {' --target '.join(others)}"
     raise UsageError(

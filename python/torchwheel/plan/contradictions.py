@@ -50,7 +50,7 @@ def _floors_above_torch(cells: list[Cell], config: Config) -> Iterator[Finding]:
         floor, release = cell.target.stable_abi, cell.torch.release
         if floor and floor > Version(release.base_version):
             message = (
-                f"torch {release} is older than the floor {floor}; raise one or lower the other"
+                f"torch {release} is older than `stable-abi`, {floor}; raise one or lower the other"
             )
             yield _problem(config, cell, ".stable-abi", message)
 
@@ -101,7 +101,9 @@ def _pins_that_admit_no_cell(cells: list[Cell], config: Config) -> Iterator[Find
         builds = sorted({str(cell.torch) for cell in its_cells})
         if any(Requirement(pin).specifier.contains(build, prereleases=True) for build in builds):
             continue
-        message = f"{pin!r} admits none of the targets that use it ({', '.join(builds)})"
+        message = (
+            f"{pin!r} excludes the torch of every target that uses this file ({', '.join(builds)})"
+        )
         if (extension := its_cells[0].project.declared_in) != pyproject:
             message += f", so it cannot agree with {os.path.relpath(extension, config.root)}"
         message += f"; change it, or `torch` in {config.file.name}"

@@ -69,11 +69,13 @@ class LastRelease:
         version = _public(wheel.version or "0") if wheel else max(passed, default=None)
         if version is None:  # only an index can tell that this is the first release
             is_first = self.published and _project(record) in self.published.projects
-            reason = "no index is asked, and no earlier one has passed in this checkout"
+            reason = "no index is asked, and no earlier release has passed in this checkout"
             return record if is_first or not record.operators else _lacking(record, reason), []
         before = passed.get(version)
         if record.operators is None:
-            return _lacking(record, "this wheel's are not known") if before else record, []
+            return _lacking(
+                record, "this wheel's operators are not known"
+            ) if before else record, []
         if before is not None:
             return record, [*_finding(record, version, _lost(before, record.operators))]
         if not wheel:

@@ -75,8 +75,10 @@ def shared_parent(extensions: Iterable[tuple[Record, File]]) -> Iterator[Finding
         own = needs_in({"requires_dist": [*record.parent_requires]})
         shipped = needs_in({"requires_dist": parent.metadata.get("requires_dist", [])})
         if details := _differences(own, shipped):
-            message = f"it was built with a parent whose requirements are not {parent.name}'s:"
-            fix = f"one parent serves every platform, so {_USE_MARKERS}"
+            message = (
+                f"it was built with a parent package whose requirements are not {parent.name}'s:"
+            )
+            fix = f"one wheel of the parent package is for every platform, so {_USE_MARKERS}"
             yield Finding("same-requirements", record.file, message, fix, details=details)
 
 

@@ -126,7 +126,7 @@ def parent_pins(files: Sequence[File], published: Published | None) -> Iterator[
         if not here or any(requirement.specifier.contains(v, prereleases=True) for v in here):
             continue
         message = f"it requires {requirement}, but this release has {', '.join(map(str, here))}"
-        fix = "correct the parent's requirement"
+        fix = "correct the parent package's requirement"
         if published is None:
             fix += ", or name an index that has it with --check-url"
             yield Finding("parent-pin", file.name, message, fix, Severity.UNCHECKED)

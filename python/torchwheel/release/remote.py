@@ -92,7 +92,7 @@ class Index:
                     index.s.get(index.endpoint).raise_for_status()
                 return []
         except UnreachableError as error:
-            problem = f"{self.url} could not be asked what is published already"
+            problem = f"{self.url} did not say what is published already"
             raise UncheckedError(problem, cause=error.problem, fix=self._fix(error)) from None
 
     def download(self, package: DistributionPackage, path: Path) -> None:

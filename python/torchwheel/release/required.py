@@ -80,7 +80,7 @@ def _waiting(record: Record, check_id: str, gaps: list[Check]) -> Finding:
     if not reasons and check_id in _TAKES:
         fix = f"{_TAKES[check_id]}, or take `{check_id}` out of `require-checks`"
     elif check_id == CheckId.OLD_CPU and all(gap.optional for gap in gaps):
-        fix = f"no machine can make it on this wheel; take `{check_id}` out of `require-checks`"
+        fix = f"it can never run on this wheel; take `{check_id}` out of `require-checks`"
     else:
         machine = processor_of(record)
         a_machine = f"an {machine} machine" if machine else "a machine"

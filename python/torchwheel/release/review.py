@@ -50,7 +50,7 @@ def review_release(
     """Stores the verdict if it passes. `index` lists what is published, if anything does."""
     if failed := [cell.id for it in results if it.error and not it.records for cell in it.cells]:
         message = f"there is no wheel for {', '.join(failed)}"
-        return Review((), (Finding("missing-cell", None, message, "mend the builds that failed"),))
+        return Review((), (Finding("missing-cell", None, message, "fix the builds that failed"),))
     workspace, wheels = matrix.workspace, _wheels_of(results)
     files = _read(workspace, wheels)
     published, findings = _ask(index, files)
@@ -75,7 +75,7 @@ def review_release(
             findings += gone
             findings += rules.true_version(file.path)
         else:
-            message = "there is no record of checks on these bytes"
+            message = "no build record shows that this very file was checked"
             findings.append(Finding("no-record", file.name, message, "run the release again"))
         findings += [
             *rules.valid_metadata(file),

@@ -22,7 +22,7 @@ _LARGEST_SHOWN = 3
 
 def no_strays(names: Sequence[str]) -> Iterator[Finding]:
     if names:
-        message = "dist/ holds files that no cell of this commit yields:"
+        message = "dist/ holds files that no cell of this commit builds:"
         command = shlex.join(["rm", "-r", *(f"dist/{name}" for name in names)])
         fix = f"move them elsewhere, or: {command}"
         yield Finding("stray-file", None, message, fix, details=tuple(names))
@@ -108,7 +108,7 @@ def small_enough(file: File, cell: Cell) -> Iterator[Finding]:
         else:
             fix = f"the newest release alone is too large: {fix}"
     fix += "; if the index allows this project more, set `size-limit`"
-    yield Finding("size", file.name, f"{message}; the room goes to:", fix, details=shares)
+    yield Finding("size", file.name, f"{message}; the largest parts are:", fix, details=shares)
 
 
 def binary_size(size: int) -> str:

@@ -82,10 +82,10 @@ def upload(file: File, endpoint: Endpoint, uv: Uv, *, is_new: bool) -> None:
             f"trusted publishing; then {fix}"
         )
         if is_new and endpoint.is_pypi:
-            fix += f". To create {file.project} takes an account's token or a pending publisher"
+            fix += f". To create {file.project} needs an account's token or a pending publisher"
     elif re.search(_REFUSED, done.output):
         fix = (
-            "the server refuses this very file, so sending it again will not help; mend what it "
+            "the server refuses this very file, so sending it again will not help; fix what it "
             "names, and if other files of this version are out, release a new one"
         )
     elif re.search(_HUNG_UP, done.output):  # a refusal that comes mid-upload can be lost

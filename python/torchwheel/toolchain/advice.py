@@ -46,7 +46,7 @@ def advise_on_torch(error: UnavailableError, cell: Cell) -> None:
     entry = f'"{cell.torch.release}" = "{error.instead or "cuNNN"}"'
     setting = f"set variants = {{ {entry} }} in the table of the target {cell.target.name}"
     if error.instead and Variant(error.instead).accelerator.is_on_pypi:
-        error.fix = f"to follow it, {setting}"
+        error.fix = f"to follow PyPI, {setting}"
     elif not error.instead and cell.accelerator.is_on_pypi:
         error.fix = f"{OTHER_SOURCES}; if PyPI's is of another variant, {setting}"
 

@@ -95,7 +95,7 @@ class Packages:
     def solve(self, uv: Uv, prefix: str = "") -> tuple[str, ...]:
         """An exact spec of each package. Given a prefix, it also installs them there."""
         named = ", ".join(spec.partition("[")[0] for spec in self.specs)
-        problem = f"{self.name} ({named}) cannot be had from conda-forge"
+        problem = f"{self.name} ({named}) could not be installed from conda-forge"
         if uv.settings.offline:
             cause = "it is not in the cache yet, and this run is offline"
             raise BuildError(problem, cause=cause, fix="build once without --offline")

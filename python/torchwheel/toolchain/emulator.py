@@ -39,7 +39,7 @@ class Emulator:
     @classmethod
     def find(cls, platform: Platform) -> Self:
         if platform.machine not in _OLDEST:
-            raise NoEmulatorError(f"torchwheel knows none for {platform.machine}")
+            raise NoEmulatorError(f"torchwheel knows no emulator for {platform.machine}")
         usual = f"qemu-{platform.machine}"
         if (chosen := os.environ.get(_VARIABLE)) is None:
             found, problem = (

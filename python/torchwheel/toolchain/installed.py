@@ -16,7 +16,7 @@ from torchwheel.plan import Cell
 from torchwheel.system import Runner, environ, storage
 from torchwheel.toolchain.model import Toolchain, Toolkit, host_program, host_setting
 
-_DISPENSED_WITH = "this machine has none, and the target waives no-device-code"
+_DISPENSED_WITH = "this machine has no such compiler, and the target waives no-device-code"
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class RocmToolkit(InstalledToolkit):
             raise BuildError(
                 f"{self.program} is ROCm {self.version}, but torch {cell.torch} has "
                 f"ROCm {wanted.version}",
-                cause="the wheel would need another libamdhip64 than the one that torch brings",
+                cause="the wheel would need another libamdhip64 than the one that torch provides",
                 fix=self.how_to_get(cell),
             )
 

@@ -255,7 +255,7 @@ def _parse_name(file_name: str) -> tuple[str, Version, str, frozenset[Tag]]:
     try:
         name, version, build, tags = parse_wheel_filename(file_name)
     except (InvalidWheelFilename, ValueError):
-        fix = "name it as its builder did: NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
+        fix = "give it back its original name: NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
         raise UnreadableError("that is not the name of a wheel", fix=fix) from None
     return name, version, "".join(map(str, build)), tags
 

@@ -168,4 +168,4 @@ def test_of_a_venv_only_what_torch_requires_counts(project, tmp_path):
             archive.extractall(site)
     path = wheel(tmp_path, library(needs=("libcudart.so.13", "libcublas.so.13")))
     result = project.run("audit", path, "--torch", tmp_path / "venv", status=1)
-    assert "needs libcublas.so.13, which torch 2.9.1+cu130 does not bring" in result.stdout
+    assert "needs libcublas.so.13, which torch 2.9.1+cu130 does not provide" in result.stdout

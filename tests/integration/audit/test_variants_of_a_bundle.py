@@ -35,13 +35,13 @@ def test_each_known_variant_is_linked_against_and_the_rest_is_said(project, inde
         (f"{UNSHIPPED}+cu130", "passed"),
         (f"{UNSHIPPED}+cpu", "not-run"),
     ]
-    assert any("any further variant of torch" in it for it in build["not_checked"])
+    assert any("other variants of torch" in it for it in build["not_checked"])
 
     (wheel,) = project.root.glob("dist/*.whl")
     project.run("audit", wheel, "--torch", f"{UNSHIPPED}+cu126", status=1)
     wheel.unlink()
     said = project.refusal()
-    assert f"misses 1 symbol on torch {UNSHIPPED}+cu126" in said
+    assert f"needs 1 symbol not found in torch {UNSHIPPED}+cu126" in said
     assert rare in said
 
 

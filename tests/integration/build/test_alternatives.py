@@ -92,7 +92,7 @@ def test_the_floor_needs_a_copy_of_its_own(project, index):
             "src/demo/torch-2.10/_k.c": SOUND,
         }
     )
-    assert "the floor, torch 2.10.0+cpu" in build(project)["checked"]
+    assert "the oldest supported torch, 2.10.0+cpu" in build(project)["checked"]
 
     assert "torch-2.10/_k.so" in project.write({"src/demo/torch-2.10/_k.c": only_on_13}).refusal()
 

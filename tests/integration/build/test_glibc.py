@@ -153,6 +153,6 @@ def test_a_gpu_excuses_only_a_script_that_needs_one(tmp_path, monkeypatch):
         monkeypatch.setattr(Installed, "probe", lambda *_: control)
         return list(glibc.judge(Installed(cell, wheel, venv), failed, has_gpu=True))
 
-    assert judge(1)[0].reason == "it has no GPU there"
+    assert judge(1)[0].reason == "that run has no GPU"
     with pytest.raises(BuildError, match=r"failed on glibc 2\.28"):
         judge(0)

@@ -44,7 +44,7 @@ def test_one_failure_does_not_stop_the_others(two_releases):
     builds = two_releases.run("build", "--json", status=1).json["builds"]
 
     assert [build["ok"] for build in builds] == [False, True, True]
-    assert builds[0]["error"]["problem"] == "torch 2.9.1+cpu cannot be had"
+    assert builds[0]["error"]["problem"] == "torch 2.9.1+cpu is on no index that is configured"
     assert len(two_releases.dist()) == 2
 
 

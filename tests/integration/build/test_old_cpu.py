@@ -41,7 +41,7 @@ def test_a_build_that_sees_the_flag_refuses_an_initialiser_and_passes_a_choice(e
 
     text = emulated.write({"src/demo/_C.c": f"// -mavx2\n{ON_LOAD}{CHOOSING}"}).refusal()
     assert "`import demo` ends the process on the oldest processor" in text
-    assert "demo/_C.so runs an instruction that it lacks" in text
+    assert "demo/_C.so runs an instruction of newer processors" in text
 
     emulated.write({"src/demo/_C.c": f"// -mavx2\n{CHOOSING}"})
     (build,) = emulated.run("build", "--json").json["builds"]
@@ -114,7 +114,7 @@ def test_a_dependency_that_needs_a_newer_processor_is_not_the_wheels_fault(emula
 
     (check,) = own_checks(emulated.run("build", "--json").json["builds"][0])
 
-    assert check["reason"] == "new.1.so, which is not the wheel's, needs a newer one"
+    assert check["reason"] == "new.1.so, which is not the wheel's, needs a newer processor"
 
 
 @pytest.mark.lengthy

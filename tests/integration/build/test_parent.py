@@ -90,7 +90,7 @@ def test_a_parent_that_needs_another_torch_stops_the_build_before_it_compiles(st
 
     text = stack.replace("server/pyproject_cpu.toml", "'torch>=2.9'", "'engine'").refusal()
 
-    assert "server/pyproject_cpu.toml and pyproject.toml cannot agree" in text
+    assert "server/pyproject_cpu.toml and pyproject.toml have conflicting" in text
     assert "=== compile" not in stack.logs()
 
 

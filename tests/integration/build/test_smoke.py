@@ -207,12 +207,13 @@ def test_a_stable_wheel_is_run_on_its_floor(project, index):
         {"src/demo/_C.c": "int answer(void) { return 1; }"}
     )
     (build,) = project.run("build", "--json").json["builds"]
-    assert "the floor, torch 2.10.0+cpu (it cannot be had here)" in build["not_checked"]
+    reason = "torch 2.10.0+cpu is on no index that is configured"
+    assert f"the oldest supported torch ({reason})" in build["not_checked"]
     assert "Requires-Dist: torch>=2.10\n" in project.member("METADATA")
 
     stub_torch(index.variant("cpu"), release="2.10.0")
     (build,) = project.write({"src/demo/a.py": ""}).run("build", "--json").json["builds"]
-    assert "the floor, torch 2.10.0+cpu" in build["checked"]
+    assert "the oldest supported torch, 2.10.0+cpu" in build["checked"]
 
     too_new = "import torch\nassert torch.__version__ > '2.11', 'too old'"
     assert "too old" in project.write({"src/demo/a.py": too_new}).refusal()
@@ -288,11 +289,11 @@ def test_a_floor_that_an_outage_hid_is_tried_again(project, index):
     stub_torch(index.default, label=None)
     stub_torch(index.variant("cpu"), release="2.10.0")
     index.broken["/whl/"] = 403
-    assert "it cannot be had here" in project.run("build").stdout
+    assert "torch 2.10.0+cpu is on no index that can be reached" in project.run("build").stdout
 
     index.broken.clear()
 
-    assert "the floor, torch 2.10.0+cpu\n" in project.run("build").stdout
+    assert "the oldest supported torch, 2.10.0+cpu\n" in project.run("build").stdout
 
 
 def test_a_cuda_floor_may_be_the_default_indexs_variant(cuda_project, index):
@@ -302,7 +303,7 @@ def test_a_cuda_floor_may_be_the_default_indexs_variant(cuda_project, index):
 
     for offline in ([], ["--offline", "--force"]):
         output = project.write({"src/demo/_C.c": ""}).run("build", *offline).stdout
-        assert "the floor, torch 2.10.0+cu128" in output
+        assert "the oldest supported torch, 2.10.0+cu128" in output
 
 
 def test_the_floor_gets_no_gpu_that_the_cells_own_torch_cannot_use(cuda_project, index):

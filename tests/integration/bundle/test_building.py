@@ -87,7 +87,7 @@ def test_parts_from_other_machines_are_merged_without_a_compiler(project, index,
     merged = merger.run("build", "--json", CC="false", CXX="false", CFLAGS="-O1")
 
     assert compiled(merged) == []
-    assert "compiled elsewhere, without the CFLAGS that is set here" in merged.stdout
+    assert "compiled on another machine, without the CFLAGS that is set here" in merged.stdout
     (wheel,) = merger.root.glob("dist/*.whl")
     site = site_with(tmp_path, "2.13.0+cpu", wheel)
     assert run_in(site, "import demo; print(demo.library.answer())") == "2130"

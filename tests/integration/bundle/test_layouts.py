@@ -226,7 +226,7 @@ def test_any_other_torch_gets_a_sentence(project, index, tmp_path):
         (
             {"src/demo/lazy.py": "def load(ffi, here):\n    return ffi.dlopen(here + '/_C.so')\n"},
             "",
-            "a bundle cannot serve demo/_C.so to demo/lazy.py",
+            "a bundle cannot load demo/_C.so for demo/lazy.py",
         ),
         (
             {"src/demo/__init__.py": None, "src/demo/_C.c": None, "src/libops.c": SOURCE},

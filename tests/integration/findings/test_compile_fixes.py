@@ -23,14 +23,14 @@ def add_source(project, fix, backend):
 @proves("compile-error")
 def test_a_mistake_in_the_source(project):
     fix = yield project.replace("src/demo/_C.c", "torch_release()", "nonsense")
-    fix.part("correct it")
+    fix.part("correct the source")
     project.replace("src/demo/_C.c", "nonsense", "torch_release()")
 
 
 @proves("cmake-error")
 def test_a_mistake_in_a_cmake_file(cmake_project):
     fix = yield cmake_project.replace("CMakeLists.txt", "install(", "instal(")
-    fix.part("correct what it names")
+    fix.part("correct what CMake reports")
     cmake_project.replace("CMakeLists.txt", "instal(", "install(")
 
 

@@ -71,7 +71,7 @@ def test_a_compile_that_does_not_fit_even_alone(cmake_project, tmp_path):
     dies = f'case "$*" in *demo.c*) [ -e {tmp_path}/memory ] || exit 137 ;; esac; exec cc "$@"'
     cmake_project.env |= {"CC": str(script(tmp_path / "hungry-cc", dies)), "MAX_JOBS": "2"}
     fix = yield cmake_project
-    (tmp_path / fix.part("give it more (memory)")).touch()
+    (tmp_path / fix.part("give the machine more (memory)")).touch()
 
 
 @proves("download")

@@ -204,7 +204,8 @@ def test_with_a_wheelhouse_not_even_the_floor_is_sought_on_a_torch_index(project
     stub_torch(tmp_path / "house")
     project.configure('stable-abi = "2.10"').write({"src/demo/_C.c": ""})
 
-    assert "it cannot be had here" in project.run("build", PIP_FIND_LINKS=tmp_path / "house").stdout
+    output = project.run("build", PIP_FIND_LINKS=tmp_path / "house").stdout
+    assert "torch 2.10.0+cpu is not in the wheelhouse" in output
     assert not [path for path in index.requests if path.startswith("/whl/")]
 
 

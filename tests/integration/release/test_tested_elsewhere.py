@@ -94,7 +94,7 @@ def test_it_tests_only_the_bytes_and_the_commit_that_the_record_names(builder, r
     assert "is stale" in clone.write({"tests.py": ""}).run("test", status=1).stdout
 
     clone.write({"tests.py": TESTS, f"dist/{clone.dist()[0]}": "other"})
-    assert "not the file that its record describes" in clone.run("test", status=1).stdout
+    assert "not the file that its build record describes" in clone.run("test", status=1).stdout
 
     shutil.rmtree(clone.root / "dist")
     assert "copy dist/" in clone.run("test", status=2).text

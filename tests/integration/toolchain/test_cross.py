@@ -216,7 +216,7 @@ def test_the_oldest_processor_is_armv8_0(for_arm):
     project.write(at_load("sdot v0.4s, v1.16b, v2.16b", "armv8.2-a+dotprod"))
     text = project.run("build", status=1).text
 
-    assert "demo/_C.so runs an instruction that it lacks" in text
+    assert "demo/_C.so runs an instruction of newer processors" in text
     assert "getauxval" in text
 
 
@@ -262,7 +262,9 @@ def test_the_hosts_compiler_does_not_cross(project, index):
     project.configure('platforms = "aarch64"')
 
     assert "select '*-x86_64' on this one" in project.refusal()
-    assert "only the managed one crosses" in needs(project, status=1)["compiler"]["cause"]
+    assert (
+        "only the managed toolchain cross-compiles" in needs(project, status=1)["compiler"]["cause"]
+    )
     assert not [request for request in index.requests if request.endswith(".whl")]
 
 

@@ -28,7 +28,7 @@ def test_judges_each_target_on_its_own(project):
     cpu, cuda = text.split("\n\n")
     assert ": can be built" in cpu
     assert ": cannot be built" in cuda
-    assert "torch 2.13.0+cu199 cannot be had" in cuda
+    assert "torch 2.13.0+cu199 is on no index that" in cuda
     assert "the package index has no toolkit for CUDA 19.9" in cuda
     assert "fix:" in cuda
     assert "cu199" not in project.run("doctor", "cpu").stdout

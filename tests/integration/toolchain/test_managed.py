@@ -113,7 +113,7 @@ def test_offline_with_warm_caches_asks_nobody(quick, index, tmp_path):
 def test_offline_without_the_toolchain_says_what_to_do(quick, index, tmp_path):
     quick.env["TORCHWHEEL_CACHE_DIR"] = str(tmp_path / "cold")
     dead = quick.refusal(TORCHWHEEL_CONDA_CHANNEL=index.url.replace("//", "//me:secret@") + "/x")
-    assert "cannot be had from conda-forge" in dead
+    assert "could not be installed from conda-forge" in dead
     assert "TORCHWHEEL_CONDA_CHANNEL" in dead
     assert "secret" not in dead + quick.logs()
     assert "build once without --offline" in quick.refusal("--offline")

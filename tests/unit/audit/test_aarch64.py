@@ -73,7 +73,7 @@ def test_libgomp_has_its_own_name_only_from_2_10_on(tmp_path):
     result = audit(
         tmp_path, arm("GOMP_parallel", needs=(*TORCH, "libgomp.so.1")), "2.9.1", "2.10.0"
     )
-    assert words(result).endswith("needs libgomp.so.1, which torch 2.9.1+cpu does not bring")
+    assert words(result).endswith("needs libgomp.so.1, which torch 2.9.1+cpu does not provide")
 
 
 def test_a_vendored_libgomp_keeps_to_itself(tmp_path):
@@ -90,7 +90,7 @@ def test_torchs_libgomp_stands_in_for_one_of_the_same_name(tmp_path, torch, gets
     name = "libgomp-a49a47f9.so.1.0.0"  # as in torch 2.9.1
     files = {f"demo/{name}": arm(needs=(), defines=("GOMP_parallel",), flags=(f"-Wl,-h,{name}",))}
     binary = arm("GOMP_parallel", needs=(*TORCH, name), flags=(RPATH,))
-    assert ("gets calls" in words(audit(tmp_path, binary, torch, files=files))) == gets_calls
+    assert ("would run beside" in words(audit(tmp_path, binary, torch, files=files))) == gets_calls
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_nothing_is_offered_that_admits_a_build_which_could_not_be_checked(tmp_p
     path = wheel(tmp_path, library(CLASSIC_SINCE_2_10), requires=["torch==2.10.0+cpu"])
     advice = audit(path).advice
     assert advice.requirement is None
-    assert "admits 2.10.0+cpu" in advice.reason
+    assert "allows 2.10.0+cpu" in advice.reason
 
 
 @pytest.mark.parametrize(

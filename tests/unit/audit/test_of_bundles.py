@@ -49,7 +49,7 @@ def test_a_cpu_bundle_is_linked_against_every_known_variant(tmp_path):
     assert result.verdicts == dict.fromkeys(["2.10.0+cu128", "2.13.0+cpu", "2.13.0+cu130"], "links")
     assert result.declared == "torch!=2.11.*,!=2.12.*,<=2.13.0,>=2.10.0"
     assert result.advice.requirement == REQUIREMENT
-    assert "any further variant of torch 2.10.0, 2.13.0" in result.not_checked[0]
+    assert "other variants of torch 2.10.0, 2.13.0" in result.not_checked[0]
 
 
 def test_a_cached_variant_counts_too(tmp_path):

@@ -80,8 +80,8 @@ def test_it_keeps_results_and_whatever_else_shares_the_cache_folder(clean, disk)
 def test_the_parts_of_bundles_go_only_if_asked(clean, disk):
     part = "project/.torchwheel/records/parts/pypi-torch2.13.0-x86_64/demo.whl"
     write_files(disk, {part: "x"})
-    assert "of parts of bundles, which save compiling; --parts" in clean()
-    assert "parts of bundles" in clean("--parts", "--dry-run")
+    assert "of builds for bundles, which save compiling; --parts" in clean()
+    assert "builds for bundles" in clean("--parts", "--dry-run")
     assert left_on(disk) == {*RESULTS, *FOREIGN, part}
 
     assert "Kept" not in clean("--parts")

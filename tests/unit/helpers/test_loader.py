@@ -443,7 +443,7 @@ def test_explains_an_extension_module_that_fails(install, torch, found, file, me
         (XPU, "xpu", None),
         (CPU, "rocm7.1", None),
         (ROCM, "cu130", "It needs a ROCm build of torch"),
-        (ROCM, "rocm6.4", "It needs the ROCm 7 libraries, and this torch brings 6.4"),
+        (ROCM, "rocm6.4", "It needs the ROCm 7 libraries, and this torch has 6.4"),
         (XPU, "cpu", "It needs an XPU build of torch"),
         (CUDA, "rocm7.1", "It needs a CUDA build of torch"),
     ],

@@ -131,7 +131,7 @@ def test_a_target_whose_index_lacks_the_release_stops_it(server):
     server.replace(CONFIG, 'torch = "2.8.0"\n', "")
     before = server.files()
 
-    with pytest.raises(TorchwheelError, match="not there for cu126") as error:
+    with pytest.raises(TorchwheelError, match="not available for cu126") as error:
         server.bump("2.14.1")
 
     assert error.value.status is ExitStatus.FAILED

@@ -94,7 +94,7 @@ def test_one_target_gets_a_list_of_its_own_until_it_is_dropped_again(bundle):
         ("[targets.cpu]\nbundle = true\n[targets.cu130]", "2.10.0", "alone, with --target cpu"),
         ('stable-abi = "2.10"\n[targets.cpu]', "2.10.0", "leave out --add"),
         ("bundle = true\n[targets.cpu]", "2.41.0", "no index has torch 2.41.0"),
-        ("bundle = true\n[targets.cu130]", "2.8.0", "is not there for cu130"),
+        ("bundle = true\n[targets.cu130]", "2.8.0", "is not available for cu130"),
     ],
 )
 def test_an_addition_that_could_not_be_built_is_refused(tree, keys, release, words):

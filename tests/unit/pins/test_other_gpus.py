@@ -94,6 +94,6 @@ def test_a_target_that_inherits_gets_a_key_under_its_header(tree, header):
 
 
 def test_a_release_that_one_rocm_lacks_changes_nothing(tree):
-    with pytest.raises(TorchwheelError, match=r"torch 2\.11\.0 is not there for rocm7\.14"):
+    with pytest.raises(TorchwheelError, match=r"torch 2\.11\.0 is not available for rocm7\.14"):
         tree.bump("2.11.0", "rocm7.1", "rocm7.14")
     assert tree.read("torchwheel.toml") == CONFIG

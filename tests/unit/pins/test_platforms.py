@@ -46,7 +46,7 @@ def torch_for(machine, folder, version, *requires):
 def test_bump_waits_for_every_platform(tree, own_index):
     tree.write({"torchwheel.toml": f'torch = "2.9.0"\n{BOTH}[targets.cpu]\n'})
     torch_for("x86_64", own_index.variant("cpu"), "2.10.0+cpu")
-    with pytest.raises(TorchwheelError, match="is not there for cpu") as refused:
+    with pytest.raises(TorchwheelError, match="is not available for cpu") as refused:
         tree.bump("2.10.0")
     assert "for aarch64" in refused.value.evidence
 

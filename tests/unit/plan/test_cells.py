@@ -91,7 +91,7 @@ def test_a_pin_that_admits_none_stops_the_build(problems_of):
     (problem,) = problems_of(MATRIX, {"pyproject_cpu.toml": pyproject(torch="torch==2.10.0")})
 
     assert problem.startswith(
-        "pyproject_cpu.toml: project.dependencies: 'torch==2.10.0' admits none"
+        "pyproject_cpu.toml: project.dependencies: 'torch==2.10.0' excludes the torch of every"
     )
 
 

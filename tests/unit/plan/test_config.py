@@ -109,7 +109,7 @@ def test_cu128_covers_volta_where_torch_does(plan_of, torch, oldest):
         ('python = "cp312"', 'write "3.12"'),
         ('stable-abi = "2.6"', "begins with torch 2.9"),
         ("stable-abi = true", "expected the oldest torch"),
-        ('stable-abi = "2.14"', "older than the floor"),
+        ('stable-abi = "2.14"', "older than `stable-abi`"),
         ('stable_abi = "2.10"', "did you mean 'stable-abi'?"),
         ('toolchain = "hots"', "did you mean 'host'?"),
         ('archs = ["sm_90a"]', 'write ["9.0a"]'),

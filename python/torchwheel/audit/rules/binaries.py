@@ -112,7 +112,7 @@ def _too_new(wheel: AuditedWheel, policy: Policy) -> Iterator[Finding]:
             )
             message = f"needs {versions}, newer than {policy.tag} allows"
             if (torchs := _policy_of_torch(wheel, binary)) and all(map(torchs.allows, refused)):
-                message += ", though no system is that old on which its torch installs"
+                message += ", though its torch needs as new a system anyway"
                 yield warning("platform-tag", binary.member, message, details)
             else:  # a spare one is for another accelerator, whose runtime has demands of its own
                 report = warning if binary in wheel.spare else finding

@@ -29,7 +29,7 @@ def layout(contents: Contents, bundle: Bundle, unclaimed: Collection[str]) -> It
     modules = (it.name.partition(".")[0] for it in places if len(it.parts) == 1)
     served = places | {PurePosixPath(name, "__init__.py") for name in modules}
     for place in sorted((bundle.stand_ins | places) - files):
-        message = "is missing, and the package finds its build only through that stand-in"
+        message = "is missing, and the package needs this stand-in to find the real file"
         yield finding(_RULE, str(place), message)
     for place in sorted((bundle.stand_ins & files) - served):
         yield finding(_RULE, str(place), "is a stand-in for a file that no build has")

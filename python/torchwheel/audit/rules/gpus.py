@@ -27,7 +27,7 @@ def other_major(wheel: AuditedWheel) -> Iterator[Finding]:
         }
         if builds := sorted({build for *_, build in clashes}):
             message = f"was built with another CUDA major than torch {wheel.spell(builds)}"
-            details = sorted({f"{name}  (torch brings {other})" for name, other, _ in clashes})
+            details = sorted({f"{name}  (torch provides {other})" for name, other, _ in clashes})
             yield finding("cuda-major", member, message, details, builds)
 
 

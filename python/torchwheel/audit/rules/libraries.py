@@ -21,7 +21,7 @@ def missing(wheel: AuditedWheel) -> Iterator[Finding]:
                 message = f"needs {name}, which is left to {provider}, and was not checked"
                 yield finding("dependency-library", member, message)
             elif len(builds) < len(wheel.links) and symbols.is_torchs_openmp(name):
-                message = f"needs {name}, which torch {wheel.spell(builds)} does not bring"
+                message = f"needs {name}, which torch {wheel.spell(builds)} does not provide"
                 yield finding("missing-library", member, message, torch=builds)
             else:
                 message = f"needs {name}, which is not in the wheel, in torch or on every system"
@@ -47,8 +47,8 @@ def unserved(wheel: AuditedWheel) -> Iterator[Finding]:
     for member in sorted(builds):
         known = sorted(builds[member] & wheel.torches.keys())
         message = (
-            f"does not load{f' on torch {wheel.spell(known)}' if known else ''}, so the users whom "
-            "it is for get a fallback or nothing"
+            f"does not load{f' on torch {wheel.spell(known)}' if known else ''}, so the users who "
+            "need it get a fallback or nothing"
         )
         details = [f"it lacks {symbols.demangle(name)}" for name in sorted(names[member])]
         yield finding("unserved-alternative", member, message, details, known)
@@ -95,5 +95,5 @@ def borrowed(wheel: AuditedWheel) -> Iterator[Finding]:
 def builder_rpath(wheel: AuditedWheel) -> Iterator[Finding]:
     for binary in wheel.contents.binaries:
         if folders := [e for e in binary.native.search_path if not is_portable(e)]:
-            message = "looks for libraries on its builder's disk"
+            message = "has an RPATH that points into the machine that built it"
             yield finding("builder-rpath", binary.member, message, folders)

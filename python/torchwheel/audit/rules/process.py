@@ -54,13 +54,13 @@ def _second_openmp(wheel: AuditedWheel, runtime: Binary) -> Finding:
         for build, torch in wheel.torches.items()
     }
     if builds := [build for build, names in bound.items() if names]:
-        message = "is a second OpenMP runtime, which gets calls beside that of torch "
+        message = "is a second OpenMP runtime, which would run beside that of torch "
         message += wheel.spell(builds)
         details = sorted(set().union(*bound.values()))
         is_apart = all(_keeps_apart(wheel.torches[build], runtime) for build in builds)
         report = warning if is_apart else finding
         return report("vendored-runtime", runtime.member, message, details, builds)
-    unused = ", to which nothing binds once torch is imported" if bound else ""
+    unused = ", though unused once torch is imported" if bound else ""
     return warning("vendored-runtime", runtime.member, f"is a second OpenMP runtime{unused}")
 
 

@@ -103,7 +103,7 @@ def abi3_floor(wheel: AuditedWheel) -> Iterator[Finding]:
             f"{name}  (not in {', '.join(its)})" for name, its in lacking.items() if its
         ]:
             hurt = [it for it in wheel.pythons if any(it in its for its in lacking.values())]
-            message = f"cannot load on Python {', '.join(hurt)}, which the tag {_tag(wheel)} admits"
+            message = f"cannot load on Python {', '.join(hurt)}, which the tag {_tag(wheel)} allows"
             yield finding("abi3-floor", binary.member, message, details)
         elif used and (details := _outside_stable_abi(used, wheel.pythons[0])):
             message = (
@@ -142,7 +142,7 @@ def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
         member, details = wheel.contents.member_at(new.path), [f"line {new.line}: {new.what}"]
         if new.python:
             oldest = wheel.pythons[0]
-            message = f"has the syntax of Python {new.python}, but the wheel admits Python {oldest}"
+            message = f"has the syntax of Python {new.python}, but the wheel allows Python {oldest}"
             report = finding if wheel.package.is_offered(new.path) else warning
             yield report("requires-python", member, message, details)
         elif wheel.package.is_always_run(new.path):  # any other may be a template
@@ -161,7 +161,9 @@ def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
         exported = f"{', '.join(entries[:3])} and " if entries else ""
         message = f"exports {exported}no PyInit_{stem}, so `import {module}` fails"
         if imports and all(it.is_guarded for it in imports) and _has_nothing_to_offer(binary):
-            yield warning("init-name", binary.member, f"{message}, which the package foresees")
+            yield warning(
+                "init-name", binary.member, f"{message}, though the package catches that error"
+            )
         elif imports:
             yield finding("init-name", binary.member, message, [f"in {it.file}" for it in imports])
         elif entries and binary not in wheel.needed and not wheel.package.may_open(binary.path):

@@ -58,7 +58,7 @@ def soversion_copies(wheel: AuditedWheel) -> Iterator[Finding]:
     for first, *others in copies.values():
         if others and first.native.soname:
             message = (
-                f"is there again as {', '.join(it.path.name for it in others)}; a process that "
-                "opens two of them has the library's state twice"
+                f"is in the wheel again as {', '.join(it.path.name for it in others)}; a process "
+                "that opens two of them has the library's state twice"
             )
             yield finding("soversion-copies", first.member, message)

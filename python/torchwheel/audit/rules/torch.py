@@ -26,7 +26,7 @@ def missing_libraries(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.TORCH_LIBRARY).items():
         for builds in dict.fromkeys(map(tuple, wants.values())):
             names = ", ".join(name for name, its in wants.items() if tuple(its) == builds)
-            message = f"needs {names}, which torch {wheel.spell(builds)} does not bring"
+            message = f"needs {names}, which torch {wheel.spell(builds)} does not provide"
             yield finding("torch-library", member, message, torch=builds)
 
 
@@ -45,7 +45,7 @@ def needs_gpu_build(wheel: AuditedWheel) -> Iterator[Finding]:
 def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.TORCH_SYMBOL).items():
         builds = builds_in(wants)
-        message = f"misses {counted(len(wants), 'symbol')} on torch {wheel.spell(builds)}"
+        message = f"needs {counted(len(wants), 'symbol')} not found in torch {wheel.spell(builds)}"
         # Those that rule out the most builds come first, as a long list is cut.
         names = sorted(wants, key=lambda name: -len(wants[name]))
         details = [f"{symbols.demangle(n)}  ({_whereabouts(wheel, n, wants[n][0])})" for n in names]
@@ -73,7 +73,7 @@ def missing_folder(wheel: AuditedWheel) -> Iterator[Finding]:
         message = (
             f"the wheel has libraries for each torch release, but none for {wheel.spell(builds)}"
         )
-        yield finding("torch-folder", None, message, [f"it has them for {having}"], builds)
+        yield finding("torch-folder", None, message, [f"it has libraries for {having}"], builds)
 
 
 def string_abi(wheel: AuditedWheel) -> Iterator[Finding]:
@@ -141,7 +141,7 @@ def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
     for specifier in wheel.claims.specifiers:
         if len(admitted_minors(specifier)) > 1:
             message = (
-                f"torch{specifier} admits several minor releases, but the wheel uses torch's C++ "
+                f"torch{specifier} allows several minor releases, but the wheel uses torch's C++ "
                 "ABI, which can link on another release and then misbehave"
             )
             example = f"{symbols.demangle(min(classic, key=len))}  (1 of {len(classic)})"

@@ -104,7 +104,8 @@ class Merge:
         layers = sort_into_layers(self._unpack(wheels, "parent"))
         if layers.moved:
             raise BuildError(
-                f"the parent's {abridged(map(str, layers.moved), 3)} differs between the releases",
+                f"the parent package's {abridged(map(str, layers.moved), 3)} differs between "
+                "the releases",
                 fix="give it the same content in every build, or move it to the extension",
             )
         layout = self._begin(

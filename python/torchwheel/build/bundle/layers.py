@@ -92,7 +92,7 @@ def _unservable(layers: Layers, parts: Sequence[Unpacked]) -> Iterator[BuildErro
     served = {*libraries, *(place for place in moved if place.suffix == ".py")}
     if others := [it for it in moved if it not in served or it.parts[0] == ".data"]:
         yield BuildError(
-            f"a bundle cannot serve {abridged(map(str, others), 3)}",
+            f"a bundle cannot hold {abridged(map(str, others), 3)}",
             evidence="\n".join(f"{place}: {_versions(place, layers)}" for place in others[:20]),
             cause="it differs between the torch releases, and only a library or a Python file in "
             "site-packages can be chosen at import",
@@ -103,7 +103,7 @@ def _unservable(layers: Layers, parts: Sequence[Unpacked]) -> Iterator[BuildErro
     has_module = any(len(it.parts) == 1 and moved[it].libraries[it].modules for it in libraries)
     if libraries and not (sources or has_module):
         yield BuildError(
-            f"a bundle cannot serve {libraries[0]}",
+            f"a bundle cannot load {libraries[0]}",
             cause="the wheel has no Python module, so nothing could choose the build at import",
             fix="add a package whose `__init__.py` loads the library",
         )
@@ -111,9 +111,9 @@ def _unservable(layers: Layers, parts: Sequence[Unpacked]) -> Iterator[BuildErro
         found = _OPENS_UNSEEN.search(code := _code_that_may_open(file.read_bytes()))
         if found and (library := next((it for it in libraries if _is_named(it, code)), None)):
             yield BuildError(
-                f"a bundle cannot serve {library} to {place}",
+                f"a bundle cannot load {library} for {place}",
                 cause=f"it has `{found[0].strip('. (')}`, and only an import, ctypes and "
-                "torch.ops.load_library are led to the build for the installed torch",
+                "torch.ops.load_library are redirected to the build for the installed torch",
                 fix="open the library in one of those ways; `ctypes.CDLL(path)._name` is then the "
                 "path to pass on",
             )

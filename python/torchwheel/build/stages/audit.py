@@ -83,11 +83,11 @@ def _on_variants(known: Sequence[Torch], checked: Sequence[Torch]) -> Iterator[C
         if any(torch is it for it in checked):
             yield replace(CheckId.AUDIT.passed(subject), torch=str(torch.build))
         else:
-            reason = "the torch that it was built with has other sources under that number"
+            reason = "the installed torch has that version, but was built from other sources"
             yield CheckId.AUDIT.left_out(subject, reason)
     yield CheckId.AUDIT.left_out(
-        "the audit, against any further variant of torch",
-        "their exports are neither shipped nor cached; `torchwheel audit --torch` fetches one",
+        "the audit, against other variants of torch",
+        "torchwheel has no list of their symbols; `torchwheel audit --torch` fetches one",
     )
 
 

@@ -36,7 +36,7 @@ def guess(
         yield Setting((f"{native[0].place} compiles for `native`, which here means `archs`.",))
     if isinstance(variant.accelerator, Cuda) and variant.accelerator.version < _OLDEST_MANAGED:
         problem = f"gets {variant.accelerator.title}, which is too old for torchwheel's compilers"
-        fix = 'admit torch 2.4 or later, or set toolchain = "host" and bring that CUDA yourself'
+        fix = 'allow torch 2.4 or later, or set toolchain = "host" and install that CUDA yourself'
         yield Caution(Place(build.pyproject_name), problem, fix)
     fixed = hard_coded(build, switches)
     if sure := [it for it in fixed if it.is_sure and it.value < oldest(variant)]:

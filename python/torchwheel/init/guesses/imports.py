@@ -59,7 +59,7 @@ def for_the_package(declared: Declared, packages: Sequence[Walk]) -> Iterator[Se
             unknown.append(f"{module.value} ({module.place})")
     yield from _setting("add-dependencies", needs)
     if unknown:
-        advice = "Unless a requirement brings it, name its package in `add-dependencies`."
+        advice = "Unless a requirement installs it, name its package in `add-dependencies`."
         yield Setting((f"The package imports {abridged(unknown, 4)}.", advice))
 
 

@@ -83,7 +83,7 @@ def choose_torch(
     label = re.search(rf"\+({PATTERN})\b", ",".join(bounds))
     reason = _reason(chosen)
     if release != releases[0]:
-        reason += f", and torch {releases[0]} has no wheel for a Python that the project admits"
+        reason += f", and torch {releases[0]} has no wheel for a Python that the project allows"
     return Choice(release, reason, Variant(label[1]) if label else None, bounds)
 
 

@@ -28,7 +28,7 @@ def guess(build: Build) -> Iterator[Setting | Caution]:
         )
         yield Caution(flag.place, problem, fix)
     else:
-        comment = f"{flag.place} has -march=native. This makes it every processor that runs torch."
+        comment = f"{flag.place} has -march=native. This replaces it, to suit any processor."
         yield Setting((comment,), "march-native", _OLDEST)
 
 

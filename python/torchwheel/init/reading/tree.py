@@ -63,7 +63,7 @@ class Tree:
             return ""
 
     def give_up(self, place: Place, reason: str) -> None:
-        fix = "mend it if it is broken, and check torchwheel.toml against it"
+        fix = "fix it if it is broken, and check torchwheel.toml against it"
         self.unreadable[place.file] = Caution(place, f"was not read: {reason}", fix)
 
     def place_of(self, name: str, *words: str) -> Place:

@@ -38,9 +38,9 @@ def require_runnable(cell: Cell) -> None:
         return
     problem = f"this machine cannot build or run this wheel for {cell.platform.machine}"
     if _is_known_pair(cell):
-        cause = 'the target has toolchain = "host", and only the managed one crosses'
+        cause = 'the target has toolchain = "host", and only the managed toolchain cross-compiles'
         raise BuildError(problem, cause=cause, fix=f"remove that key, or {elsewhere(cell)}")
-    cause = f"torchwheel crosses only from {X86_64.machine} to {AARCH64.machine}"
+    cause = f"torchwheel cross-compiles only from {X86_64.machine} to {AARCH64.machine}"
     raise BuildError(problem, cause=cause, fix=elsewhere(cell))
 
 

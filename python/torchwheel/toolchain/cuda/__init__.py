@@ -173,7 +173,11 @@ class CudaToolkit(Toolkit):
         cuda = _cuda_of(cell)
         if self.version.major != cuda.major:
             problem = f"{self.nvcc} is CUDA {self.version}, but torch {cell.torch} has CUDA {cuda}"
-            raise BuildError(problem, cause="CUDA's majors do not mix", fix=self._replace_it)
+            raise BuildError(
+                problem,
+                cause="nvcc and torch must have the same major version of CUDA",
+                fix=self._replace_it,
+            )
         if self.version.minor != cuda.minor:
             runner.log.note(
                 f"nvcc is CUDA {self.version}, but torch has {cuda}; that usually works"

@@ -162,7 +162,7 @@ class Repair:
         """Give the parent's wheel the extension's suffix, and tie it to that and to its torch."""
         if built.libraries or not any(file.suffix == ".py" for file in built.files):
             raise BuildError(
-                f"the parent's wheel, {built.path.name}, is not a pure-Python package",
+                f"the parent package's wheel, {built.path.name}, is not a pure-Python package",
                 fix="have its pyproject name its package, and move compiled code to the extension",
             )
         cell, root, built = self.cell, self.snapshot.root, as_declared(built, own_cell.project)

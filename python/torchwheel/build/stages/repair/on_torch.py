@@ -40,10 +40,12 @@ def required_torch(
             anyway = (
                 "in spite of the stable ABI" if cell.target.stable_abi else "without linking it"
             )
-            remedy = "" if cell.accelerator.is_apart else "; link statically to lift that"
+            remedy = (
+                "" if cell.accelerator.is_apart else "; link statically to allow other releases"
+            )
             log.note(
                 f"the wheel requires {cell.exact_torch} {anyway}, because it needs "
-                f"{runtime}, which another torch may not bring{remedy}"
+                f"{runtime}, which another torch may not provide{remedy}"
             )
         return cell.exact_torch
     if is_linked or cell.target.stable_abi:
@@ -52,7 +54,7 @@ def required_torch(
         log.note(f"the wheel requires {cell.exact_torch} without linking it, because {use}")
         return cell.exact_torch
     if not own_torch(declared, cell):
-        openmp = (f"it brings {it}" for it in sorted(needed) if Provider.OPENMP.provides(it))
+        openmp = (f"it needs torch's {it}" for it in sorted(needed) if Provider.OPENMP.provides(it))
         cython = (it.read_bytes() for it in (work / "tree").rglob("*.pyx") if it.is_file())
         by_key = "of `import-torch-first`" if cell.target.import_torch_first else None
         if reason := next(openmp, by_key) or _import_of_torch(declared, cython):
@@ -64,7 +66,7 @@ def required_torch(
 def required_by_python(declared: Wheel, cell: Cell, log: Log) -> str | None:
     """For a parent whose extension puts no limit on torch."""
     if reason := _import_of_torch(declared):
-        log.note(f"the parent requires torch, because {reason}")
+        log.note(f"the parent package requires torch, because {reason}")
         return "torch"
     return None if admits_the_cell(declared, cell) else cell.exact_torch
 

@@ -106,7 +106,7 @@ def compare(cell: Cell, rebuilt: Wheel, wheel: Wheel, log: Log) -> Check:
         log.note(f"its {path} is generated, so it lacks the lines that the wheel has at its top")
     target = cell.target
     if target.bundle and wheel.libraries:
-        log.note(f"pip makes no bundle of it, so it requires {cell.exact_torch}")
+        log.note(f"pip builds it for one torch only, so it requires {cell.exact_torch}")
     sources = [cmake_variable(source.name) for source in target.sources]
     if settings := [*target.env, *target.config_settings, *target.libraries, *sources]:
         log.note(f"it was built with {', '.join(settings)}, which its users must give pip too")

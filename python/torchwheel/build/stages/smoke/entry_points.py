@@ -48,7 +48,7 @@ def blame_backends(installed: Installed, probes: Iterable[tuple[str, Probe]]) ->
             )
         else:
             cause = "`import torch` calls it, so no program beside this wheel can import torch"
-            fix = "have it name a function that takes no arguments, and raises on no machine"
+            fix = "have it name a function that takes no arguments, and never raises"
         raise BuildError(
             f"`import {module}` fails because of {' or '.join(map(str, backends))}",
             evidence=probe.written["imports"][0]["error"] if probe.written else "",
@@ -84,7 +84,7 @@ def judge(installed: Installed, wheel: Wheel, probes: Sequence[Probe]) -> Iterat
             if _is_absent(point, attempt) or not (attempt["missing"] or error.cause):
                 error.cause = f"the installed wheel has no {point.target} that can be imported"
                 error.fix = (
-                    "correct the entry point in the pyproject, or ship and mend what it names"
+                    "correct the entry point in the pyproject, or ship and fix what it names"
                 )
             raise error
         elif point.is_called and not attempt["is_callable"]:

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from torchwheel.build.stages.smoke import install, judge, observe
 from torchwheel.errors import BuildError
-from torchwheel.indexes.sources import UnavailableError
+from torchwheel.indexes.sources import SourceKind, UnavailableError
 from torchwheel.install import Installer, find_floor
 from torchwheel.plan import Check, CheckId, Outcome
 from torchwheel.variants import TorchBuild
 from torchwheel.wheel.built import Wheel
+
+_SUBJECT = "the oldest supported torch"
 
 
 def on_floor(
@@ -22,8 +24,10 @@ def on_floor(
     except BuildError as error:  # no fault of the wheel's
         runner.log.write(error.describe())
         is_certain = isinstance(error, UnavailableError) and error.certain
-        subject = f"the floor, torch {floor}"
-        return [CheckId.FLOOR.not_run(subject, "it cannot be had here", transient=not is_certain)]
+        reason = error.problem
+        if is_certain and own.source.kind is SourceKind.WHEELHOUSE and own.uv.settings.torch_index:
+            reason = f"torch {floor} is not in the wheelhouse"  # so the torch index was not asked
+        return [CheckId.FLOOR.not_run(_SUBJECT, reason, transient=not is_certain)]
     if cell.parent:  # it may not admit the floor, and the smoke script may import it
         cell = replace(cell, target=replace(cell.target, smoke=None))
     installer, torch = replace(own, cell=cell, source=source, lock=None), str(source.torch)
@@ -37,5 +41,5 @@ def on_floor(
         replace(it, id=CheckId.FLOOR, subject=f"on torch {torch}: {it.subject}") for it in undone
     ]
     if len(undone) < len(parts):
-        checks.append(CheckId.FLOOR.passed(f"the floor, torch {torch}"))
+        checks.append(CheckId.FLOOR.passed(f"{_SUBJECT}, {torch}"))
     return [replace(check, torch=torch) for check in checks]

@@ -51,12 +51,12 @@ def judge(installed: Installed, result: Probe | BuildError, *, has_gpu: bool) ->
         return
     if any(map(lacks_driver, result.answer["imports"])):
         if script:
-            yield CheckId.GLIBC.left_out(f"smoke script on {glibc}", "it has no GPU driver there")
+            yield CheckId.GLIBC.left_out(f"smoke script on {glibc}", "that run has no GPU driver")
     elif not result.done.ok and script:
         # It may use a dependency that is too new, or what torch.compile makes with the host's gcc.
         obstacle = _too_new_elsewhere(installed, result.script.output)
         if has_gpu and not obstacle and _script_needs_gpu(installed):
-            obstacle = "it has no GPU there"
+            obstacle = "that run has no GPU"
         if not obstacle:
             fix = "see the log; a step that cannot run there can look for TORCHWHEEL_GLIBC"
             problem = f"the smoke script {script.name} failed on {glibc}"

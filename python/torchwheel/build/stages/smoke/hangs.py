@@ -25,5 +25,5 @@ def explain(what: str, cell: Cell, hung: HungError) -> BuildError:
     return BuildError(
         f"{step} timed out: it did not end within {cell.target.timeout} s",
         evidence="\n".join(lines),
-        fix="mend what it waits for, or raise `timeout`; the log has every stack in full",
+        fix="fix what it waits for, or raise `timeout`; the log has every stack in full",
     )

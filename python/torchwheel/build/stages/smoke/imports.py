@@ -80,7 +80,7 @@ def skipped(installed: Installed) -> Iterator[Check]:
     if apart := Alternatives.of(wheel).holding_one(modules):
         subject = f"import {', '.join(it for it in apart if it.rpartition('.')[0] not in apart)}"
         yield CheckId.IMPORT.left_out(
-            subject, "each is for one alternative, which the package picks"
+            subject, "each is for one of several alternative libraries, and the package picks one"
         )
     for library in own_libraries(wheel):
         if is_skipped(library, installed.cell.target.skip_imports):
@@ -168,7 +168,7 @@ def judge_libraries(
             problem = f"neither {name} nor any alternative to it can be loaded{probe.caveat}"
             error = _fault(problem, load)
             error.cause = (
-                f"{purpose}, and {', '.join(sorted(alternatives.to(name)))} cannot stand in"
+                f"{purpose}, and {', '.join(sorted(alternatives.to(name)))} cannot replace it"
             )
             error.fix = f"ship one for every machine with torch {installed.venv.source.torch}"
             # One that fails for no reason of its own purpose tells more.
@@ -243,7 +243,7 @@ def _refuse_borrowed(installed: Installed, mapped: list[str]) -> None:
         if not any(map(path.samefile, venv.site_packages.rglob(path.name))):
             raise BuildError(
                 f"the wheel loads only because this machine has {path}",
-                cause=f"torch {venv.source.torch} does not bring it, or is imported later",
+                cause=f"torch {venv.source.torch} does not provide it, or is imported later",
                 fix="import torch first; link the library statically; or require the nvidia-* "
                 "package that has it and add an $ORIGIN RPATH to it",
             )
@@ -259,7 +259,7 @@ def _refuse_copies(installed: Installed, root: str, mapped: list[str]) -> None:
         if other != library and filecmp.cmp(file(other), file(library), shallow=False):
             raise BuildError(
                 f"`import {root}` loads both {other} and its copy {library.name}",
-                cause="a wheel holds no links, so each has its own variables and registrations",
+                cause="a wheel has no symlinks, so each has its own variables and registrations",
                 fix="drop the library's VERSION and SOVERSION, or open it only by its SONAME",
             )
 

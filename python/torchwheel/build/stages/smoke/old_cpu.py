@@ -104,18 +104,18 @@ def _trap(installed: Installed, probe: Probe) -> str | None:
     file, step = files[-1], (probe.steps or ["start-up"])[-1]
     own = (it for it in installed.wheel.libraries if os.path.realpath(installed.file(it)) == file)
     if not (library := next(own, None)):
-        return f"{Path(file).name or 'code'}, which is not the wheel's, needs a newer one"
+        return f"{Path(file).name or 'code'}, which is not the wheel's, needs a newer processor"
     if is_skipped(library, installed.cell.target.skip_imports):
-        return f"{library} needs a newer one, and `skip-imports` lists it"
+        return f"{library} needs a newer processor, and `skip-imports` lists it"
     module = probe.events("import")[-1]
     is_by_choice = probe.written or module in installed.roots_and_torch
     if not is_by_choice and _is_for_one_processor(installed, library):
-        return f"{module} loads {library}, which is for a newer one"
+        return f"{module} loads {library}, which is for a newer processor"
     words = _WORDS[installed.cell.platform.machine]
     raise BuildError(
         f"`{step}` ends the process on {SUBJECT} that torch runs on, "
         f"{installed.variables['TORCHWHEEL_OLD_CPU']}",
-        cause=f"{library} runs an instruction that it lacks, such as one of {words['newer']}",
+        cause=f"{library} runs an instruction of newer processors, such as {words['newer']}",
         fix=f"{_DISPATCH.format(**words)}, or list {library} in `skip-imports`",
     )
 

@@ -149,8 +149,8 @@ def _clash(first: str, second: str, shared: _Claims) -> BuildError:
     return BuildError(
         f"{first} and {second} both define {' and '.join(things)}",
         cause=_CAUSE,
-        fix=f"{'; '.join(fixes)}; if one stands in for the other, load only one, and give both the "
-        "same operators",
+        fix=f"{'; '.join(fixes)}; if one is meant to replace the other, load only one, and "
+        "give both the same operators",
     )
 
 

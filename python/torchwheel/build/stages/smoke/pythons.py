@@ -25,5 +25,7 @@ def unrun(cell: Cell, wheel: Wheel) -> Iterator[Check]:
         for python in _PYTHONS
         if python not in cell.target.python
     ):
-        reason = f"its tag admits them, and `python` lists only {', '.join(cell.target.python)}"
+        reason = (
+            f"the wheel's tag allows them, and `python` lists only {', '.join(cell.target.python)}"
+        )
         yield CheckId.IMPORT.left_out("other Pythons", reason)

@@ -59,7 +59,7 @@ class Finished:
         usable.sort(key=lambda it: not it.is_telling)
         module = next(filter(self._lacks, conditions.imports), None)
         if module and not any(it.is_telling for it in usable):
-            problem += f", as the build does without it if it cannot import {module}"
+            problem += f", as the build skips the extension if it cannot import {module}"
             return explain(problem, f"ModuleNotFoundError: No module named '{module}'", fix="")
         words = {"target": cell.target.name, "evidence": self._own_word()}
         if usable:
