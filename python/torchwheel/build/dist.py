@@ -15,7 +15,7 @@ from torchwheel.build.stages.repair import Finished, debug_symbols_of
 from torchwheel.build.variables import hashed
 from torchwheel.plan import Part, is_torch, required_of
 from torchwheel.system import locks, storage
-from torchwheel.wheel.built import build_tag_of
+from torchwheel.wheel.built import build_number_of, build_tag_of
 
 
 class Reuse(enum.Enum):
@@ -53,7 +53,8 @@ class Dist(Inputs):
         """The cell's extension and then any parent, or nothing if they have to be made."""
         if reuse is Reuse.NOBODYS:
             return {}
-        wheels = (record for record in self.current() if record.role != "sdist")
+        wheels = [record for record in self.current() if record.role != "sdist"]
+        wheels.sort(key=lambda record: build_number_of(record.file))  # the last is what users get
         tagged = (record for record in wheels if self.build_tag in {"", build_tag_of(record.file)})
         found = {record.role: record for record in tagged if self.cell.installs(record.file)}
         roles: list[Role] = ["extension", "parent"] if self.cell.parent else ["extension"]

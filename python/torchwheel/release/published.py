@@ -1,7 +1,6 @@
 """A release against what its index holds already."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -15,7 +14,7 @@ from pypi_simple import DistributionPackage
 from torchwheel.findings import Finding, Severity
 from torchwheel.release.files import File, machines_of, pythons_of
 from torchwheel.release.remote import Index
-from torchwheel.wheel.built import build_tag_of
+from torchwheel.wheel.built import build_number_of
 
 _OPEN_FOR = timedelta(days=14)
 _DIGESTS = ("sha256", "sha512", "sha384", "sha1", "md5")
@@ -60,7 +59,7 @@ class Published:
         wheels = (it for version, it in self.wheels_of(file.project) if version == file.version)
         return max(
             (it for it in wheels if machines_of(it.filename) != own),
-            key=lambda it: (pythons_of(it.filename) == file.pythons, _build_number(it.filename)),
+            key=lambda it: (pythons_of(it.filename) == file.pythons, build_number_of(it.filename)),
             default=None,
         )
 
@@ -149,10 +148,6 @@ def _same_bytes(file: File, theirs: DistributionPackage) -> Iterator[Finding]:
         if file.is_wheel:
             fix += ", or replace one cell's wheel: `torchwheel release CELL --build-tag N`"
         yield Finding("name-taken", file.name, message, fix)
-
-
-def _build_number(wheel_name: str) -> int:
-    return int(re.sub(r"\D.*", "", build_tag_of(wheel_name)) or -1)
 
 
 def _version(package: DistributionPackage) -> Version | None:

@@ -37,6 +37,11 @@ def build_tag_of(file_name: str) -> str:
     return parts[2] if file_name.endswith(".whl") and len(parts) == 6 else ""
 
 
+def build_number_of(file_name: str) -> int:
+    """Of two wheels that differ in nothing else, an installer takes the one with the higher."""
+    return int(re.sub(r"\D.*", "", build_tag_of(file_name)) or -1)
+
+
 def is_library_name(name: str) -> bool:
     return is_named_for(System.LINUX, name)
 

@@ -33,6 +33,17 @@ def test_a_target_can_go_without_an_sdist(project):
     assert [name.rpartition(".")[2] for name in project.dist()] == ["whl"]
 
 
+@pytest.mark.lengthy
+def test_a_replacement_is_tested_although_the_old_wheel_lies_beside_it(project):
+    """As on a GPU machine that has been sent both."""
+    project.configure('destination = "index"\nsdist = false').run("build")
+    old = {f"dist/{name}": (project.root / "dist" / name).read_bytes() for name in project.dist()}
+    project.run("release", "cpu", "--build-tag", 1)
+    (new,) = project.dist()
+
+    assert project.write(old).run("test", "--json").json["builds"][0]["file"] == new
+
+
 def test_an_sdist_that_builds_no_gpu_code_under_the_cuda_name_is_reported(cuda_project):
     only_aided = f"#ifdef AIDED\n{source_with_gpu_code('sm_80')}\n#endif\n"
     defines = '*flags, *["-DAIDED"] * ("TORCHWHEEL_TARGET" in os.environ)]'
