@@ -48,12 +48,15 @@ def test_the_compiler_cache_sees_a_header_that_hides_another(tmp_path, stub_env)
 
 @pytest.mark.lengthy
 def test_force_trusts_nothing_that_was_kept(tmp_path, stub_env):
-    project = managed_project(tmp_path / "project", stub_env)
+    sdk = write_files(tmp_path / "sdk", {"second/mark.h": '#define MARK "hidden"'})
+    project = marked(managed_project(tmp_path / "project", stub_env), f"{sdk}/first {sdk}/second")
     project.run("build")
     (left := project.work("build-env") / "left-over").touch()
+    write_files(sdk, {"first/mark.h": '#define MARK "hiding"'})  # which nothing else notices
 
     project.run("build", "--force", CCACHE_STATSLOG=tmp_path / "stats")
 
+    assert b"hiding" in library_of(project)
     assert not left.exists()
     assert "recache" in (tmp_path / "stats").read_text()
     assert "_hit" not in (tmp_path / "stats").read_text()

@@ -12,6 +12,7 @@ from uv import find_uv_bin
 from support.classic import CLASSIC
 from support.cuda_on_host import KERNELS, OnHost
 from support.projects import REPOSITORY, Project, execute
+from support.stubs import script
 from torchwheel.system import storage
 
 pytestmark = pytest.mark.real_torch
@@ -75,15 +76,19 @@ def test_nox_builds_the_cpu_kernels(clone, nox_alone):
     if not shutil.which("valgrind"):
         pytest.skip("the wheel was built, but there is no valgrind to run it without AVX-512")
     venv = clone.work("smoke-env")
-    script = REPOSITORY / "tests/kernels/under_valgrind.py"
+    program = REPOSITORY / "tests/kernels/under_valgrind.py"
     env = clone.env | {"PYTHONPYCACHEPREFIX": str(venv / "bytecode")}
     env.pop("PYTHONDONTWRITEBYTECODE", None)
-    execute("valgrind", "--tool=none", venv / "bin/python", script, env=env)
+    execute("valgrind", "--tool=none", venv / "bin/python", program, env=env)
 
 
 def test_nox_builds_the_cuda_kernels_and_they_run_on_the_host(clone, nox_alone, tmp_path):
+    decoy = script(tmp_path / "decoy/nvcc", f"touch '{tmp_path}/decoy/ran'; exit 1")
+    clone.env = clone.env | {"PATH": f"{decoy.parent}:{clone.env['PATH']}"}
+
     record = build_with_nox(clone, nox_alone, "cu130")
 
+    assert not decoy.with_name("ran").exists()
     assert record["file"].startswith("torchwheel_kernels-0.1.0-py3-none-manylinux_")
     assert json.loads(clone.member("_torchwheel.json"))["target"] == "cu130"
     commands = assert_only_our_nvcc_ran(clone)
