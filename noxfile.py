@@ -55,6 +55,13 @@ def docs(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def reference(session: nox.Session) -> None:
+    """Write docs/reference and the schema for editors again, from the code."""
+    install(session)
+    session.run("python", "scripts/write_reference.py")
+
+
+@nox.session(default=False)
 def lengthy(session: nox.Session) -> None:
     """Run the integration tests that `tests` has no time for."""
     install(session, "test")

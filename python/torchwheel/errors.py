@@ -10,10 +10,15 @@ class ExitStatus(enum.IntEnum):
     """The command's exit statuses. Scripts rely on the numbers."""
 
     OK = 0
+    """All is well. There may be warnings."""
     FAILED = 1
+    """A build, a check or a rule failed. The other cells still ran."""
     USAGE = 2
+    """The command line, the configuration or an input is wrong."""
     UNCHECKED = 3
+    """A check could not be made, so nothing is known either way."""
     INTERRUPTED = 130
+    """It was interrupted, by Ctrl-C or SIGTERM. Run the same command again."""
 
 
 class TorchwheelError(Exception):

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from torchwheel import __version__
+from torchwheel.cli import helping
 from torchwheel.errors import ExitStatus, TorchwheelError
 
 # Each is a module in `commands`.
@@ -39,6 +40,10 @@ def main() -> NoReturn:
     # CI cancels a job with either, and may have started it with SIGINT ignored.
     for request in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request, signal.default_int_handler)
+    if "_ARGCOMPLETE" in os.environ:
+        from torchwheel.cli import completion
+
+        completion.complete(_parser(completion.command_being_typed()))
     _prepare_output()
     gc.set_threshold(50_000)  # at Python's 700, it takes a sixth of the start-up
     status = run(sys.argv[1:])
@@ -105,12 +110,14 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         allow_abbrev=False,  # or every new option would break someone's abbreviation
     )
     parser.add_argument("--version", action="version", version=f"torchwheel {__version__}")
+    helping.add_completion(parser)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == chosen:
             module = importlib.import_module(f"torchwheel.cli.commands.{name}")
             module.add_arguments(command)
+            helping.add_examples(command, name)
             command.set_defaults(run=module.run)
     return parser
 

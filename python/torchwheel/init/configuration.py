@@ -24,6 +24,7 @@ from torchwheel.init.guesses import (
 )
 from torchwheel.init.reading.packages import walk_packages
 from torchwheel.init.targets import Proposal
+from torchwheel.plan.config.schema import HEADER
 from torchwheel.system import storage
 from torchwheel.variants import Rocm
 from torchwheel.variants.names import ACCELERATORS
@@ -40,7 +41,7 @@ def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Cautio
     shared = by_pyproject[0]
     guesses = [*shared, *libraries.guess(builds), *tests.guess(proposals[0].declared)]
     guesses += [*platforms.guess(builds[0].tree), *sources.guess(builds)]
-    lines = ["# What torchwheel builds. `torchwheel list` shows the cells."]
+    lines = [HEADER + "# What torchwheel builds. `torchwheel list` shows the cells."]
     for setting in _settings(guesses):
         lines += ["", *_lines(setting)] if setting.comments else _lines(setting)
 

@@ -15,8 +15,11 @@ class Outcome(enum.StrEnum):
     """A check that could not run never counts as passed."""
 
     PASSED = "passed"
+    """It ran, and found nothing wrong."""
     FAILED = "failed"
+    """It ran, and found a fault."""
     NOT_RUN = "not-run"
+    """It could not run here, was left out on purpose, or came after a step that failed."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,39 @@ class CheckId(enum.StrEnum):
     """The values are promised: records hold them, and scripts read them."""
 
     AUDIT = "audit"
+    """The wheel passes [the audit's rules](rules.md#audit), against the torch that it was built
+    with. It applies to every wheel, and a release always waits for it.
+    """
     IMPORT = "import"
+    """In a venv with only the wheel and its requirements, the package, its submodules, its entry
+    points and its libraries load. It applies to every cell.
+    """
     SMOKE = "smoke"
+    """The script in [`smoke`](keys.md#smoke) exits with 0. It applies if that key is set."""
     GLIBC = "glibc"
+    """The wheel loads on [the oldest glibc](../explanation/checks.md#the-oldest-glibc) that its
+    platform tag allows. It applies with the managed toolchain.
+    """
     OLD_CPU = "old-cpu"
+    """The wheel loads, and `smoke` runs, on [the oldest
+    processor](../explanation/checks.md#the-oldest-processor) that torch runs on, under an emulator.
+    It applies to every wheel, but is slow, so `build` usually leaves it to `test` and `release`.
+    """
     TESTS = "tests"
+    """[`test-command`](keys.md#test-command) exits with 0. It applies if that key is set."""
     GPU = "gpu"
+    """`smoke` or `test-command` has passed [on a GPU](../how-to/test-on-a-gpu.md) that the wheel
+    has code for. It does not apply to a cpu wheel.
+    """
     FLOOR = "floor"
+    """The wheel loads, and `smoke` runs, on [the oldest
+    torch](../explanation/checks.md#the-oldest-torch) that it supports. It applies with
+    [`stable-abi`](keys.md#stable-abi).
+    """
     SDIST = "sdist"
+    """[The sdist](../explanation/releases.md#the-sdists), unpacked, builds a wheel with every file
+    of the checked one. `release` makes this check, and it is in the sdist's record.
+    """
 
     def passed(self, subject: str) -> Check:
         return Check(self, Outcome.PASSED, subject)

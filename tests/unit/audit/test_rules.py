@@ -1,7 +1,6 @@
 """Every rule, on a wheel with that one defect and on its twin without it."""
 
 import json
-import re
 import struct
 import warnings
 import zipfile
@@ -26,7 +25,6 @@ from support.binaries import (
     words,
 )
 from support.made_up_bundles import STAND_IN, bundle
-from support.projects import REPOSITORY
 from support.stubs import PLATFORM
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.render import first_details
@@ -336,11 +334,8 @@ def test_its_twin_passes(pair, tmp_path):
     assert result.status is ExitStatus.OK
 
 
-def test_every_rule_has_a_pair_and_a_line_in_the_manual():
+def test_every_rule_has_a_pair():
     assert {pair.rule for pair in PAIRS} == {it for it in RULES if applies_on(it, "Linux")}
-    manual = (REPOSITORY / "docs/explanation/audit.md").read_text()
-    listed = re.findall(r"^\| `([a-z\d-]+)` \| (error|warning) \|", manual, re.MULTILINE)
-    assert listed == [(name, finding(name, None, "").severity) for name in RULES]
 
 
 def test_a_waived_rule_is_shown_and_fails_nothing(tmp_path):

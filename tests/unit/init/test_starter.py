@@ -37,7 +37,8 @@ def init(tmp_path, monkeypatch, capsys):
 
 
 def contents():
-    return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    files = (it for it in Path().rglob("*") if it.is_file() and ".torchwheel" not in it.parts)
+    return {str(path): path.read_bytes() for path in files}
 
 
 def test_an_empty_folder_becomes_a_project_whose_pins_agree(init):

@@ -30,7 +30,7 @@ _GRAVEST_FIRST = (ExitStatus.USAGE, ExitStatus.FAILED, ExitStatus.UNCHECKED, Exi
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("wheels", nargs="+", type=Path, metavar="WHEEL")
+    parser.add_argument("wheels", nargs="+", type=Path, metavar="WHEEL", help="built with any tool")
     parser.add_argument(
         "--torch",
         action="append",

@@ -16,6 +16,7 @@ from torchwheel.cli.report.progress import show_progress
 from torchwheel.errors import ExitStatus
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.plan import Cell, load_plan, require_projects
+from torchwheel.plan.config.schema import provide_schema
 from torchwheel.system import locks
 from torchwheel.system.storage import Workspace, cache_folder
 
@@ -72,6 +73,7 @@ def open_matrix(arguments: Namespace) -> Iterator[tuple[Matrix, Sequence[Cell]]]
     workspace = Workspace(plan.config.root)
     jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
     workspace.create()
+    provide_schema(plan.config.file)
     with (
         locks.in_use(workspace.folder, cache_folder()),
         show_progress(verbose=arguments.verbose) as progress,

@@ -17,7 +17,6 @@ from torchwheel.system import Progress
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTION...] TARGET [-- COMMAND...]"
-    parser.epilog = "With no command, it opens a shell."
     parser.add_argument("target", metavar="TARGET", help="a target, a cell id, or a pattern")
     options.add_sources(parser)
     parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")

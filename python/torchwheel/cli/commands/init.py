@@ -14,6 +14,7 @@ from torchwheel.init.targets import propose_targets
 from torchwheel.init.workflow import Parts, workflow_file
 from torchwheel.plan import load_plan
 from torchwheel.plan.config.reader import FILE_NAME, find_config
+from torchwheel.plan.config.schema import provide_schema
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -54,6 +55,7 @@ def run(arguments: Namespace) -> ExitStatus:
     for caution in cautions:
         print(f"\n{caution.describe()}")
     plan = load_plan(root)
+    provide_schema(plan.config.file)
     sessions = " ".join(dict.fromkeys(f"build-{cell.target.name}" for cell in plan.cells))
     print(f"\nRead {plan.config.file.name}, then run: nox -s {sessions}")
     return ExitStatus.OK

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchwheel.plan.config import values
 from torchwheel.wording import redact, suggest
 
-_FORMS = ({"git", "rev"}, {"url", "sha256"}, {"path"})
+FORMS = ({"git", "rev"}, {"url", "sha256"}, {"path"})
 # As FetchContent, uv and Cargo call them.
 _OTHERS_NAMES = dict.fromkeys(("tag", "commit", "branch", "ref", "revision"), "rev") | {
     "repository": "git",
@@ -56,12 +56,12 @@ def _parse(name: str, table: object) -> DeclaredSource:
         raise ValueError("name it as FetchContent_Declare does, in letters, digits, - and _")
     if not isinstance(table, dict):
         raise ValueError(f"must be a table; {_HOW}")  # noqa: TRY004
-    known = sorted(set().union(*_FORMS))
+    known = sorted(set().union(*FORMS))
     for key in table.keys() - known:
         meant = _OTHERS_NAMES.get(key.lower().removeprefix("git_").replace("-", "_")) or key
         raise ValueError(f"{key!r} is an unknown key; {suggest(meant, known)}")
     given = {key: text for key, item in table.items() if (text := values.string(item).strip())}
-    if given.keys() not in _FORMS:
+    if given.keys() not in FORMS:
         other = f"has {', '.join(given) or 'no key'}; {_HOW}"
         raise ValueError(_NEAR_FORMS.get(frozenset(given), other))
     if "url" in given:

@@ -20,8 +20,17 @@ from torchwheel.wording import nearest, redact, suggest
 
 PYPI = Variant("pypi")  # for each release, the variant that PyPI has
 
+# The schema for editors has these too, so JavaScript must read them alike.
+RELEASE = r"\d+\.\d+\.\d+((a|b|rc)\d+)?(\.dev\d+)?"
+PYTHON = r"3\.(9|[1-9]\d)t?"
+URL = r"(https?|file)://\S+"
+SUFFIX = r"([-_.][-_.\w]*[^\W_])?"
+SIZE = r"([1-9]\d*) ?([KMG])iB"
+DURATION = r"(\d{1,6}[hms])+"
+VARIABLE = r"[A-Za-z_]\w*"
+
 _FIRST_STABLE_ABI = Version("2.9")
-_SET_BY_THE_TOOL = {
+SET_BY_THE_TOOL = {
     "TORCH_CUDA_ARCH_LIST": "archs",
     "CUDAARCHS": "archs",
     "TORCHWHEEL_TORCH_VERSION": "torch",
@@ -30,7 +39,7 @@ _SET_BY_THE_TOOL = {
     "TORCHWHEEL_FLAVOUR": "targets",
 }
 JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
-_CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "old-cpu", "gpu")
+CHECKS_OF_A_WHEEL = ("audit", "import", "smoke", "tests", "glibc", "floor", "old-cpu", "gpu")
 
 
 def string(value: object) -> str:
@@ -54,13 +63,16 @@ def boolean(value: object) -> bool:
     raise ValueError(f"expected true or false, without quotes; found {value!r}")
 
 
-def one_of(*choices: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if (word := string(value).strip().lower()) not in choices:
-            raise ValueError(f"{value!r} is not known; {suggest(word, choices)}")
-        return word
+class OneOf:
+    """The parser of a word among a few."""
 
-    return parse
+    def __init__(self, *choices: str) -> None:
+        self.choices = choices
+
+    def __call__(self, value: object) -> str:
+        if (word := string(value).strip().lower()) not in self.choices:
+            raise ValueError(f"{value!r} is not known; {suggest(word, self.choices)}")
+        return word
 
 
 def format_version(newest: int) -> Callable[[object], int]:
@@ -76,7 +88,7 @@ def format_version(newest: int) -> Callable[[object], int]:
 
 def torch_release(text: str, among: object = None) -> Version:
     """`among` is the whole value, if the text is one of several."""
-    if re.fullmatch(r"\d+\.\d+\.\d+((a|b|rc)\d+)?(\.dev\d+)?", text):
+    if re.fullmatch(RELEASE, text):
         return Version(text)
     reason = "the target names the variant" if "+" in text else "a patch release can change the ABI"
     advice = guesses.rewritten(among or text, guesses.torch_release) or 'name one, such as "2.13.0"'
@@ -91,7 +103,7 @@ def pythons(value: object) -> tuple[str, ...]:
     """Oldest first, because an abi3 wheel is built on the oldest Python that it serves."""
     versions = _at_least_one(value)
     for version in versions:
-        if not re.fullmatch(r"3\.(9|[1-9]\d)t?", version):
+        if not re.fullmatch(PYTHON, version):
             advice = (
                 guesses.rewritten(value, guesses.python) or 'list each, such as "3.12" or "3.14t"'
             )
@@ -204,7 +216,7 @@ def relative_patterns(value: object) -> tuple[str, ...]:
 
 
 def address(value: object) -> str:
-    if not re.fullmatch(r"(https?|file)://\S+", text := string(value).strip()):
+    if not re.fullmatch(URL, text := string(value).strip()):
         shown = redact(text) if "://" in text else text.rpartition("@")[2]
         advice = "start it with https://, and write a space as %20"
         if text.startswith("/"):
@@ -224,7 +236,7 @@ def torch_index(value: object) -> str:
 
 
 def check_ids(value: object) -> tuple[str, ...]:
-    return tuple(map(one_of(*_CHECKS_OF_A_WHEEL), strings(value)))
+    return tuple(map(OneOf(*CHECKS_OF_A_WHEEL), strings(value)))
 
 
 def waivers(value: object) -> tuple[str, ...]:
@@ -233,7 +245,7 @@ def waivers(value: object) -> tuple[str, ...]:
 
 def suffix(value: object) -> str:
     text = str(value)
-    if not isinstance(value, str) or not re.fullmatch(r"([-_.][-_.\w]*[^\W_])?", text, re.ASCII):
+    if not isinstance(value, str) or not re.fullmatch(SUFFIX, text, re.ASCII):
         meant = {"False": "", "True": None}.get(text, guesses.suffix(text))
         advice = "remove the key for the target's name" if meant is None else guesses.write(meant)
         raise ValueError(f"{value!r} cannot end a distribution name; {advice}")
@@ -241,7 +253,7 @@ def suffix(value: object) -> str:
 
 
 def size(value: object) -> int:
-    if not (found := re.fullmatch(r"([1-9]\d*) ?([KMG])iB", str(value).strip())):
+    if not (found := re.fullmatch(SIZE, str(value).strip())):
         meant = guesses.size(str(value))
         advice = guesses.write(meant) if meant else 'give a number and a unit, such as "250 MiB"'
         raise ValueError(f"expected a size in KiB, MiB or GiB, found {value!r}; {advice}")
@@ -251,7 +263,7 @@ def size(value: object) -> int:
 def duration(value: object) -> int:
     """In seconds."""
     text = str(value).lower().replace(" ", "")
-    parts = re.findall(r"(\d+)([hms])", text) if re.fullmatch(r"(\d{1,6}[hms])+", text) else []
+    parts = re.findall(r"(\d+)([hms])", text) if re.fullmatch(DURATION, text) else []
     if seconds := sum(int(number) * guesses.SECONDS[unit] for number, unit in parts):
         return seconds
     meant = guesses.duration(str(value))
@@ -302,10 +314,10 @@ def command(value: object) -> tuple[str, ...]:
 def environment(value: object) -> dict[str, str]:
     variables = {name: _scalar(item, ("0", "1")) for name, item in _table(value).items()}
     for name, text in variables.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        if not re.fullmatch(VARIABLE, name, re.ASCII):
             raise ValueError(f"{name!r} is not the name of an environment variable")
-        if name in _SET_BY_THE_TOOL:
-            key = _SET_BY_THE_TOOL[name]
+        if name in SET_BY_THE_TOOL:
+            key = SET_BY_THE_TOOL[name]
             further = (
                 f": {guesses.arch_advice([guesses.with_cmakes_ptx(name, text)], Cuda)}"
                 if key == "archs"
