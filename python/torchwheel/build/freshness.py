@@ -126,6 +126,10 @@ class Inputs:
         revision = self.snapshot.revision
         if record.inputs is None:
             return "its sources changed while it was built, or a later build of them failed"
+        if revision.commit and not record.revision:
+            return "it was built before the project had a commit"
+        if record.revision and not revision.commit:
+            return f"it was built from the commit {record.revision}, and this folder has none"
         if record.revision != revision.commit:
             return f"it was built from the commit {record.revision}, and this is {revision.commit}"
         if record.dirty != revision.dirty:

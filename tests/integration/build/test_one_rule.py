@@ -82,6 +82,14 @@ def test_another_machines_own_variables_do_not_count(project, tmp_path):
     assert json.loads(record.read_text())["variables"].keys() <= project.env.keys()
 
 
+@pytest.mark.lengthy
+def test_a_wheel_from_before_the_first_commit_is_said_to_be(project):
+    shutil.rmtree(project.root / ".git")
+    project.run("build")
+
+    assert "before the project had a commit" in project.commit().run("test", status=1).text
+
+
 def test_index_refuses_what_an_edit_has_made_stale_and_keeps_earlier_releases(project):
     project.run("build")
     project.replace("pyproject.toml", '"1.0"', '"1.1"').commit()
