@@ -11,7 +11,11 @@ from torchwheel.variants.names import TARGET_NAME
 _TARGET = {"$ref": "#/definitions/target"}
 # TOML reads [targets.rocm7.1] as a table "1" inside "rocm7".
 _REST_OF_A_NAME = "^[0-9]"
-_HAS_A_REST = {"not": {"propertyNames": {"not": {"pattern": _REST_OF_A_NAME}}}}
+_OPEN = {"additionalProperties": True}  # Tombi takes a table for closed unless it is told
+_NAMES_ITS_VARIANT = {
+    "if": {"propertyNames": {"pattern": "^[^0-9]"}, **_OPEN},
+    "then": {"required": ["variant"], **_OPEN},
+}
 
 
 def as_text() -> str:
@@ -26,9 +30,7 @@ def as_text() -> str:
         "minProperties": 1,
         "propertyNames": {"pattern": f"^{TARGET_NAME}$"},
         "patternProperties": {f"^({VARIANT}|rocm[0-9]+)$": _TARGET},
-        "additionalProperties": {
-            "allOf": [_TARGET, {"anyOf": [{"required": ["variant"]}, _HAS_A_REST]}]
-        },
+        "additionalProperties": target | _NAMES_ITS_VARIANT,
     }
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",

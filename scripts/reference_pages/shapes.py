@@ -82,7 +82,8 @@ _SHAPES: dict[object, Shape] = {
     values.waivers: _list("rules", _one_of(*RULES).schema, matching(f"({'|'.join(RULES)}):.+")),
     values.variant: Shape("a variant", matching(VARIANT)),
     values.variants_by_release: Shape(
-        "a table of variants by release", _table({"type": ["string", "object"]})
+        "a table of variants by release",
+        _table({"type": ["string", "object"], "additionalProperties": True}),
     ),
     values.folder: Shape("a folder", _STRING),
     values.file: Shape("a file", _STRING),

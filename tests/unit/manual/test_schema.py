@@ -2,7 +2,10 @@
 
 import json
 import re
+import subprocess
+import sysconfig
 import tomllib
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -11,10 +14,19 @@ from reference_pages.keys import declared_keys
 from support.projects import REPOSITORY
 from torchwheel.cli import run
 from torchwheel.plan.config.reader import read_config
-from torchwheel.plan.config.schema import SCHEMA
+from torchwheel.plan.config.schema import HEADER, SCHEMA, provide_schema
 
 VALIDATOR = jsonschema.Draft7Validator(json.loads(SCHEMA.read_text()))
 KEYS = {key.name for key in declared_keys()} | {"targets"}
+GOOD = [
+    *(key.example for key in declared_keys()),
+    "python = 3.10\nstable-abi = 2.10\narchs = [8.0, 9.0]\nmanylinux = 2_34",
+    'test-command = ["sh", "-c", "a && b"]\nenv = { A = true, B = 1 }',
+    'torch = "2.14.0.dev20260801"\ntorch-index = "pypi"\n[targets.cpu]\nstable-abi = false',
+    '[targets.rocm7.1]\narchs = "gfx942"\n[targets."rocm7.2"]\n[targets.xpu]',
+    '[targets.fast-1.2]\nvariant = "cpu"',
+    '[targets.pypi]\nvariants = { 2.17.0 = "cu134" }',
+]
 
 
 def complaints(table):
@@ -45,18 +57,7 @@ def test_it_is_a_valid_schema():
     VALIDATOR.check_schema(VALIDATOR.schema)
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        *(key.example for key in declared_keys()),
-        "python = 3.10\nstable-abi = 2.10\narchs = [8.0, 9.0]\nmanylinux = 2_34",
-        'test-command = ["sh", "-c", "a && b"]\nenv = { A = true, B = 1 }',
-        'torch = "2.14.0.dev20260801"\ntorch-index = "pypi"\n[targets.cpu]\nstable-abi = false',
-        '[targets.rocm7.1]\narchs = "gfx942"\n[targets."rocm7.2"]\n[targets.xpu]',
-        '[targets.fast-1.2]\nvariant = "cpu"',
-        '[targets.pypi]\nvariants = { 2.17.0 = "cu134" }',
-    ],
-)
+@pytest.mark.parametrize("keys", GOOD)
 def test_both_accept(keys, readers_complaints):
     text = completed(keys)
 
@@ -152,3 +153,19 @@ def test_a_project_that_points_to_none_gets_none(plan_of, tmp_path, monkeypatch)
 
     assert run(["init"]) == 0
     assert not (tmp_path / ".torchwheel").exists()
+
+
+def test_an_editors_own_checker_follows_the_pointer(tmp_path):
+    texts = {f"good-{number}.toml": completed(keys) for number, keys in enumerate(GOOD)}
+    texts |= {"bad-key.toml": completed("smok = 1"), "bad-target.toml": completed("[targets.cuda]")}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(HEADER + text)
+    provide_schema(tmp_path / "bad-key.toml")
+    command = [Path(sysconfig.get_path("scripts"), "tombi"), "lint", "--offline", *texts]
+
+    done = subprocess.run(
+        command, cwd=tmp_path, env={"HOME": tmp_path}, capture_output=True, text=True, check=False
+    )
+
+    faulted = set(re.findall(r"((?:good|bad)-\w+)\.toml:", done.stdout + done.stderr))
+    assert faulted == {"bad-key", "bad-target"}, done.stderr
