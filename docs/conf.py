@@ -8,10 +8,27 @@ from sphinx.application import Sphinx
 
 # A page that is missing here is a warning, and so fails the build.
 NAVIGATION = {
-    "Start": ["*"],
-    "How to": ["how-to/*"],
-    "Reference": ["reference/*"],
-    "Explanation": ["explanation/*"],
+    "Start": "tutorial examples troubleshooting glossary limits",
+    "How to": """
+        how-to/adopt how-to/system-library how-to/third-party-sources how-to/generated-files
+        how-to/private-index how-to/offline how-to/edit-loop how-to/faster-compiles
+        how-to/free-the-disk how-to/mend-a-wheel how-to/test-on-a-gpu how-to/stable-abi
+        how-to/bundle how-to/bump-torch how-to/aarch64 how-to/rocm-xpu how-to/release
+        how-to/replace-a-wheel how-to/own-index how-to/ci how-to/lock
+    """,
+    "Reference": """
+        reference/commands reference/keys reference/variables reference/output reference/rules
+        reference/checks reference/json reference/exit-statuses reference/files
+        reference/cmake-helper reference/loader
+    """,
+    "Explanation": """
+        explanation/init explanation/configuration explanation/building explanation/dependencies
+        explanation/toolchain explanation/torch-sources explanation/dev explanation/compiling
+        explanation/up-to-date explanation/checks explanation/audit explanation/abi
+        explanation/bundles explanation/pins explanation/cross-compiling explanation/accelerators
+        explanation/releases explanation/names explanation/static-index explanation/ci
+    """,
+    "This repository": "reference/kernels performance developing",
 }
 
 project = html_title = "torchwheel"
@@ -28,7 +45,7 @@ suppress_warnings = ["misc.highlighting_failure"]  # examples leave things out w
 def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
     if page == app.config.root_doc:
         for caption, pages in NAVIGATION.items():
-            lines = ["```{toctree}", ":hidden:", ":glob:", f":caption: {caption}", *pages, "```"]
+            lines = ["```{toctree}", ":hidden:", f":caption: {caption}", *pages.split(), "```"]
             source[0] += "\n\n" + "\n".join(lines)
 
 

@@ -176,7 +176,7 @@ def test_all_mistakes_come_at_once(problems_of):
         ('libraries = ["bioconda::samtools"]', "is not a conda-forge package"),
         ('include = ["/usr/include"]', "from this file's folder"),
         ('require-checks = ["test"]', "did you mean 'tests'?"),
-        ('waive = ["missing-arch:"]', "names no member"),
+        ('waive = ["missing-arch:"]', "names no file in the wheel"),
         ('extra-indexes = ["me:hunter2@example.org"]', "'example.org' is not a URL"),
         ('env = { A = "{libraries}" }', "has no `libraries`"),
         ('before-build = "make -C {sources.x}"', "has no [sources.x]"),
