@@ -27,7 +27,9 @@ BUILD_TOOLS = [
     "wheel",
 ]
 # Left in, these would let the machine's own settings decide a test.
-NOT_INHERITED = ("PIP_", "UV_", "TORCHWHEEL_", "CUDA", "MAX_JOBS", "CC", "CXX", "FORCE_COLOR")
+NOT_INHERITED = ("PIP_", "UV_", "TORCHWHEEL_", "CUDA", "MAX_JOBS", "CC", "CXX")
+for _name in ("FORCE_COLOR", "NO_COLOR", "TTY_COMPATIBLE", "COLUMNS", "GITHUB_ACTIONS"):
+    os.environ.pop(_name, None)  # they change what is printed, in this process too
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import errno
 import gc
 import importlib
 import io
-import json
 import os
 import signal
 import sys
@@ -14,7 +13,8 @@ from typing import NoReturn
 
 from torchwheel import __version__
 from torchwheel.cli import helping
-from torchwheel.errors import ExitStatus, TorchwheelError
+from torchwheel.cli.report.output import Output, reporting
+from torchwheel.errors import ExitStatus, TorchwheelError, UsageError
 
 # Each is a module in `commands`.
 COMMANDS = {
@@ -63,28 +63,41 @@ def run(argv: Sequence[str]) -> ExitStatus:
         from torchwheel.dev.command import leave
 
         leave()
-    wants_json = "--json" in argv
+    wants_help = not {"-h", "--help"}.isdisjoint(argv)
+    try:
+        with reporting(as_json="--json" in argv and not wants_help) as given.output:
+            return _call(argv, given, given.output, wants_help=wants_help)
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
+        # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitStatus.FAILED
+
+
+def _call(
+    argv: Sequence[str], given: argparse.Namespace, output: Output, *, wants_help: bool
+) -> ExitStatus:
     try:
         chosen = argv[0] if argv else None
-        if chosen in _NEED_LINUX and {"-h", "--help"}.isdisjoint(argv):
+        if chosen in _NEED_LINUX and not wants_help:
             from torchwheel.system.linux import require_linux
 
             require_linux(chosen)
         arguments = _parser(chosen).parse_args(argv, given)
         return ExitStatus(arguments.run(arguments))
     except KeyboardInterrupt:
-        _report(TorchwheelError("interrupted"), as_json=wants_json)
+        output.fail(TorchwheelError("interrupted"))
         return ExitStatus.INTERRUPTED
     except OSError as error:
-        if _is_closed_pipe(error):  # the reader, such as `head`, has seen enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return ExitStatus.FAILED
+        if _is_closed_pipe(error):
+            raise
         from torchwheel.findings.diagnosis import explain_os_error
 
-        _report(explain_os_error(error), as_json=wants_json)
+        output.fail(explain_os_error(error))
         return ExitStatus.FAILED
     except TorchwheelError as error:
-        _report(error, as_json=wants_json)
+        output.fail(error)
         return error.status
 
 
@@ -102,9 +115,16 @@ def _is_closed_pipe(error: OSError) -> bool:
     return as_on_windows or isinstance(error, BrokenPipeError)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """As any other error, so that --json has it too."""
+        self.print_usage(sys.stderr)
+        raise UsageError(message, fix=f"see `{self.prog} --help`")
+
+
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     """Only the chosen command is imported, so `--help` does not pay for all of them."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="torchwheel",
         description="Build a PyTorch extension for every torch variant, and check that it loads.",
         allow_abbrev=False,  # or every new option would break someone's abbreviation
@@ -120,9 +140,3 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             helping.add_examples(command, name)
             command.set_defaults(run=module.run)
     return parser
-
-
-def _report(error: TorchwheelError, *, as_json: bool) -> None:
-    print(error.describe(), file=sys.stderr)
-    if as_json:
-        print(json.dumps({"error": error.as_json()}, indent=2))

@@ -20,6 +20,7 @@ class Line(NamedTuple):
     label: str = ""
     text: str = ""
     style: str = "dim"  # of the label
+    is_prose: bool = False  # which may be folded to fit the screen
 
 
 def as_json(finding: Finding) -> dict[str, object]:
@@ -27,12 +28,18 @@ def as_json(finding: Finding) -> dict[str, object]:
         "rule": finding.rule,
         "severity": finding.severity,
         "file": finding.file,
+        "line": finding.line,
         "member": finding.member,
         "message": redact(finding.text),
         "fix": finding.fix,
         "torch": finding.torch,
         "waiver": finding.waiver,
     }
+
+
+def in_a_row(finding: Finding) -> str:
+    """As compilers have it: the place, the message, and the name to look up."""
+    return f"{finding} [{finding.rule}]"
 
 
 def heading(finding: Finding) -> Line:
@@ -50,10 +57,10 @@ def outline(findings: Iterable[Finding]) -> Iterator[Line]:
         every = [finding for alike in by_text.values() for finding in alike]
         yield heading(every[0])
         for alike in by_text.values():
-            yield Line(1, text=alike[0].message)
+            yield Line(1, text=alike[0].message, is_prose=True)
             yield from (Line(2, text=detail) for detail in alike[0].details)
             yield from (Line(2, "in:", each.place) for each in alike if each.place)
-        if severity is not Severity.WAIVED:
+        if fix and severity is not Severity.WAIVED:
             yield Line(1, "fix:", fix)
         narrow = [it for it in dict.fromkeys(it.waiver for it in every) if it and it != rule]
         if severity is Severity.ERROR and narrow:

@@ -15,6 +15,7 @@ class Progress:
     def stage(self, label: str, name: str) -> None: ...
     def output(self, label: str, line: str) -> None: ...
     def say(self, label: str, text: str) -> None: ...
+    def logged(self, label: str, text: str) -> None: ...
     def finish(self, label: str) -> None: ...
 
 
@@ -30,8 +31,10 @@ class Log:
 
     def write(self, text: str) -> None:
         if self.path:
+            text = f"{self.prefix}{redact(text)}"
+            self.progress.logged(self.label, text)
             with self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(f"{self.prefix}{redact(text)}\n")
+                file.write(f"{text}\n")
 
     def output(self, line: str) -> None:
         self.write(line)

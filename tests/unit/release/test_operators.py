@@ -7,7 +7,7 @@ import pytest
 from support.index import Index as Server
 from support.releases import made_up
 from torchwheel.build.records import Record
-from torchwheel.cli.report.build import _in_brief
+from torchwheel.cli.report.details import in_brief
 from torchwheel.findings import Severity
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.release.operators import LastRelease
@@ -105,5 +105,5 @@ def test_a_published_wheel_that_cannot_be_had_is_not_checked(workspace, server):
 def test_the_summary_stays_brief():
     many = {f"demo::op{number:03}": ["cuda"] for number in range(300)} | {"demo::one": ["cpu"]}
 
-    assert _in_brief(many).startswith("301: demo::op000, ")
-    assert _in_brief(many).endswith(" and 296 more (cuda); demo::one (cpu)")
+    assert in_brief(many).startswith("301: demo::op000, ")
+    assert in_brief(many).endswith(" and 296 more (cuda); demo::one (cpu)")

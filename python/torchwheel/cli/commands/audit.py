@@ -1,7 +1,6 @@
 """`torchwheel audit`."""
 
 import functools
-import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -60,7 +59,7 @@ def run(arguments: Namespace) -> ExitStatus:
     torches = _Torches(arguments)
     results = [_audit(path, torches, waive) for path in options.expanded(arguments.wheels)]
     if arguments.json:
-        print(json.dumps({"wheels": [_as_json(result) for result in results]}, indent=2))
+        arguments.output.document["wheels"] = [_as_json(result) for result in results]
     else:
         from torchwheel.cli.report.audit import markdown_report, print_report
 

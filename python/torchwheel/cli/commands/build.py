@@ -1,7 +1,6 @@
 """`torchwheel build`."""
 
 import contextlib
-import json
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
@@ -43,6 +42,7 @@ def add_build_options(parser: ArgumentParser) -> None:
 def add_run_options(parser: ArgumentParser) -> None:
     options.add_sources(parser)
     options.add_json(parser)
+    parser.add_argument("--all", action="store_true", help="print every cell and wheel in full")
     parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every tool's output")
 
@@ -50,16 +50,17 @@ def add_run_options(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> ExitStatus:
     with open_matrix(arguments) as (matrix, cells):
         results = matrix.build(cells, Reuse.NOBODYS if arguments.force else Reuse.THIS_MACHINES)
-    return conclude(results, as_json=arguments.json)
+    return conclude(results, arguments)
 
 
-def conclude(results: Sequence[Result], *, as_json: bool) -> ExitStatus:
+def conclude(results: Sequence[Result], arguments: Namespace) -> ExitStatus:
     for result in results:
         result.heed_record()
-    if as_json:
-        print(json.dumps(report.as_json(results), indent=2))
+    arguments.output.annotate(report.findings_of(results))
+    if arguments.json:
+        arguments.output.document |= report.as_json(results)
     else:
-        report.print_summary(results)
+        report.print_summary(results, in_full=arguments.all)
     return ExitStatus.FAILED if any(result.error for result in results) else ExitStatus.OK
 
 
@@ -76,7 +77,7 @@ def open_matrix(arguments: Namespace) -> Iterator[tuple[Matrix, Sequence[Cell]]]
     provide_schema(plan.config.file)
     with (
         locks.in_use(workspace.folder, cache_folder()),
-        show_progress(verbose=arguments.verbose) as progress,
+        show_progress(verbose=arguments.verbose, cells=len(cells)) as progress,
     ):
         limit = int(jobs) if jobs.isdecimal() else None
         tag = str(arguments.build_tag or "")

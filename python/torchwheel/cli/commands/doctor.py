@@ -1,15 +1,14 @@
 """`torchwheel doctor`."""
 
 import functools
-import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rich.text import Text
-
 from torchwheel.cli.commands import options
-from torchwheel.cli.report.terminal import console
+from torchwheel.cli.report import failures
+from torchwheel.cli.report.lines import print_lines
 from torchwheel.errors import ExitStatus, TorchwheelError
+from torchwheel.findings.render import Line
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.plan import Cell, load_plan
@@ -35,9 +34,10 @@ def run(arguments: Namespace) -> ExitStatus:
     answers = side_by_side(jobs, None, uv.runner.cancelled)
     entries = list(map(_as_json, cells, answers))
     if arguments.json:
-        print(json.dumps({"cells": entries}, indent=2))
+        arguments.output.document["cells"] = entries
     else:
-        console().print(Text("\n\n").join(map(_as_text, cells, answers)))
+        blocks = map(_as_lines, cells, answers)
+        print_lines([line for block in blocks for line in (Line(0), *block)][1:])
     return ExitStatus.OK if all(map(_can_be_built, answers)) else ExitStatus.FAILED
 
 
@@ -61,12 +61,13 @@ def _as_json(cell: Cell, answers: Answers) -> dict[str, object]:
     return {"id": cell.id, "target": cell.target.name, "ok": _can_be_built(answers), "needs": needs}
 
 
-def _as_text(cell: Cell, answers: Answers) -> Text:
-    verdict = ("can be built", "green") if _can_be_built(answers) else ("cannot be built", "red")
-    lines = [Text.assemble((cell.id, "bold"), ": ", verdict)]
+def _as_lines(cell: Cell, answers: Answers) -> list[Line]:
+    verdict, style = ("can", "ok") if _can_be_built(answers) else ("cannot", "missing")
+    lines = [Line(0, f"{cell.id}: {verdict} be built", style=_STYLES[style])]
     for name, answer in answers.items():
         status = _status(name, answer)
-        text = answer if isinstance(answer, str) else answer.describe().removeprefix("error: ")
-        under_it = text.replace("\n  ", "\n" + " " * 23)
-        lines.append(Text.assemble(f"  {name:11} ", (f"{status:9}", _STYLES[status]), under_it))
-    return Text("\n").join(lines)
+        text = answer if isinstance(answer, str) else answer.problem
+        lines.append(Line(1, f"{name:11} {status:8}", text, _STYLES[status], is_prose=True))
+        if not isinstance(answer, str):
+            lines += [*failures.lines_of(answer, 1)][1:]
+    return lines

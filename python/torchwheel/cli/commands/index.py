@@ -3,11 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from torchwheel.build.records import Record
+from torchwheel.cli.commands import options
+from torchwheel.cli.report.lines import print_lines
 from torchwheel.cli.report.terminal import print_findings
 from torchwheel.errors import ExitStatus, TorchwheelError, UsageError
-from torchwheel.findings import Finding, status_of
+from torchwheel.findings import Finding, render, status_of
+from torchwheel.findings.render import Line
 from torchwheel.plan import load_plan
 from torchwheel.plan.config.reader import find_config
 from torchwheel.release.required import checks_are_in
@@ -23,33 +27,26 @@ _RECORDS = "run `torchwheel build`, or bring each wheel's record from the machin
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="the index, new or existing")
+    options.add_json(parser)
 
 
 def run(arguments: Namespace) -> ExitStatus:
     folder, workspace = arguments.folder, Workspace(Path.cwd())
     _check_folder(folder, workspace)
-    checked, refused, others = {}, [], []
-    held: list[Finding] = []
-    for path in sorted(workspace.dist.glob("[!.]*")):
-        record = Record.load(workspace.record(path.name))
-        if path.suffix != ".whl":
-            others.append(path.name)
-        elif not record or not catalog.is_target(str(record.target)):
-            refused.append(f"dist/{path.name}: it has no readable record in .torchwheel/records/")
-        elif not record.describes(path):
-            refused.append(f"dist/{path.name}: its bytes are not those that were checked")
-        elif findings := [*checks_are_in([record.with_test_runs(workspace)]), *true_version(path)]:
-            held += findings
-        else:
-            checked[path] = record
+    checked, held, refused, others = _sort_out(workspace)
     _refuse_stale(workspace, checked, folder)
+    document = arguments.output.document
     if held:  # as with `publish`, since a parent must not go out without its extension
-        print_findings(held)
-        print("Nothing was added.")
+        document |= _as_json(None, others, folder, held)
+        if not arguments.json:
+            print_findings(held)
+            print("Nothing was added.")
         return status_of(held)
     if checked or (folder / catalog.FILE_NAME).exists():
-        dirty = {record.file for record in checked.values() if record.dirty}
-        _print_update(update_index(folder, checked), dirty, others, folder)
+        update = update_index(folder, checked)
+        document |= _as_json(update, others, folder, held)
+        if not arguments.json:
+            _print_update(update, {it.file for it in checked.values() if it.dirty}, others, folder)
     elif not refused:
         raise UsageError("dist/ holds no wheel", fix="run `torchwheel build` first")
     if refused:
@@ -57,6 +54,30 @@ def run(arguments: Namespace) -> ExitStatus:
         fix = f"{_RECORDS}; if they are strays, remove them"
         raise TorchwheelError(problem, evidence="\n".join(refused), fix=fix)
     return ExitStatus.OK
+
+
+class _Sorted(NamedTuple):
+    checked: dict[Path, Record]
+    held: list[Finding]  # what keeps a wheel with a good record back
+    refused: list[str]
+    not_wheels: list[str]
+
+
+def _sort_out(workspace: Workspace) -> _Sorted:
+    found = _Sorted({}, [], [], [])
+    for path in sorted(workspace.dist.glob("[!.]*")):
+        record, name = Record.load(workspace.record(path.name)), f"dist/{path.name}"
+        if path.suffix != ".whl":
+            found.not_wheels.append(path.name)
+        elif not record or not catalog.is_target(str(record.target)):
+            found.refused.append(f"{name}: it has no readable record in .torchwheel/records/")
+        elif not record.describes(path):
+            found.refused.append(f"{name}: its bytes are not those that were checked")
+        elif findings := [*checks_are_in([record.with_test_runs(workspace)]), *true_version(path)]:
+            found.held.extend(findings)
+        else:
+            found.checked[path] = record
+    return found
 
 
 def _refuse_stale(workspace: Workspace, wheels: Mapping[Path, Record], folder: Path) -> None:
@@ -83,6 +104,26 @@ def _check_folder(folder: Path, workspace: Workspace) -> None:
         raise UsageError("dist/ is for a release's own files, not for an index", fix=fix)
 
 
+def _as_json(
+    update: Update | None, not_wheels: list[str], folder: Path, findings: list[Finding]
+) -> dict[str, object]:
+    done = update or Update([], [], [], [], 0)
+    places = {
+        "added": done.added,
+        "unchanged": done.unchanged,
+        "listed": done.found,
+        "withdrawn": done.withdrawn,
+    }
+    return {
+        "ok": status_of(findings) is ExitStatus.OK,
+        "folder": str(folder),
+        **{name: [*map(str, own)] for name, own in places.items()},
+        "skipped": not_wheels,
+        "total": update and update.total,
+        "findings": [*map(render.as_json, findings)],
+    }
+
+
 def _print_update(update: Update, dirty: set[str], not_wheels: list[str], folder: Path) -> None:
     for place in update.added:
         remark = " (built from uncommitted changes)" if place.name in dirty else ""
@@ -91,6 +132,7 @@ def _print_update(update: Update, dirty: set[str], not_wheels: list[str], folder
     lines += [f"listed    {place} (it lay in the folder)" for place in update.found]
     lines += [f"withdrawn {place} (it is no longer in the folder)" for place in update.withdrawn]
     lines += [f"skipped   dist/{name} (not a wheel)" for name in not_wheels]
-    count = counted(update.total, "wheel")
-    lines += ["", f"The index has {count}. The install commands are in {folder / 'index.html'}."]
-    print(*lines, sep="\n")
+    print(*lines, "", sep="\n")
+    count, page = counted(update.total, "wheel"), folder / "index.html"
+    text = f"The index has {count}. The install commands are in {page}."
+    print_lines([Line(0, text=text, is_prose=" " not in str(page))])

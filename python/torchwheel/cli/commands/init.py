@@ -3,11 +3,14 @@
 import os
 import textwrap
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
+from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus
+from torchwheel.findings import Finding, Severity
 from torchwheel.init.configuration import first_configuration
-from torchwheel.init.evidence import Caution
+from torchwheel.init.evidence import Caution, one_line
 from torchwheel.init.files import NewFile, helper_files, noxfile
 from torchwheel.init.starter import starter_files
 from torchwheel.init.targets import propose_targets
@@ -23,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--github", action="store_true", help="also write a GitHub workflow")
     parser.add_argument("--name", help="in an empty folder: the new project's, if not the folder's")
+    options.add_json(parser)
 
 
 def run(arguments: Namespace) -> ExitStatus:
@@ -45,20 +49,43 @@ def run(arguments: Namespace) -> ExitStatus:
     if arguments.github:
         files.append(workflow_file(root, parts))
 
-    if kept:
-        _tell("kept", kept, "")
-    for file in files:
-        if file.create():
-            _tell("wrote", file.path, file.if_written)
-        else:
-            _tell("kept", file.path, "" if file.is_in_place else file.if_different)
-    for caution in cautions:
+    done: list[dict[str, str]] = []
+    warnings = [
+        {"place": str(it.place), "problem": one_line(it.problem), "fix": one_line(it.fix)}
+        for it in cautions
+    ]
+    arguments.output.document |= {"ok": True, "files": done, "warnings": warnings}
+    for action, path, advice in _write(files, kept):
+        done.append({"file": os.path.relpath(path), "action": action, "advice": advice.rstrip()})
+        if not arguments.json:
+            _tell(action, path, advice)
+    arguments.output.annotate(map(_as_finding, cautions))
+    for caution in [] if arguments.json else cautions:
         print(f"\n{caution.describe()}")
     plan = load_plan(root)
     provide_schema(plan.config.file)
-    sessions = " ".join(dict.fromkeys(f"build-{cell.target.name}" for cell in plan.cells))
-    print(f"\nRead {plan.config.file.name}, then run: nox -s {sessions}")
+    sessions = [*dict.fromkeys(f"build-{cell.target.name}" for cell in plan.cells)]
+    arguments.output.document["sessions"] = sessions
+    if not arguments.json:
+        print(f"\nRead {plan.config.file.name}, then run: nox -s {' '.join(sessions)}")
     return ExitStatus.OK
+
+
+def _write(files: list[NewFile], kept: Path | None) -> Iterator[tuple[str, Path, str]]:
+    """What became of each file, and the advice on it."""
+    if kept:
+        yield "kept", kept, ""
+    for file in files:
+        if file.create():
+            yield "wrote", file.path, file.if_written
+        else:
+            yield "kept", file.path, "" if file.is_in_place else file.if_different
+
+
+def _as_finding(caution: Caution) -> Finding:
+    place, problem, fix = caution.place, one_line(caution.problem), one_line(caution.fix)
+    message = f"{place.file} {problem}"
+    return Finding("init", place.file, message, fix, Severity.WARNING, line=place.line)
 
 
 def _tell(verb: str, path: Path, advice: str) -> None:

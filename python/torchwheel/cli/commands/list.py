@@ -1,11 +1,11 @@
 """`torchwheel list`."""
 
-import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 from torchwheel.cli.commands import options
+from torchwheel.cli.report.output import json_text
 from torchwheel.errors import ExitStatus, UsageError
 from torchwheel.plan import Cell, Plan, artifacts_of, load_plan
 from torchwheel.plan.history import as_times, read_history
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> ExitStatus:
     cells = plan.select(arguments.cells)
     if arguments.times:
         history = read_history(Workspace(plan.config.root))
-        print(json.dumps(as_times(history[it.id] for it in cells if it.id in history), indent=2))
+        print(json_text(as_times(history[it.id] for it in cells if it.id in history)))
         return ExitStatus.OK
     kind = "bundle" if arguments.bundles else "cell"
     if arguments.bundles:
@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> ExitStatus:
     else:
         entries = [_describe(cell) | (_where(cell) if has_platforms else {}) for cell in cells]
     if arguments.json:
-        print(json.dumps({f"{kind}s": entries}, indent=2))
+        arguments.output.document[f"{kind}s"] = entries
     elif arguments.github:
         if len(entries) > _MOST_JOBS:
             what, fix = "jobs", f"merge them: `list --github --max-jobs {_MOST_JOBS}`"
@@ -66,7 +66,7 @@ def run(arguments: Namespace) -> ExitStatus:
             from torchwheel.init.workflow import require_room_for_parts
 
             require_room_for_parts(plan.config.root)
-        print(json.dumps({"include": entries}))  # on one line, for $GITHUB_OUTPUT
+        print(json_text({"include": entries}, None))  # on one line, for $GITHUB_OUTPUT
     else:
         from torchwheel.cli.report.terminal import aligned, console
 

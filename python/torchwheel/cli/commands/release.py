@@ -1,11 +1,7 @@
 """`torchwheel release`."""
 
 import functools
-import json
 from argparse import ArgumentParser, Namespace
-
-from rich.filesize import decimal
-from rich.text import Text
 
 from torchwheel.build.dist import Reuse
 from torchwheel.build.records import Record
@@ -13,9 +9,11 @@ from torchwheel.build.testing import check_old_cpu
 from torchwheel.cli.commands import options
 from torchwheel.cli.commands.build import add_build_options, open_matrix
 from torchwheel.cli.report import build as report
-from torchwheel.cli.report.terminal import console, print_findings, print_table
+from torchwheel.cli.report.lines import print_lines
+from torchwheel.cli.report.terminal import print_findings
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import render
+from torchwheel.findings.render import Line
 from torchwheel.release import emulated, verdict
 from torchwheel.release.remote import Index
 from torchwheel.release.review import review_release
@@ -51,34 +49,26 @@ def run(arguments: Namespace) -> ExitStatus:
         review = matrix.cancellably(
             lambda: review_release(matrix, results, index, is_partial=is_partial)
         )
+    arguments.output.annotate([*review.findings, *report.findings_of(results)])
     if arguments.json:
         files = [_as_json(record) for record in review.records]
         findings = [render.as_json(finding) for finding in review.findings]
         own = {"ok": review.status is ExitStatus.OK, "files": files, "findings": findings}
-        print(json.dumps(own | report.as_json(results), indent=2))
+        arguments.output.document |= own | report.as_json(results)
         return review.status
-    if failed := [result for result in results if result.error]:
-        report.print_summary(failed)
-    else:
-        rows = [[r.file, decimal(r.size), (r.revision or "-")[:10]] for r in review.records]
-        print_table(["file", "size", "revision"], rows, map(_details, review.records))
+    has_failed = any(result.error for result in results)
+    report.print_release(results, [] if has_failed else review.records, in_full=arguments.all)
     print_findings(review.findings)
     if review.status is ExitStatus.OK:
-        console().print(
-            f"The release passed. {_TO_PYPI if for_pypi else _ELSEWHERE}", style="green"
-        )
+        advice = _TO_PYPI if for_pypi else _ELSEWHERE
+        print_lines([Line(0, "The release passed.", advice, "green", is_prose=True)])
     else:
         reason = ": a check has not been made" if review.status is ExitStatus.UNCHECKED else ""
-        console().print(f"The release did not pass{reason}.", style="bold red")
+        print_lines([Line(0, f"The release did not pass{reason}.", style="bold red")])
+    report.print_failures(results)
     return review.status
 
 
 def _as_json(record: Record) -> dict[str, object]:
     only_emulated = emulated.ids(record)
     return record.as_json() | ({"emulated": only_emulated} if only_emulated else {})
-
-
-def _details(record: Record) -> list[Text]:
-    text = emulated.in_words(record)
-    own = [Text.assemble((f"  {'emulated':13}", "yellow"), text)] if text else []
-    return [*own, *report.in_a_release(record)]

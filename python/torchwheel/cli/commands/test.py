@@ -19,4 +19,4 @@ def run(arguments: Namespace) -> ExitStatus:
         results = matrix.cancellably(
             lambda: test_wheels(matrix, cells, skip_absent=not arguments.cells)
         )
-    return conclude(results, as_json=arguments.json)
+    return conclude(results, arguments)

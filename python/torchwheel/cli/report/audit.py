@@ -28,6 +28,7 @@ _VERDICTS = {  # on a terminal, and in Markdown
     Verdict.LINKS: ("links on", "green", "links"),
     Verdict.UNKNOWN: ("unknown on", "yellow", "*unknown*"),
 }
+_TO_COPY = {"declares", "would be true"}
 _FAMILIES = {"cuda": ("GPUs", "PTX"), "rocm": ("AMD GPUs", "SPIR-V")}
 _EXTENTS = {
     Extent.NATIVE: "all kernels",
@@ -69,7 +70,7 @@ def _verdicts(audit: Audit) -> Iterator[Line]:
             exact = [it for it in names if "+" in it and verdict is not Verdict.UNKNOWN]
             spelled = spell(map(TorchBuild.parse, exact), audit.platform or REFERENCE)
             builds = filter(None, [spelled, *(it for it in names if it not in exact)])
-            yield Line(0, f"{word:14}", f"torch {', '.join(builds)}", style)
+            yield Line(0, f"{word:14}", f"torch {', '.join(builds)}", style, is_prose=True)
 
 
 def _builds_in(audits: Sequence[Audit]) -> list[str]:
@@ -80,7 +81,10 @@ def _builds_in(audits: Sequence[Audit]) -> list[str]:
 
 def _outline(audit: Audit, *, in_full: bool) -> list[Line]:
     """Its last line is the requirement that would be true."""
-    closing = [Line(0, f"{label:14}", text) for label, text in _closing(audit)]
+    closing = [
+        Line(0, f"{label:14}", text, is_prose=label not in _TO_COPY)
+        for label, text in _closing(audit)
+    ]
     if in_full:
         return [*outline(audit.findings), *closing]
     # Besides these, there are the title, the verdicts and the line that tells of the rest.

@@ -1,40 +1,92 @@
-"""The summary of a build."""
+"""The summary of `build`, `test` and `release`: the grid, the wheels, and last the failures."""
 
 import os
-import shlex
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+import sys
+from collections.abc import Iterator, Sequence
 
-from rich.filesize import decimal
-from rich.text import Text
-
-from torchwheel.build.load.pace import Pace
+from torchwheel.build import outcomes
 from torchwheel.build.records import Record
 from torchwheel.build.result import Result
-from torchwheel.cli.report.terminal import print_table
-from torchwheel.plan import Operators
-from torchwheel.wording import abridged
+from torchwheel.cli.report import condensed, details, failures, places
+from torchwheel.cli.report.grid import grid
+from torchwheel.cli.report.lines import print_lines, width_of
+from torchwheel.cli.report.scopes import patterns_for
+from torchwheel.cli.report.terminal import console
+from torchwheel.findings import Finding
+from torchwheel.findings.render import Line
+from torchwheel.plan import Cell
+from torchwheel.wording import counted
 
-_NAMES_SHOWN = 8
-_SLOWEST = 3
-_WORTH_EXPLAINING = 10  # seconds
-
-
-def print_summary(results: Sequence[Result]) -> None:
-    """A row for each wheel, and under it what was checked, or what went wrong."""
-    header = ["cell", "torch", "wheel", "size", "time"]
-    print_table(header, list(map(_row, results)), map(_details, results))
-
-
-def in_a_release(record: Record) -> list[Text]:
-    """A parent was checked with its extension, whose record has the same caveats."""
-    return [*_changed(record), *([] if record.role == "parent" else _caveats(record))]
+IN_FULL_UP_TO = 2  # wheels
+_USUAL_WIDTH = 80
 
 
-def _caveats(record: Record) -> list[Text]:
-    """What was not checked, and the notes."""
-    lines = [_labelled("not checked", text, "yellow") for text in record.not_checked]
-    return lines + [_labelled("note", text, "yellow") for text in record.notes]
+def print_summary(results: Sequence[Result], *, in_full: bool = False) -> None:
+    print_grid(results, in_full=in_full)
+    passed = [result for result in results if not result.error]
+    if in_full or len(passed) <= IN_FULL_UP_TO:
+        print_lines(line for it in passed for line in (Line(0), *details.of_result(it)))
+    else:
+        print_lines([Line(0), *condensed.of_results(passed, _cells(passed))])
+    print_failures(results)
+
+
+def print_release(results: Sequence[Result], files: Sequence[Record], *, in_full: bool) -> None:
+    print_grid(results, in_full=in_full)
+    if in_full or sum(it.role == "extension" for it in files) <= IN_FULL_UP_TO:
+        lines = [line for record in files for line in details.of_file(record)]
+    else:
+        lines = condensed.of_files(files, _cells(results))
+    print_lines([Line(0), *lines, Line(0)] if lines else [Line(0)])
+
+
+def print_grid(results: Sequence[Result], *, in_full: bool) -> None:
+    if lines := grid(results, width_of(sys.stdout) or _USUAL_WIDTH, in_full=in_full):
+        console().print("", *lines, sep="\n")
+
+
+def print_failures(results: Sequence[Result]) -> None:
+    """The same failure in many cells is said once, as it reads in the first of them."""
+    for alike in _by_failure(results):
+        first, cells = alike[0], [result.current for result in alike]
+        assert first.error
+        names = ", ".join(patterns_for(cells, [*_cells(results), *cells]))
+        if len(cells) > 1:
+            names += f" ({counted(len(cells), 'cell')}), as in {first.current.id}"
+        notes = dict.fromkeys(note for result in alike for note in result.notes)
+        lines = [Line(0), Line(0, "FAILED", names, "bold red", is_prose=True)]
+        lines += (Line(1, "note: ", note, "yellow", is_prose=True) for note in notes)
+        log = os.path.relpath(first.log) if first.log else ""
+        print_lines([*lines, *failures.lines_of(first.error, 1, log)])
+
+
+def findings_of(results: Sequence[Result]) -> Iterator[Finding]:
+    """The failures that a tool has placed in a file of the project."""
+    for first, *_ in _by_failure(results):
+        assert first.error
+        rule = next((check.id for check in outcomes.failures(first.checks)), "build")
+        if found := places.in_the_checkout(first.error, rule, first.current.project.folder):
+            yield found
+
+
+def _by_failure(results: Sequence[Result]) -> list[list[Result]]:
+    alike: dict[str, list[Result]] = {}
+    for result in results:
+        if result.error:
+            alike.setdefault(_anonymous(result.error.describe(), result.current), []).append(result)
+    return [*alike.values()]
+
+
+def _anonymous(text: str, cell: Cell) -> str:
+    """Without what only tells which cell it is."""
+    names = [cell.id, cell.group, str(cell.torch), cell.python_tag, f"python{cell.python}"]
+    own = "|".join(map(re.escape, [*names, f"cpython-{cell.python_tag[2:]}"]))
+    return re.sub(rf"[\w.+-]+\.whl\b|{own}|/tmp\w{{8}}\b", "", text)
+
+
+def _cells(results: Sequence[Result]) -> list[Cell]:
+    return [cell for result in results for cell in result.cells]
 
 
 def as_json(results: Sequence[Result]) -> dict[str, object]:
@@ -53,100 +105,9 @@ def as_json(results: Sequence[Result]) -> dict[str, object]:
         elif not result.error:
             extension, *parent = (record.as_json() for record in result.records)
             entry |= extension | {"parent": parent[0] if parent else None}
-            entry |= {"up_to_date": result.up_to_date, "install": _install_command(result)}
+            entry |= {"up_to_date": result.up_to_date, "install": details.install_command(result)}
         else:
             entry |= {"error": result.error.as_json(), "log": result.log and str(result.log)}
             entry["checks"] = [check.as_json() for check in result.checks]
         builds.append(entry)
     return {"builds": builds}
-
-
-def _row(result: Result) -> list[str | Text]:
-    first, *others = result.cells
-    pythons = dict.fromkeys(cell.python_tag for cell in others if cell.python != first.python)
-    is_bundle = bool(first.parts) and len(result.cells) > 1 and not result.error
-    first = result.current if first.parts and result.error else first
-    cells = ", ".join(
-        [first.id.replace(str(first.torch.release), "*") if is_bundle else first.id, *pythons]
-    )
-    torch = ", ".join(str(cell.torch) for cell in (first.bundled if is_bundle else [first]))
-    time = _duration(result.seconds)
-    wheel, size = Text("FAILED", "bold red"), "-"
-    if not result.error:
-        record = result.records[0]
-        wheel = Text("a part of the bundle") if first.is_part else Text(record.file, "green")
-        size = decimal(record.size)
-        time = "up to date" if result.up_to_date else time
-    return [cells, torch, wheel, size, time]
-
-
-def _details(result: Result) -> list[Text]:
-    if result.error:
-        log = os.path.relpath(result.log) if result.log else ""
-        first, *rest = result.error.describe(log=log).split("\n")
-        notes = [Text(f"    note:  {text}", "yellow") for text in dict.fromkeys(result.notes)]
-        return [Text(f"  {first}", "red"), *(Text(f"  {line}") for line in rest), *notes]
-    if result.current.is_part:
-        awaited = ", ".join(cell.id for cell in result.awaited)
-        text = f"{awaited}; once those are compiled too, the bundle is merged and checked"
-        return [*_compiled(result), _labelled("waits for", text, "yellow")]
-    record, *parent = result.records
-    lines = [*_compiled(result), *_changed(record)]
-    for each in parent:
-        lines += [_labelled("parent", each.file), *_changed(each, "in the parent: ")]
-    if record.operators is not None:
-        lines.append(_labelled("operators", _in_brief(record.operators)))
-    lines += [_labelled("checked", "; ".join(record.checked)), *_caveats(record)]
-    return [*lines, _labelled("install", _install_command(result))]
-
-
-def _compiled(result: Result) -> list[Text]:
-    """Only of a compile that took long enough for anyone to ask why."""
-    record = result.records[0]
-    if result.up_to_date or not record.compile or record.compile_seconds < _WORTH_EXPLAINING:
-        return []
-    usage, missed = record.compile, sum(record.compile.misses.values())
-    facts = [f"in {_duration(record.compile_seconds)}, {Pace(usage.jobs, usage.threads)}"]
-    if usage.peak_memory:
-        facts.append(f"the hungriest file took {decimal(usage.peak_memory)}")
-    if usage.hits or missed:
-        reasons = ", ".join(f"{number}: {why}" for why, number in usage.misses.items() if why)
-        facts.append(f"the cache had {usage.hits} of {usage.hits + missed}")
-        facts[-1] += f" ({reasons})" if reasons else ""
-    slowest = ", ".join(f"{it.file} {_duration(it.seconds)}" for it in usage.slowest[:_SLOWEST])
-    return [
-        _labelled("compiled", "; ".join(facts)),
-        *([_labelled("slowest", slowest)] if slowest else []),
-    ]
-
-
-def _duration(total: float) -> str:
-    minutes, seconds = divmod(round(total), 60)
-    return f"{minutes}m{seconds:02}s" if minutes else f"{total:.1f}s"
-
-
-def _changed(record: Record, where: str = "") -> list[Text]:
-    text = "; ".join(map(str, record.changes))
-    return [_labelled("changed", where + text)] if text else []
-
-
-def _in_brief(operators: Operators) -> str:
-    """Grouped by their devices, the largest group first."""
-    groups: defaultdict[str, list[str]] = defaultdict(list)
-    for name, devices in operators.items():
-        groups[", ".join(devices) or "no kernel"].append(name)
-    parts = [
-        f"{abridged(names, max(2, _NAMES_SHOWN // len(groups)))} ({devices})"
-        for devices, names in sorted(groups.items(), key=lambda group: -len(group[1]))
-    ]
-    return f"{len(operators)}: {'; '.join(parts)}" if parts else "none"
-
-
-def _labelled(label: str, text: str, style: str = "dim") -> Text:
-    return Text.assemble((f"  {label:13}", style), text)
-
-
-def _install_command(built: Result) -> str:
-    files = shlex.join(f"dist/{record.file}" for record in built.records)
-    torch = built.pip_arguments if any(it.requires_torch for it in built.records) else ""
-    return f"pip install {files} {torch}".rstrip()

@@ -1,11 +1,11 @@
 """What every report to a terminal shares."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from torchwheel.cli.report.lines import parts_of
+from torchwheel.cli.report.lines import print_lines
 from torchwheel.findings import Finding, in_order
 from torchwheel.findings.render import Line, outline
 
@@ -28,22 +28,7 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> list
     return [Text("  ").join(row) for row in table]
 
 
-def indented(line: Line) -> Text:
-    indent, label, rest = parts_of(line)
-    return Text.assemble(indent, (label, line.style), rest)
-
-
 def print_findings(findings: Sequence[Finding]) -> None:
     """The gravest come last, nearest the prompt."""
     if findings:
-        console().print(*map(indented, outline(in_order(findings)[::-1])), "", sep="\n")
-
-
-def print_table(
-    header: Sequence[str], rows: Sequence[Sequence[str | Text]], under: Iterable[list[Text]]
-) -> None:
-    """A table with further lines under each row."""
-    title, *lines = aligned(header, rows)
-    console().print("", title, sep="\n")
-    for line, details in zip(lines, under, strict=True):
-        console().print(line, *details, *([""] if details else []), sep="\n")
+        print_lines([*outline(in_order(findings)[::-1]), Line(0)])
