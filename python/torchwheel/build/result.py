@@ -15,7 +15,7 @@ from torchwheel.system import Log
 from torchwheel.toolchain.advice import advise
 
 AFTER_A_FAILED_CHECK = (
-    "mend the fault and build again; if the wheel is sound, run `torchwheel test` again where it "
+    "fix the fault and build again; if the wheel is sound, run `torchwheel test` again where it "
     "failed, since a pass elsewhere does not erase a failure"
 )
 

@@ -64,7 +64,7 @@ def outline(findings: Iterable[Finding]) -> Iterator[Line]:
             yield Line(1, "fix:", fix)
         narrow = [it for it in dict.fromkeys(it.waiver for it in every) if it and it != rule]
         if severity is Severity.ERROR and narrow:
-            yield Line(1, "if it is meant, waive:", shlex.join(narrow))
+            yield Line(1, "if this is intended, waive:", shlex.join(narrow))
 
 
 def first_details(finding: Finding, shown: int = 8) -> list[str]:

@@ -141,7 +141,8 @@ def test_on_github_a_log_is_a_group_and_a_compilers_error_an_annotation(project)
 
 @pytest.mark.lengthy
 def test_a_terminal_of_80_columns(project):
-    first = on_a_terminal(project, "build", LC_ALL="C", PYTHONIOENCODING="ascii")
+    project.env |= {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
+    first = on_a_terminal(project, "build")
     plain = on_a_terminal(project, "build", TERM="dumb")
 
     assert COLOUR.search(first)

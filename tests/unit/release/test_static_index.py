@@ -181,7 +181,7 @@ def test_a_lost_catalog_is_made_again_and_a_strangers_wheel_is_listed(index):
     wheel(target="cu130")
     make_wheel(Path("site/cpu/demo"), "demo", "0.1")
 
-    assert index().count("it lay in the folder") == 2
+    assert index().count("it was in the folder already") == 2
     assert versions() == ["0.1", "1.0"]
     (entry,) = json.loads(before[str(CATALOG)])["files"]
     assert entry in json.loads(CATALOG.read_text())["files"]

@@ -35,14 +35,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="BUILD",
-        help="such as 2.9.1+cu128, or the path of a torch wheel or a venv (default: all admitted)",
+        help="such as 2.9.1+cu128, or the path of a torch wheel or a venv (default: all allowed)",
     )
     parser.add_argument(
         "--waive",
         action="append",
         default=[],
         metavar="RULE[:MEMBERS]",
-        help="let a rule not fail a wheel, or only the members that match a pattern",
+        help="let a rule not fail a wheel, or only its files that match a pattern",
     )
     options.add_sources(parser)
     form = parser.add_mutually_exclusive_group()

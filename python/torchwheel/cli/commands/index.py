@@ -50,8 +50,8 @@ def run(arguments: Namespace) -> ExitStatus:
     elif not refused:
         raise UsageError("dist/ holds no wheel", fix="run `torchwheel build` first")
     if refused:
-        problem = "wheels that no record vouches for were left out"
-        fix = f"{_RECORDS}; if they are strays, remove them"
+        problem = "wheels without a matching build record were left out"
+        fix = f"{_RECORDS}; if they do not belong in dist/, remove them"
         raise TorchwheelError(problem, evidence="\n".join(refused), fix=fix)
     return ExitStatus.OK
 
@@ -129,7 +129,7 @@ def _print_update(update: Update, dirty: set[str], not_wheels: list[str], folder
         remark = " (built from uncommitted changes)" if place.name in dirty else ""
         print(f"added     {place}{remark}")
     lines = [f"unchanged {place}" for place in update.unchanged]
-    lines += [f"listed    {place} (it lay in the folder)" for place in update.found]
+    lines += [f"listed    {place} (it was in the folder already)" for place in update.found]
     lines += [f"withdrawn {place} (it is no longer in the folder)" for place in update.withdrawn]
     lines += [f"skipped   dist/{name} (not a wheel)" for name in not_wheels]
     print(*lines, "", sep="\n")

@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> ExitStatus:
         advice = _TO_PYPI if for_pypi else _ELSEWHERE
         print_lines([Line(0, "The release passed.", advice, "green", is_prose=True)])
     else:
-        reason = ": a check has not been made" if review.status is ExitStatus.UNCHECKED else ""
+        reason = ": a check has not run" if review.status is ExitStatus.UNCHECKED else ""
         print_lines([Line(0, f"The release did not pass{reason}.", style="bold red")])
     report.print_failures(results)
     return review.status
