@@ -1,6 +1,5 @@
 """Made-up bundles, against the shipped exports of the real releases."""
 
-import argparse
 import json
 import zipfile
 
@@ -17,13 +16,13 @@ from support.binaries import (
     words,
 )
 from support.made_up_bundles import MIXED, NEW, OLD, REQUIREMENT, STAND_IN, bundle
+from torchwheel import cli
 from torchwheel.audit import lookup
 from torchwheel.audit.engine import audit_wheel
 from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.audit.model import Criteria
 from torchwheel.audit.selection import Unknown
 from torchwheel.audit.torches import Library, Torch
-from torchwheel.cli.commands import audit as audit_command
 from torchwheel.errors import ExitStatus, UncheckedError
 from torchwheel.variants import TorchBuild
 from torchwheel.wheel.archive import UnreadableError
@@ -38,8 +37,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 def command(capsys, *arguments):
-    audit_command.add_arguments(parser := argparse.ArgumentParser())
-    status = audit_command.run(parser.parse_args(["--offline", *map(str, arguments)]))
+    status = cli.run(["audit", "--offline", *map(str, arguments)])
     return status, capsys.readouterr().out
 
 

@@ -1,6 +1,5 @@
 """Wheels for ROCm and XPU, and wheels that serve those beside CUDA."""
 
-import argparse
 import json
 
 import pytest
@@ -22,7 +21,7 @@ from support.other_gpus import (
     source_with_gfx_code,
 )
 from support.stubs import torch_symbol
-from torchwheel.cli.commands import audit as cli
+from torchwheel import cli
 from torchwheel.errors import ExitStatus
 from torchwheel.variants import Provider, facts
 from torchwheel.wheel.archive import UnreadableError
@@ -58,9 +57,7 @@ def command(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("TORCHWHEEL_TORCH_INDEX", "pypi")
 
     def run(*arguments):
-        parser = argparse.ArgumentParser()
-        cli.add_arguments(parser)
-        status = cli.run(parser.parse_args(["--json", "--offline", *map(str, arguments)]))
+        status = cli.run(["audit", "--json", "--offline", *map(str, arguments)])
         return status, json.loads(capsys.readouterr().out)["wheels"][0]
 
     return run

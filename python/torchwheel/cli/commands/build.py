@@ -23,7 +23,11 @@ from torchwheel.system.storage import Workspace, cache_folder
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_cells(parser)
     add_build_options(parser)
-    parser.add_argument("--force", action="store_true", help="build even what is up to date, reusing no compiled object")
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="build even what is up to date, reusing no compiled object",
+    )
 
 
 def add_build_options(parser: ArgumentParser) -> None:

@@ -24,7 +24,9 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--find-links", action="append", default=[], metavar="FOLDER", help="a wheelhouse"
     )
-    parser.add_argument("--offline", action="store_true", help="download no package or source; use what is cached")
+    parser.add_argument(
+        "--offline", action="store_true", help="download no package or source; use what is cached"
+    )
 
 
 def expanded(paths: Iterable[Path]) -> list[Path]:
