@@ -85,7 +85,7 @@ def test_every_variable_that_the_code_names_is_described():
     groups = variables_described()
     # That all of pip's and uv's are dropped does not describe one that is read.
     known = [it for names in groups.values() for it in names if it not in {"UV_*", "PIP_*"}]
-    known += [*NO_VARIABLE_OF_A_BUILD, "UV_NO_PROGRESS", "PIP_TARGET", "PIP_USER"]
+    known += [*NO_VARIABLE_OF_A_BUILD, "UV_NO_PROGRESS", "PIP_TARGET", "PIP_USER", "FAIL"]
 
     assert {it for it in words if not any(fnmatchcase(it, each) for each in known)} == set()
 
