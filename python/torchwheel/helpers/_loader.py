@@ -245,10 +245,13 @@ def _install_command() -> str:
 def _load_failure(torch: ModuleType, path: Path, error: Exception) -> LoadError:
     if mismatch := _mismatch(torch):
         advice = mismatch
-    elif _field("requires"):
+    elif _field("requires") or _field("distribution"):
+        fit = "The installed torch meets this wheel's requirement"
+        if not _field("requires"):
+            fit = "This wheel does not require a particular torch"
         advice = (
-            "The installed torch meets this wheel's requirement. If a library is missing, install "
-            f"it; otherwise reinstall {_field('distribution') or _PACKAGE} or tell its maintainers."
+            f"{fit}. If a library is missing, install it; otherwise reinstall "
+            f"{_field('distribution') or _PACKAGE} or tell its maintainers."
         )
     else:
         advice = (

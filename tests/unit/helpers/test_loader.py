@@ -230,6 +230,7 @@ def test_the_user_may_try_anyway(install, torch, package, monkeypatch):
     [
         (CPU, "2.14.0+cpu", "built for torch 2.13.0 (cpu), found 2.14.0+cpu; install with"),
         (CPU, "2.13.0+cpu", "torch meets this wheel's requirement"),
+        (CPU | {"requires": None}, "2.13.0+cpu", "does not require a particular torch"),
         (None, "2.13.0+cpu", "no usable build record"),
     ],
 )
