@@ -77,6 +77,19 @@ class UnavailableError(BuildError):
         self.torch, self.certain, self.instead = torch, certain, instead
 
 
+class WrongVariantError(UnavailableError):
+    """Only installing it has shown that the source's build is another."""
+
+    def __init__(self, source: Source, found: TorchBuild | None) -> None:
+        is_default = source.kind is SourceKind.DEFAULT_INDEX
+        instead = str(found.variant) if found and is_default else None
+        super().__init__(source.torch, source.detour, instead=instead)
+        self.problem = (
+            f"this cell needs torch {source.torch}, but {source} gave {found or 'no torch'}"
+        )
+        self.args = (self.problem,)
+
+
 def exactly(name: str, version: str) -> str:
     """A requirement on one build. `==2.13.0` would admit every local version, and so variant."""
     return f"{name}=={version}" if "+" in version else f"{name}==={version}"

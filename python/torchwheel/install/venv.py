@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import diagnose
-from torchwheel.indexes.sources import Source
+from torchwheel.indexes.sources import Source, WrongVariantError
 from torchwheel.install.bytecode import share_packages, share_standard_library
 from torchwheel.install.locate import find_python, lacks_headers
 from torchwheel.install.programs import make_native
@@ -199,12 +199,7 @@ class Venv:
         """Whether the venv's torch, or a companion of it, is not the build that was asked for."""
         wanted, found = self.source.torch, build_in(self.site_packages)
         if found != wanted:
-            return BuildError(
-                f"this cell needs torch {wanted}, but {self.source} gave {found or 'no torch'}",
-                cause=self.source.detour,
-                fix="set TORCHWHEEL_TORCH_INDEX to an index that has that variant, or pass "
-                "--find-links with a folder that holds its wheel",
-            )
+            return WrongVariantError(self.source, found)
         for name in sorted(facts.companions()):
             companion = build_in(self.site_packages, name)
             if companion and companion.variant != wanted.variant:

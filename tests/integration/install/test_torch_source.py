@@ -90,6 +90,16 @@ def test_a_cpu_torch_is_refused_for_a_cuda_target(project, index):
     assert "needs torch 2.13.0+cu130, but the default index gave 2.13.0+cpu" in text
 
 
+def test_a_target_that_follows_pypi_is_told_to_name_the_variant_that_arrived(project, index):
+    stub_torch(index.default, "2.99.0", "cu199", label=None)  # no requirement tells its variant
+    project.write({"torchwheel.toml": 'torch = "2.99.0"\n[targets.pypi]\n'})
+
+    text = project.refusal(TORCHWHEEL_TORCH_INDEX="pypi")
+
+    assert "the default index gave 2.99.0+cu199" in text
+    assert 'variants = { "2.99.0" = "cu199" }' in text
+
+
 def test_inherited_settings_cannot_change_torch(project, index, tmp_path):
     stub_torch(index.variant("cu130"), variant="cu130")
     stub_torch(index.variant("cu130"), release="2.14.1", variant="cu130")
