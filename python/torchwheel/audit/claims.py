@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
@@ -69,16 +70,18 @@ def read_claims(contents: Contents) -> Claims:
 
 
 def _read(contents: Contents) -> Claims:
-    pythons = _pythons(contents)
+    # If there is none, a rule says so, and the other rules go by the tags.
+    pythons = installable_pythons(contents) or pythons_of_tags(contents)
+    on_torch = [it for it in contents.requires if canonicalize_name(it.name) == "torch"]
     extras = contents.metadata.get("provides_extra", [])
-    always = tuple(_pins(contents, pythons, [""]))
-    pins = always or tuple(_pins(contents, pythons, extras))
+    always = tuple(_pins(contents, on_torch, pythons, [""]))
+    pins = always or tuple(_pins(contents, on_torch, pythons, extras))
     return Claims(
         contents.platform,
         contents.apparent_variant,
         _archs(contents),
         pins or tuple((python, SpecifierSet()) for python in pythons),
-        requires_torch=bool(pins),
+        requires_torch=bool(pins if pythons else on_torch),  # a tag such as PyPy's has none
         only_in_extra=bool(pins) and not always,
         dependencies=frozenset(
             canonicalize_name(requirement.name)
@@ -98,14 +101,15 @@ def _archs(contents: Contents) -> tuple[GpuArch, ...]:
         raise UnreadableError(f"{member} is damaged: {error}", member) from None
 
 
-def _pythons(contents: Contents) -> list[str]:
+def pythons_of_tags(contents: Contents) -> list[str]:
+    return [f"3.{it}" for it in _MINORS if any(_installs_on(tag, it) for tag in contents.tags)]
+
+
+def installable_pythons(contents: Contents) -> list[str]:
+    """Those of its tags that its Requires-Python allows."""
     allowed = SpecifierSet(contents.metadata.get("requires_python", ""))
-    return [
-        f"3.{minor}"
-        for minor in _MINORS
-        if any(_installs_on(tag, minor) for tag in contents.tags)
-        and any(f"3.{minor}.{patch}" in allowed for patch in (0, 99))
-    ]
+    tagged = pythons_of_tags(contents)
+    return [it for it in tagged if any(f"{it}.{patch}" in allowed for patch in (0, 99))]
 
 
 def _installs_on(tag: Tag, minor: int) -> bool:
@@ -116,9 +120,8 @@ def _installs_on(tag: Tag, minor: int) -> bool:
 
 
 def _pins(
-    contents: Contents, pythons: list[str], extras: list[str]
+    contents: Contents, on_torch: list[Requirement], pythons: list[str], extras: list[str]
 ) -> Iterator[tuple[str, SpecifierSet]]:
-    on_torch = [r for r in contents.requires if canonicalize_name(r.name) == "torch"]
     for python in pythons:
         for extra in extras:
             if applying := [r for r in on_torch if contents.platform.needs(r, python, extra)]:

@@ -56,7 +56,9 @@ def parse_waivers(texts: Sequence[str]) -> tuple[str, ...]:
         if rule not in RULES:
             raise ValueError(f"{rule!r} is not an audit rule; {suggest(rule, RULES)}")
         if colon and not pattern:
-            raise ValueError(f"{text!r} names no file in the wheel; add a pattern, or drop the colon")
+            raise ValueError(
+                f"{text!r} names no file in the wheel; add a pattern, or drop the colon"
+            )
         waivers.append(rule + colon + pattern)
     return tuple(waivers)
 

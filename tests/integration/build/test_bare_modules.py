@@ -24,6 +24,14 @@ def built(project):
     return project.run("build", "--json").json["builds"][0]
 
 
+@pytest.mark.lengthy
+def test_a_package_whose_init_is_compiled_is_imported(bare):
+    bare.write({"src/demo.c": None, "src/demo/__init__.c": module("demo", "return 0;")})
+    assert "`import demo` fails" in bare.refusal()
+
+    assert built(bare.write({"src/demo/__init__.c": module("demo", "")}))["ok"]
+
+
 def test_each_module_is_imported_and_torch_comes_first_only_where_it_must(bare):
     files = {
         "src/alone.c": module("alone", ""),

@@ -75,6 +75,34 @@ def test_a_misnamed_module_is_an_error_if_it_is_imported(tmp_path, code, call, s
     assert found(audit(path)).get("init-name") == severity
 
 
+@pytest.mark.parametrize(
+    ("entry", "rules"),
+    [("PyInit_demo", {}), ("PyInit___init__", {"init-name": "error", "no-package": "error"})],
+)
+def test_a_compiled_init_goes_by_the_name_of_its_package(tmp_path, entry, rules):
+    files = {"demo/__init__.so": library(defines=(entry,))}
+    files |= {"demo/__init__.py": None, "demo/_C.so": None}
+    assert found(audit(wheel(tmp_path, None, files))) == rules
+
+
+def test_a_requires_python_that_excludes_the_tag_is_named_as_the_fault(tmp_path):
+    def audited(allowed):
+        metadata = f"Requires-Python: {allowed}"
+        requires = [f"torch==2.10.0\n{metadata}"]
+        return audit(wheel(tmp_path, requires=requires, tag=f"cp311-cp311-{PLATFORM}"))
+
+    result = audited(">=3.12")
+    assert found(result) == {"metadata-mismatch": "error"}
+    assert "Requires-Python >=3.12, which excludes every Python" in result.findings[0].message
+    assert result.verdicts == {"2.10.0+cu128": "links"}
+    assert found(audited(">=3.11")) == {}
+
+
+def test_a_tag_for_another_interpreter_does_not_hide_the_requirement_on_torch(tmp_path):
+    result = audit(wheel(tmp_path, tag=f"pp311-pypy311_pp73-{PLATFORM}"))
+    assert found(result) == {"torch-unknown": "warning"}
+
+
 def test_an_attribute_of_a_librarys_name_is_no_import_of_it(tmp_path):
     files = {"demo/__init__.py": "_C = torch.ops.demo", "demo/nn.py": "from . import _C"}
     assert found(audit(wheel(tmp_path, None, files))) == {}

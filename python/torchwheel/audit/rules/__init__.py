@@ -57,6 +57,7 @@ CHECKS: tuple[Check, ...] = (
     binaries.segments,
     binaries.signatures,
     layout.metadata,
+    layout.installable,
     layout.record,
     layout.paths,
     contents.package_and_binary,
@@ -66,7 +67,7 @@ CHECKS: tuple[Check, ...] = (
 )
 
 # Those that judge a bundle as a whole, and not each of its builds.
-OF_THE_WHOLE = (torch.requirement, layout.metadata, layout.record, layout.paths)
+OF_THE_WHOLE = (torch.requirement, layout.metadata, layout.installable, layout.record, layout.paths)
 
 # Those that can refuse a build of torch on which the wheel links.
 BEYOND_LINKING = (torch.dropped_names, process.vendored, process.pybind11)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from torchwheel.audit.package import is_aside
+from torchwheel.audit.package import is_aside, module_of
 from torchwheel.audit.selection import uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
@@ -34,13 +34,16 @@ def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
             yield finding("no-binary", member.name, message)
     has_source = any(member.name.endswith((".py", ".pyc")) for member in contents.members)
     on_top = [binary for binary in contents.libraries if len(binary.path.parts) == 1]
+    # A top-level module, or a package whose __init__ is compiled.
     has_module = any(
-        f"PyInit_{it.path.name.partition('.')[0]}" in it.native.exports for it in on_top
+        f"PyInit_{module_of(it.path)}" in it.native.exports for it in contents.libraries
     )
     # Such a library is for torch.ops.load_library.
     has_operators = uses_torch(scope for scope in wheel.scopes if scope.binary in on_top)
     if not (has_source or has_module or has_operators):
-        yield finding("no-package", None, "the wheel holds no Python package or top-level module")
+        details = [f"it has {it.path}" for it in contents.libraries]
+        message = "the wheel holds no Python package or top-level module"
+        yield finding("no-package", None, message, details)
 
 
 def lfs_pointers(wheel: AuditedWheel) -> Iterator[Finding]:

@@ -6,10 +6,12 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
+from torchwheel.audit.claims import installable_pythons, pythons_of_tags
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
@@ -43,6 +45,17 @@ def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
     if not (spec := str(contents.wheel.get("Wheel-Version", "")).strip()).startswith("1."):
         message = f"has the Wheel-Version {spec!r}, and installers take only 1.x"
         yield finding("metadata-mismatch", f"{folder}/WHEEL", message)
+
+
+def installable(wheel: AuditedWheel) -> Iterator[Finding]:
+    contents = wheel.contents
+    if pythons_of_tags(contents) and not installable_pythons(contents):
+        message = (
+            f"has Requires-Python {contents.metadata['requires_python']}, which excludes every "
+            f"Python of the tag {min(map(str, contents.tags))}, so pip cannot install the wheel"
+        )
+        found = finding("metadata-mismatch", f"{contents.dist_info}/METADATA", message)
+        yield replace(found, fix="build with a Python that requires-python allows, or widen it")
 
 
 def _expand(tag: str) -> set[str]:

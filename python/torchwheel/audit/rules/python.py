@@ -152,8 +152,9 @@ def syntax(wheel: AuditedWheel) -> Iterator[Finding]:
 def init_name(wheel: AuditedWheel) -> Iterator[Finding]:
     """A library that is only ever opened by its path needs no entry, or may call it anything."""
     for binary in wheel.contents.libraries:
-        stem, module = binary.path.name.partition(".")[0], module_of(binary.path)
-        is_hidden = binary.path.with_name(stem or "_") / "__init__.py" in wheel.package.files
+        module = module_of(binary.path)
+        stem = module.rpartition(".")[2]  # a compiled __init__ goes by its package's name
+        is_hidden = binary.path.parent / stem / "__init__.py" in wheel.package.files
         if not module or is_hidden or any(it + stem in binary.native.exports for it in _ENTRIES):
             continue
         entries = sorted(name for name in binary.native.exports if name.startswith(_ENTRIES))

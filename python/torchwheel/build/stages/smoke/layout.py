@@ -19,7 +19,7 @@ _LIBRARY_FOLDERS = (PurePosixPath("lib"), PurePosixPath("lib64"))
 
 def import_roots(wheel: Wheel) -> list[str]:
     """The names that a user imports, if any. Raises if a library has lost its package."""
-    packages = wheel.packages
+    packages = _packages(wheel)
     for library in own_libraries(wheel):
         folder = library.parent
         if folder.parts and not any(map(folder.is_relative_to, [*packages, *_LIBRARY_FOLDERS])):
@@ -103,9 +103,16 @@ def own_libraries(wheel: Wheel) -> list[PurePosixPath]:
     return [library for library in wheel.libraries if not library.parts[0].endswith(".libs")]
 
 
+def _packages(wheel: Wheel) -> list[PurePosixPath]:
+    """The outermost ones, with those whose `__init__` is compiled."""
+    compiled = (it.parent for it in wheel.libraries if it.name.startswith("__init__."))
+    folders = {*wheel.packages, *compiled}
+    return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+
+
 def _python_roots(wheel: Wheel) -> list[str]:
     modules = [file for file in wheel.files if file.suffix == ".py" and len(file.parts) == 1]
-    return list(filter(None, map(_module_name, [*wheel.packages, *modules])))
+    return list(filter(None, map(_module_name, [*_packages(wheel), *modules])))
 
 
 def _module_name(path: PurePosixPath) -> str | None:
