@@ -136,7 +136,7 @@ class Inputs:
             return (
                 f"{'the builder had' if record.dirty else 'this checkout has'} uncommitted changes"
             )
-        return "a file, a tag or the release of torchwheel differs from the builder's"
+        return "a file, a git tag or torchwheel has changed since it was built"
 
     def _tools(self) -> dict[str, str]:
         """What only a machine that builds has."""

@@ -17,7 +17,7 @@ from packaging.version import Version
 from torchwheel.findings.diagnosis import Lookup, Words
 from torchwheel.install.locate import lacks_headers
 from torchwheel.plan import Cell
-from torchwheel.plan.project import PARENTS, shipped_packages, words_for
+from torchwheel.plan.project import PARENTS, as_module, shipped_packages, words_for
 from torchwheel.system.git import Checkout
 from torchwheel.system.storage import Workspace
 from torchwheel.toolchain.cuda.gpus import StandInGpus
@@ -101,7 +101,8 @@ class Lookups:
             for it in (*named, *shipped_packages(project.folder))
             if (project.folder / it).is_dir()
         )
-        package = next(found, Path("<package>"))
+        # With none in the checkout, it is to be made where the build has put the library.
+        package = next(found, Path(next(filter(None, names), as_module(project.folder.name))))
         return words_for(package.parent, PurePosixPath(package.name))
 
     def _renamed(self, words: Words) -> Words | None:

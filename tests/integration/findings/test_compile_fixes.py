@@ -27,6 +27,18 @@ def test_a_mistake_in_the_source(project):
     project.replace("src/demo/_C.c", "nonsense", "torch_release()")
 
 
+@proves("classic-header")
+def test_a_classic_header_in_a_build_for_the_stable_abi(project):
+    guard = (  # as in torch's own
+        '#error "This file should not be included when either TORCH_STABLE_ONLY or '
+        'TORCH_TARGET_VERSION is defined."\n'
+    )
+    project.write({"src/demo/Tensor.h": guard})
+    fix = yield append(project, "src/demo/_C.c", '#include "Tensor.h"')
+    fix.part("include only")
+    project.replace("src/demo/_C.c", '#include "Tensor.h"', "")
+
+
 @proves("cmake-error")
 def test_a_mistake_in_a_cmake_file(cmake_project):
     fix = yield cmake_project.replace("CMakeLists.txt", "install(", "instal(")

@@ -211,6 +211,16 @@ def test_a_library_without_its_package(built_by, backend, waived):
         project.replace("setup.py", "packages=[]", fix.snippets[0])
 
 
+@proves("no-package")
+def test_an_extension_in_a_package_that_the_checkout_lacks(built_by):
+    project = built_by("setuptools").write({PACKAGE: None})
+    (project.root / "src/demo").rmdir()
+    project.replace("setup.py", '"demo._C"', '"ns.mod"')
+    fix = yield project.replace("setup.py", 'packages=["demo"], package_dir={"": "src"}, ', "")
+    project.write({fix.part(r"see that (ns) has") + "/__init__.py": "import torch"})
+    project.replace("setup.py", "setup(", f"setup({fix.snippets[0]}, ")
+
+
 @pytest.mark.lengthy
 def test_a_library_that_an_earlier_build_left_is_not_to_be_included(project):
     project.write({".gitignore": "*.so", "src/demo/old.so": ""})

@@ -97,6 +97,13 @@ def test_an_index_that_wants_a_login(project, index, tmp_path, place):
         project.env["HOME"] = str(tmp_path)
 
 
+@proves("package-not-found")
+def test_a_requirement_that_no_index_has(project, tmp_path):
+    make_wheel(tmp_path / "house", "helper", "1")
+    fix = yield project.replace("pyproject.toml", '"wheel"', '"wheel", "helper"')
+    yield fix.part("--find-links"), tmp_path / "house"
+
+
 @proves("conflict")
 @pytest.mark.parametrize("way", ["loosen", "`overrides`", "`torch`"])
 def test_a_requirement_that_torch_contradicts(project, index, way):
