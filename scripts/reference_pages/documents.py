@@ -1,5 +1,6 @@
 """The JSON that commands print and store, from `documents.toml`: as a page, and as a schema."""
 
+import re
 from typing import Any
 
 from reference_pages.markdown import described, section, table
@@ -59,5 +60,8 @@ def _entry(name: str, document: dict[str, Any]) -> str:
 
 
 def _linked(kind: str) -> str:
-    words = (f"[{it.replace('-', ' ')}](#{it})" if it in DOCUMENTS else it for it in kind.split())
-    return " ".join(words)
+    def link(word: re.Match[str]) -> str:
+        is_named = word[0] in DOCUMENTS  # "list of" is taken whole, so it is not the command
+        return f"[{word[0].replace('-', ' ')}](#{word[0]})" if is_named else word[0]
+
+    return re.sub(r"[\w-]+( of)?", link, kind)

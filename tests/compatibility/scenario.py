@@ -2,6 +2,7 @@
 
 import base64
 import inspect
+import json
 import re
 import runpy
 import shutil
@@ -37,7 +38,7 @@ def json_outputs(project, index):
     outputs = {}
 
     def run(name, *arguments, status=0, **env):
-        outputs[name] = project.run(*arguments, status=status, **env).json
+        outputs[name] = json.loads(project.run(*arguments, status=status, **env).stdout)
 
     run("list", "list", "cu130", "--json")
     run("list-github", "list", "cu130", "--github")

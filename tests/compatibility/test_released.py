@@ -3,11 +3,13 @@
 import json
 import re
 import sys
+import zipfile
 
 import pytest
 
 from compatibility.scenario import HERE, ONLY_CPU, interface, json_outputs, restore, sample_project
 from support.delivered import deliver
+from support.documents import assert_described
 from support.projects import REPOSITORY
 from support.releases import LOGIN, pypiserver
 from support.stubs import make_wheel
@@ -77,6 +79,8 @@ def test_the_configuration_gives_the_same_json_and_exit_statuses(kept, project, 
     outputs = json_outputs(project, index)
 
     assert [it for name in outputs for it in losses(stored(kept, name), outputs[name], name)] == []
+    for name, document in outputs.items():
+        assert_described(document, name.partition("-")[0])
 
 
 def test_no_flag_or_helper_function_has_gone(kept, project):
@@ -144,6 +148,14 @@ def test_a_new_release_takes_the_place_of_the_stored_one(released, index):
     result = released.run("release", "--json", "--check-url", f"{index.url}/simple").json
 
     assert sorted(file["file"] for file in result["files"]) == released.dist()
+    # While a release is at hand: what it has stored is as the reference says.
+    for path in released.root.glob(".torchwheel/records/*.json"):
+        kind = "passed-release" if path.stem == "release" else "record"
+        assert_described(json.loads(path.read_text()), kind)
+    for path in released.root.glob("dist/*.whl"):
+        (info,) = (it for it in zipfile.Path(path).iterdir() if it.name.endswith(".dist-info"))
+        assert_described(json.loads((info / "torchwheel.json").read_text()), "inside-a-wheel")
+    assert_described(released.run("list", "--times").json, "times")
 
 
 def test_the_index_keeps_its_wheels_when_another_is_added(kept, project, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import tomlkit
 
+from support.documents import assert_described
 from support.stubs import write_files
 
 REPOSITORY = Path(__file__).parents[2]
@@ -84,6 +85,7 @@ class Result:
     status: int
     stdout: str
     stderr: str
+    command: str = ""  # of torchwheel, if it prints JSON
 
     @property
     def text(self):
@@ -91,7 +93,11 @@ class Result:
 
     @property
     def json(self):
-        return json.loads(self.stdout)
+        """So every test that reads a document also holds the reference to it."""
+        document = json.loads(self.stdout)
+        if self.command:
+            assert_described(document, self.command)
+        return document
 
 
 @dataclass
@@ -180,11 +186,18 @@ def finish(process, status=0, timeout=1800):
     except subprocess.TimeoutExpired:
         process.kill()
         raise
-    result = Result(process.returncode, stdout, stderr)
+    result = Result(process.returncode, stdout, stderr, _reporting_command(process.args))
     assert result.status == status, result.text
     assert "Traceback" not in result.text, result.text
     assert "torchwheel itself failed" not in result.text, result.text
     return result
+
+
+def _reporting_command(arguments):
+    match arguments:
+        case [_, "-P", "-m", "torchwheel", command, *rest] if {"--json", "--github"} & {*rest}:
+            return command
+    return ""
 
 
 def execute(*command, **options):

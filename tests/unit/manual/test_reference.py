@@ -9,12 +9,15 @@ from fnmatch import fnmatchcase
 import pytest
 
 from reference_pages import generated
+from reference_pages.commands import arguments_of
 from reference_pages.documents import DOCUMENTS, fields_of
 from reference_pages.markdown import described
+from support.documents import assert_described
 from support.projects import REPOSITORY
 from torchwheel.build.changes import Change
 from torchwheel.build.load.usage import FileUsage, Usage
 from torchwheel.build.records import Record
+from torchwheel.cli import COMMANDS
 from torchwheel.findings.rules import RULES
 from torchwheel.plan import Check
 from torchwheel.plan.history import Seen
@@ -122,3 +125,19 @@ def test_every_described_field_is_in_the_code():
     known |= {ast.unparse(node.target) for _, node in nodes() if isinstance(node, ast.AnnAssign)}
 
     assert {name.rstrip("?") for it in DOCUMENTS for name in fields_of(it)} - known == set()
+
+
+def test_every_command_that_has_json_has_a_document():
+    reporting = {name for name in COMMANDS if "--json" in arguments_of(name)}
+
+    assert reporting == {name for name, it in DOCUMENTS.items() if it["group"] == "commands"}
+
+
+@pytest.mark.parametrize(
+    "locks",
+    [[{"cell": "a"}], [{"cell": "a", "file": 1}], [{"cell": "a", "file": "b", "new": 1}], None],
+)
+def test_a_document_that_differs_from_the_reference_is_noticed(locks):
+    assert_described({"ok": True, "locks": [{"cell": "a", "file": "b"}]}, "lock")
+    with pytest.raises(AssertionError, match="is wrong at"):
+        assert_described({"ok": True, "locks": locks}, "lock")
