@@ -4,6 +4,7 @@
 installed. So it imports nothing that nox does not depend on.
 """
 
+import contextlib
 import itertools
 import sys
 import tomllib
@@ -66,7 +67,8 @@ def _run(session: nox.Session, plan: Plan, *arguments: str) -> None:
     except TorchwheelError as error:
         session.error(error.describe().removeprefix("error: "))
     python, env = _interpreter(session)
-    with session.chdir(plan.config.root):
+    is_there = Path.cwd() == plan.config.root  # nox would announce the change
+    with contextlib.nullcontext() if is_there else session.chdir(plan.config.root):
         # -P: a folder of the project's must not stand in for a module. The time-outs leave the
         # command room to stop its compilers after Ctrl-C.
         command = [python, "-P", "-m", "torchwheel", *arguments]

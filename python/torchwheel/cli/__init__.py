@@ -68,9 +68,8 @@ def run(argv: Sequence[str]) -> ExitStatus:
         with reporting(as_json="--json" in argv and not wants_help) as given.output:
             return _call(argv, given, given.output, wants_help=wants_help)
     except OSError as error:
-        if not _is_closed_pipe(error):
-            raise
-        # The reader, such as `head`, has seen enough.
+        if not _is_closed_pipe(error):  # if it is, the reader, such as `head`, has seen enough
+            print(f"error: the output could not be written: {error}", file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitStatus.FAILED
 

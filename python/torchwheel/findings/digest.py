@@ -74,7 +74,7 @@ def _entry(alike: Sequence[Finding], room: _Room) -> Iterator[Line]:
         yield Line(1, "fix:", first.fix)
     narrow = [it for it in dict.fromkeys(it.waiver for it in alike) if it and it != first.rule]
     if first.severity is Severity.ERROR and room.details > 1 and 0 < len(narrow) <= room.details:
-        yield Line(1, "if it is meant, waive:", shlex.join(narrow))
+        yield Line(1, "if this is intended, waive:", shlex.join(narrow))
 
 
 def _others(alike: Sequence[Finding], shown: Sequence[Finding]) -> str:

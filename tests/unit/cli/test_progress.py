@@ -29,3 +29,37 @@ def test_a_terminal_keeps_the_count_of_files_in_view():
     shown.output("cpu", "a.cpp:1: warning: unused")
 
     assert display.tasks[0].fields["doing"] == "[12 of 100] compile: a.cpp:1: warning: unused"
+
+
+def test_of_many_cells_each_gets_one_line_and_a_remark_is_made_once(capsys):
+    with progress.show_progress(verbose=False, cells=3) as shown:
+        for cell in "abc":
+            shown.stage(cell, "look for torch")
+            shown.say(cell, "torch comes from the wheelhouse")
+            if cell != "c":
+                shown.stage(cell, "compile with gcc")
+                shown.output(cell, "[1/2] Building CXX object a.o")
+            shown.stage(cell, "smoke")
+            shown.finish(cell)
+
+    assert capsys.readouterr().err.splitlines() == [
+        "[a] torch comes from the wheelhouse",
+        "[a] compile with gcc",
+        "[b] compile with gcc",
+        "[c] finished",
+    ]
+
+
+def test_on_github_the_logs_of_cells_side_by_side_do_not_mix(monkeypatch, capsys):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+
+    with progress.show_progress(verbose=False, cells=2) as shown:
+        for line in ("one", "::endgroup::"):
+            shown.logged("a", line)
+            shown.logged("b", f" {line}")
+        shown.finish("b")
+
+    assert capsys.readouterr().out.splitlines() == [
+        *("::group::Log of b", " one", " \\::endgroup::", "::endgroup::"),
+        *("::group::Log of a", "one", "\\::endgroup::", "::endgroup::"),
+    ]

@@ -141,6 +141,12 @@ def test_each_mark_of_the_grid(cells, shown):
     assert other.endswith(" -")
 
 
+def test_a_failure_that_is_no_checks_shows_in_the_grid(cells, shown):
+    result = replace(built(cells[0]), records=[], error=BuildError("the disk is full"))
+
+    assert f"{cells[0].id}  FAILED between" in shown([result, built(cells[1])])
+
+
 def test_a_failure_of_many_cells_is_said_once_and_last(cells, shown, tmp_path):
     odd, *alike = (it for it in cells if it.target.name == "cpu")
     results = [failed(odd, tmp_path, "other"), *(failed(it, tmp_path) for it in alike)]
@@ -149,10 +155,34 @@ def test_a_failure_of_many_cells_is_said_once_and_last(cells, shown, tmp_path):
 
     assert text.count("no_such_name") == text.count("'other'") == 1
     assert "(9 cells)" in text
+    assert "\n      pyproject.toml:2:9: error" in text
     assert text.index("pip install") < text.index("error:")
     assert text.endswith(f"cause: a typo\n    fix:   correct it\n    log:   {alike[0].id}.log\n")
     places = [it.place for it in report.findings_of(results)]
     assert places == ["pyproject.toml:2"] * 2
+
+
+@pytest.mark.parametrize(
+    ("evidence", "place"),
+    [
+        ("{root}/.torchwheel/work/a/tree/k.cu(7): error: identifier is undefined", "k.cu:7"),
+        (
+            "k.cu:1:2: warning: unused\n/usr/include/stdio.h:3:4: error: no\nk.cu:5:6: error",
+            "k.cu:5",
+        ),
+        ("CMake Error at k.cu:10 (instal):", "k.cu:10"),
+        ('File "{root}/k.cu", line 2, in <module>', "k.cu:2"),
+        ("E   assert 1 == 2\n../{root.name}/k.cu:2: AssertionError", "k.cu:2"),
+        ("{root}/.torchwheel/work/a/tree/generated.cpp:1:1: error: no", None),
+    ],
+)
+@pytest.mark.usefixtures("shown")
+def test_a_tools_error_is_placed_in_the_checkout(cells, tmp_path, evidence, place):
+    (tmp_path / "k.cu").touch()
+    result = failed(cells[0], tmp_path)
+    result.error.evidence = evidence.format(root=tmp_path)
+
+    assert [it.place for it in report.findings_of([result])] == ([place] if place else [])
 
 
 def test_a_release_of_twenty_wheels_fits_too(cells, shown, capsys):

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from torchwheel.build import outcomes
 from torchwheel.build.records import Record
@@ -16,6 +17,7 @@ from torchwheel.cli.report.terminal import console
 from torchwheel.findings import Finding
 from torchwheel.findings.render import Line
 from torchwheel.plan import Cell
+from torchwheel.system.storage import Workspace
 from torchwheel.wording import counted
 
 IN_FULL_UP_TO = 2  # wheels
@@ -58,7 +60,10 @@ def print_failures(results: Sequence[Result]) -> None:
         lines = [Line(0), Line(0, "FAILED", names, "bold red", is_prose=True)]
         lines += (Line(1, "note: ", note, "yellow", is_prose=True) for note in notes)
         log = os.path.relpath(first.log) if first.log else ""
-        print_lines([*lines, *failures.lines_of(first.error, 1, log)])
+        workspace, project = Workspace(Path.cwd()).folder, first.current.project.folder
+        for line in failures.lines_of(first.error, 1, log):
+            lines.append(line._replace(text=places.with_own_paths(line.text, workspace, project)))
+        print_lines(lines)
 
 
 def findings_of(results: Sequence[Result]) -> Iterator[Finding]:

@@ -27,7 +27,8 @@ class Mark(enum.StrEnum):
 
 
 _STYLES = {Mark.PASSED: "green", Mark.FAILED: "bold red", Mark.DOES_NOT_APPLY: "dim"}
-_NO_WHEEL, _UNMERGED = "FAILED before its checks", "compiled; the bundle is not merged yet"
+_BEFORE, _BETWEEN = "FAILED before its checks", "FAILED between its checks"
+_UNMERGED = "compiled; the bundle is not merged yet"
 
 _Fate = str | tuple[Mark, ...]  # why nothing was checked, or a mark for each CheckId
 
@@ -60,7 +61,7 @@ def grid(results: Sequence[Result], width: int, *, in_full: bool) -> list[Text]:
     lines = [Text(gap.join(titles), "bold")]
     for row in rows:
         if isinstance(row.fate, str):
-            items = [Text(row.fate, "bold red" if row.fate == _NO_WHEEL else "yellow")]
+            items = [Text(row.fate, "yellow" if row.fate == _UNMERGED else "bold red")]
         else:
             own = ((row.fate[at], size) for at, size in sizes.items())
             items = [Text(mark.ljust(size), _STYLES.get(mark, "yellow")) for mark, size in own]
@@ -116,7 +117,9 @@ def _fate(cell: Cell, result: Result) -> _Fate:
         return _UNMERGED
     checks = result.checks if result.error else result.records[0].checks
     if result.error and all(check.outcome == Outcome.NOT_RUN for check in checks):
-        return _NO_WHEEL
+        return _BEFORE
+    if result.error and cell.id == result.current.id and not outcomes.failures(checks):
+        return _BETWEEN
     if result.error and result.records:  # `test` repeats only some of the checks
         checks = result.records[0].checks
     own = [check for check in checks if check.concerns(cell) or check.id == CheckId.FLOOR]

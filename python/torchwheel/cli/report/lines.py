@@ -11,7 +11,7 @@ from torchwheel.findings.render import Line, printable
 
 # What is to be copied stays on one line: a command, a quoted text, a key with its value.
 _WORD = re.compile(r' *(?:`[^`]*`|"[^"]*"|(?<!\w)\'[^\']*\'|\[[^][]*\]| = |\S)+')
-_LONGEST_LABEL = 20  # under a longer one, the text is not aligned with its own start
+_LONGEST_LABEL = 14  # after a longer one that is no column, the text does not hang from its start
 
 
 def may_have_colour(stream: TextIO) -> bool:
@@ -52,7 +52,8 @@ def laid_out(line: Line, width: int | None) -> Iterator[tuple[str, str, str]]:
         return
     first, *rest = folded(text, width - start)
     yield indent, line.label, gap + first
-    hang = start if 0 < len(line.label) <= _LONGEST_LABEL else len(indent) + 2
+    is_column = 0 < len(line.label) <= _LONGEST_LABEL or line.label.endswith(" ")
+    hang = start if is_column else len(indent) + 2
     for part in folded(text[len(first) :].lstrip(), width - hang) if rest else ():
         yield " " * hang, "", part
 

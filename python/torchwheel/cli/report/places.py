@@ -74,12 +74,25 @@ def in_the_checkout(error: TorchwheelError, rule: str, project: Path) -> Finding
     return None
 
 
+def with_own_paths(text: str, workspace: Path, project: Path) -> str:
+    """Or whoever follows a compiler's path edits the build's copy, and loses the edit."""
+
+    def own(found: re.Match[str]) -> str:
+        path = next(filter(_is_own, _candidates(found[0], project)), None)
+        return os.path.relpath(path) if path else found[0]
+
+    return re.sub(rf'{re.escape(str(workspace))}/work/[^/]+/tree/[^\s:"(]+', own, text)
+
+
 def _candidates(name: str, project: Path) -> Iterator[Path]:
     """The build's copy starts at the top of the repository, which may be above the project."""
     if copy := _COPY_OF_THE_SOURCES.search(name):
         folders = [project, *project.parents]
         top = next((it for it in folders if (it / ".git").exists()), None)
         yield from (it / name[copy.end() :] for it in ([top] if top else folders))
+    elif name.startswith("../"):  # as pytest names it from the temporary folder that it runs in
+        yield project / name
+        yield from (it / re.sub(r"^(\.\./)+", "", name) for it in project.parents)
     else:
         yield project / name
         yield Path.cwd() / name

@@ -138,6 +138,7 @@ class _Grouped(_Lines):
 
     def __init__(self, *, is_brief: bool) -> None:
         super().__init__(console(), is_brief=is_brief)
+        self._console.file = self._stream = sys.stdout  # a thread may outlive its redirection
         self._logs: dict[str, list[str]] = {}
         self._writing = threading.Lock()
 
@@ -148,7 +149,7 @@ class _Grouped(_Lines):
         self._stages.pop(label, None)
         if lines := self._logs.pop(label, None):
             with self._writing:
-                github.group(f"Log of {label}", lines, sys.stdout)
+                github.group(f"Log of {label}", lines, self._stream)
 
     def close(self) -> None:
         for label in list(self._logs):
