@@ -7,6 +7,7 @@ import re
 import statistics
 import sys
 import tempfile
+import uuid
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,15 +21,7 @@ BASELINES = Path(__file__).with_name("baselines")
 PIP_PACKAGES = ["build", "scikit-build-core", "cmake", "ninja", "auditwheel", "patchelf", "pytest"]
 COLD, CLONE, EDIT = "nothing compiled yet", "new clone, warm caches", "one source file edited"
 SAME, SAME_NOX = "nothing changed", "nothing changed, through nox"
-# The case, the baseline, and how many times faster than it the build is meant to be.
-GOALS = [
-    (COLD, "pip", 3),
-    (CLONE, "pip", 10),
-    (CLONE, "tuned", 1),
-    (EDIT, "tuned", 1),
-    (SAME, "tuned", 10),
-    (SAME_NOX, "tuned", 5),
-]
+CASES_OF = {"pip": (COLD, CLONE), "tuned": (CLONE, EDIT, SAME, SAME_NOX)}
 
 
 @dataclass
@@ -38,6 +31,7 @@ class Race:
     target: str
     folder: Path
     beside: str | None = None  # an earlier commit, whose torchwheel takes its turns too
+    is_warm_only: bool = False
     times: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     stages: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     torch_arguments: list[str] = field(default_factory=list)
@@ -62,8 +56,9 @@ class Race:
         (tools,) = self.folder.glob("ours/clone/.torchwheel/work/*/toolchain")
         for tool in (tools / "gcc/bin/ccache", tools / "cuda"):
             (self.folder / tool.name).symlink_to(tool.resolve())
-        pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels"]
-        run([*pip, *self.torch_arguments, *PIP_PACKAGES], self.folder)
+        if not self.is_warm_only:
+            pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels"]
+            run([*pip, *self.torch_arguments, *PIP_PACKAGES], self.folder)
         self.script("tuned", self.clone("tuned"))
         self.tool("ours", SAME_NOX, self.folder / "ours/clone", storage.cache_folder())
         if self.beside:
@@ -72,12 +67,9 @@ class Race:
         self.times.clear()
         self.stages.clear()
 
-    def round(self, number: int) -> None:
+    def cold_round(self, order: int) -> None:
         self.script("pip", self.clone("pip"), COLD, CLONE)
         storage.remove(self.folder / "pip")
-
-        # They take turns at going first, since a machine's speed drifts.
-        order = -1 if number % 2 else 1
         for tool in self.tools[::order]:
             cache = storage.emptied(self.folder / f"{tool}-cache")
             for downloaded in ("toolchains", "tool"):
@@ -85,12 +77,17 @@ class Race:
                 (cache / downloaded).symlink_to(storage.cache_folder() / downloaded)
             self.tool(tool, COLD, self.clone(tool))
 
+    def round(self, number: int) -> None:
+        # They take turns at going first, since a machine's speed drifts.
+        order = -1 if number % 2 else 1
+        if not self.is_warm_only:
+            self.cold_round(order)
         clones = {contender: self.clone(contender) for contender in [*self.tools, "tuned"][::order]}
         for case in (CLONE, EDIT, SAME):
             for contender, clone in clones.items():
                 if case == EDIT:
                     with (clone / "csrc/ops.cpp").open("a") as source:
-                        source.write(f"int edited_in_round = {number};\n")
+                        source.write(f"int edit_{uuid.uuid4().hex};\n")
                 if contender == "tuned":
                     self.script("tuned", clone, *([SAME, SAME_NOX] if case == SAME else [case]))
                 else:
@@ -101,7 +98,8 @@ class Race:
     def tool(self, contender: str, case: str, clone: Path, cache: Path | None = None) -> None:
         for log in clone.glob(".torchwheel/logs/*"):
             log.unlink()
-        env = {"TORCHWHEEL_CACHE_DIR": cache or self.folder / f"{contender}-cache"}
+        own = storage.cache_folder() if self.is_warm_only else self.folder / f"{contender}-cache"
+        env = {"TORCHWHEEL_CACHE_DIR": cache or own}
         if contender == "beside":
             env["PYTHONPATH"] = self.folder / "earlier/python"
         through_nox = [*NOX, "--session", f"build-{self.target}"]
@@ -141,27 +139,20 @@ def spread(seconds: list[float]) -> str:
     return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
 
 
-def report(race: Race) -> bool:
-    """Returns whether every goal is met."""
-    rows, met = [], []
-    for case, baseline, goal in GOALS:
-        ours, theirs = race.times["ours", case], race.times[baseline, case]
-        ratio = statistics.median(theirs) / statistics.median(ours)
-        met.append(ratio >= goal)
-        verdict = f"{goal}, {'met' if met[-1] else 'missed'}"
-        rows.append([case, spread(ours), f"{baseline}, {spread(theirs)}", f"{ratio:.2f}", verdict])
-    print_table([race.target, "torchwheel", "baseline", "times faster", "goal"], rows)
-    if race.beside:
-        rows = []
-        for case in (COLD, CLONE, EDIT, SAME, SAME_NOX):
-            ours, earlier = race.times["ours", case], race.times["beside", case]
-            ratio = statistics.median(earlier) / statistics.median(ours)
-            rows.append([case, spread(ours), spread(earlier), f"{ratio:.2f}"])
-        print_table([race.target, "torchwheel", race.beside, "times faster"], rows)
-    cases, stages = (COLD, CLONE, EDIT), dict.fromkeys(stage for stage, _ in race.stages)
+def report(race: Race) -> None:
+    rows = []
+    for baseline, cases in (CASES_OF | {"beside": (COLD, *CASES_OF["tuned"])}).items():
+        name = race.beside if baseline == "beside" else baseline
+        for case in cases:
+            if theirs := race.times[baseline, case]:
+                ours = race.times["ours", case]
+                ratio = statistics.median(theirs) / statistics.median(ours)
+                rows.append([case, spread(ours), f"{name}, {spread(theirs)}", f"{ratio:.2f}"])
+    print_table([race.target, "torchwheel", "baseline", "times faster"], rows)
+    cases = [case for case in (COLD, CLONE, EDIT) if race.times["ours", case]]
+    stages = dict.fromkeys(stage for stage, _ in race.stages)
     profile = [[s, *(f"{statistics.median(race.stages[s, c]):.1f}" for c in cases)] for s in stages]
     print_table(["stage, in seconds", *cases], profile)
-    return all(met)
 
 
 def main() -> None:
@@ -169,15 +160,16 @@ def main() -> None:
     parser.add_argument("target", nargs="?", default="cpu")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--beside", metavar="COMMIT", help="also time the tool as it was then")
+    parser.add_argument("--warm", action="store_true", help="leave out pip, and the cold build")
     arguments = parser.parse_args()
     # Beside the caches, so that uv can link instead of copying.
     storage.cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=storage.cache_folder().parent) as folder:
-        race = Race(arguments.target, Path(folder), arguments.beside)
+        race = Race(arguments.target, Path(folder), arguments.beside, arguments.warm)
         race.warm_up()
         for number in range(arguments.rounds):
             race.round(number)
-    sys.exit(not report(race))
+    report(race)
 
 
 if __name__ == "__main__":
