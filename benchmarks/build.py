@@ -1,7 +1,6 @@
 """Times `torchwheel build` on this repository's last commit, against two hand-written scripts."""
 
 import argparse
-import json
 import os
 import re
 import statistics
@@ -12,7 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from measure import NOX, REPOSITORY, TORCHWHEEL, check_out, print_table, run
+from measure import NOX, REPOSITORY, TORCHWHEEL, check_out, print_table, run, spread
 
 from torchwheel.plan import load_plan
 from torchwheel.system import storage
@@ -49,9 +48,8 @@ class Race:
 
     def warm_up(self) -> None:
         """Download everything, and fill the tuned script's caches."""
-        output = run([*TORCHWHEEL, "build", self.target, "--json"], self.clone("ours")).output
-        install = json.loads(output[output.index("{\n") :])["builds"][0]["install"]
-        self.torch_arguments = install.split()[3:]
+        done = run([*TORCHWHEEL, "build", self.target, "--json"], self.clone("ours"))
+        self.torch_arguments = done.build["install"].split()[3:]
         # The scripts get the ccache and the nvcc that torchwheel has installed, at no cost in time.
         (tools,) = self.folder.glob("ours/clone/.torchwheel/work/*/toolchain")
         for tool in (tools / "gcc/bin/ccache", tools / "cuda"):
@@ -133,10 +131,6 @@ class Race:
         ).seconds
         for case in cases:
             self.times[contender, case].append(seconds)
-
-
-def spread(seconds: list[float]) -> str:
-    return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
 
 
 def report(race: Race) -> None:

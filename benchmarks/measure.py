@@ -1,6 +1,8 @@
 """Time a command, and print results as Markdown."""
 
+import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -8,6 +10,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 REPOSITORY = Path(__file__).parents[1]
 TORCHWHEEL = (sys.executable, "-P", "-m", "torchwheel")
@@ -22,6 +25,12 @@ class Run:
     megabytes: float
     output: str
     cpu_seconds: float
+
+    @property
+    def build(self) -> dict[str, Any]:
+        """The one entry of `build --json`, which comes after the progress."""
+        (build,) = json.loads(self.output[self.output.index("{\n") :])["builds"]
+        return build
 
 
 def run(command: Sequence[str | Path], cwd: Path, env: Mapping[str, str | Path] = {}) -> Run:
@@ -42,6 +51,10 @@ def check_out(commit: str, folder: Path) -> None:
     """With `folder/python` as its PYTHONPATH, the command is that commit's."""
     run(["git", "clone", "--quiet", REPOSITORY, folder], REPOSITORY)
     run(["git", "checkout", "--quiet", commit], folder)
+
+
+def spread(seconds: Sequence[float]) -> str:
+    return f"{statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
