@@ -6,7 +6,7 @@ import pytest
 
 from support.caches import Runners, usage, wheel_hash
 from support.projects import REPOSITORY, Project
-from torchwheel.toolchain.caches import Ccache, Sccache, Usage
+from torchwheel.toolchain.caches import CacheCounts, Ccache, Sccache
 
 
 @pytest.mark.real_torch
@@ -37,8 +37,8 @@ def test_cuda_in_any_folder_with_either_cache_or_none(tmp_path, real_env, backen
         (tmp_path / f"{kind.name}-here/ccache").rename(tmp_path / f"{kind.name}-there/ccache")
         warm.run("build", "--jobs", "1")
 
-        assert usage(cold, kind) == Usage(kind.name, misses=compiles)
-        assert usage(warm, kind) == Usage(kind.name, hits=compiles)
+        assert usage(cold, kind) == CacheCounts(kind.name, misses=compiles)
+        assert usage(warm, kind) == CacheCounts(kind.name, hits=compiles)
         assert wheel_hash(cold) == wheel_hash(warm) == wheel_hash(plain)
 
 

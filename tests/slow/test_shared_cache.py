@@ -10,7 +10,7 @@ from support.caches import Runners, stored, usage, wheel_hash
 from support.conda import conda_programs
 from support.managed import cache_results, library_of, managed_project
 from support.projects import Project
-from torchwheel.toolchain.caches import Sccache, Usage
+from torchwheel.toolchain.caches import CacheCounts, Sccache
 from torchwheel.toolchain.conda import toolchains_folder
 
 PASSWORD = "open-sesame"
@@ -97,7 +97,7 @@ def test_sccache_takes_its_storage_from_the_users_file_and_not_their_server(
         with pytest.raises(BlockingIOError):
             theirs.accept()
 
-    assert usage(first, Sccache) == Usage("sccache", misses=1)
-    assert usage(second, Sccache) == Usage("sccache", hits=1)
+    assert usage(first, Sccache) == CacheCounts("sccache", misses=1)
+    assert usage(second, Sccache) == CacheCounts("sccache", hits=1)
     assert not stored(first)
     assert wheel_hash(first) == wheel_hash(second)

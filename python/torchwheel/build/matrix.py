@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from packaging.version import Version
 
+from torchwheel.build import resolution
 from torchwheel.build.compiled import Compiled, PartsWorkspace, awaited_by, folded, missing_parts
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
@@ -97,8 +98,8 @@ class Matrix:
         cell = cell.as_part
         with self.hold_folders(cell):
             pipeline = self.pipeline(cell, Snapshot.take(self.workspace.root, cell), cell.id, [])
-            path, others = lock_path(self.workspace.root, cell), pipeline.pin()
-            write_lock(path, cell, pipeline.resolve(Artifact((cell,))), others)
+            path, others = lock_path(self.workspace.root, cell), resolution.pin_the_rest(pipeline)
+            write_lock(path, cell, resolution.resolve_packages(pipeline), others)
         self.progress.finish(cell.id)
         return path
 
@@ -215,7 +216,7 @@ class Matrix:
             storage.remove(pipeline.folder / "build")
         else:
             storage.remove(pipeline.folder)
-        pipeline.follow_revisions()
+        resolution.follow_revisions(pipeline)
         return replace(pipeline, trusts_cache=False)
 
     def dist(self, cell: Cell) -> Dist:

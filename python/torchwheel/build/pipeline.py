@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from torchwheel import toolchain
 from torchwheel.build import parent
@@ -14,7 +13,7 @@ from torchwheel.build.load.pace import Allowance, Pace, Paced
 from torchwheel.build.load.usage import Usage
 from torchwheel.build.stages import sdist, smoke
 from torchwheel.build.stages.audit import audit_build
-from torchwheel.build.stages.compile import Backend, must_ask_backend
+from torchwheel.build.stages.compile import Backend
 from torchwheel.build.stages.compile.objects import StaleObjectsError
 from torchwheel.build.stages.repair import Finished, Repair
 from torchwheel.build.stages.smoke import old_cpu
@@ -22,8 +21,6 @@ from torchwheel.build.stages.smoke.floor import on_floor
 from torchwheel.build.stages.sources import ignored, kernels, stage_sources, third_party
 from torchwheel.errors import BuildError
 from torchwheel.install import Installer, Venv
-from torchwheel.install.fetch import Fetcher
-from torchwheel.install.pylock import Pinned
 from torchwheel.plan import (
     Artifact,
     Cell,
@@ -32,7 +29,6 @@ from torchwheel.plan import (
     Compilation,
     Operators,
     Part,
-    without_torch,
 )
 from torchwheel.plan.placeholders import (
     LIBRARIES,
@@ -46,7 +42,7 @@ from torchwheel.system import Log, storage
 from torchwheel.toolchain.libraries import Libraries
 from torchwheel.wheel.built import Wheel
 
-_GROUPS = {"extension": "build", "parent": "parent"}  # of each part's build venv, in a lock
+GROUP_IN_LOCK = {"extension": "build", "parent": "parent"}  # of each part's build venv
 
 
 @dataclass(frozen=True)
@@ -195,44 +191,9 @@ class Pipeline:
                 raise sdist.blame(backend.cell, error) from None
             return file, sdist.compare(backend.cell, rebuilt, wheel, self.log)
 
-    def resolve(self, artifact: Artifact) -> dict[str, list[dict[str, Any]]]:
-        """The packages of each venv that a build would make, by their group in a lock."""
-        target = self.installer.cell.target
-        wanted, at_run_time = {}, [*target.add_dependencies, *target.test_requires]
-        for compilation in filter(None, (*artifact.compilations, artifact.parent)):
-            project = compilation.cell.project
-            added: list[str] = []
-            required = [*project.dependencies]
-            if must_ask_backend(compilation.cell):
-                # Its setup.py may import torch and look for nvcc, so it gets all that a build gets.
-                added, required = self.set_up(compilation).requirements()
-            wanted[_GROUPS[compilation.part]] = self.installer.to_build(project) + added
-            at_run_time += required
-        wanted["smoke"] = self.installer.at_run_time(without_torch(at_run_time))
-        with self.log.stage("resolve"):
-            folder = self.folder / "resolve"
-            return {group: self.installer.resolve(texts, folder) for group, texts in wanted.items()}
-
-    def pin(self) -> dict[str, Pinned]:
-        """All that a build takes besides Python packages, by its name in a lock."""
-        cell, uv = self.installer.cell, self.installer.uv
-        with self.log.stage("pin"):
-            return (
-                toolchain.pin(cell.at({PROJECT: self.snapshot.root}), uv) | self.follow_revisions()
-            )
-
-    def follow_revisions(self) -> dict[str, Pinned]:
-        """Ask again what each source's `rev` stands for. A lock leaves nothing to ask."""
-        installer = self.installer
-        sources = (it for it in installer.cell.target.sources if not (it.path or installer.lock))
-        return {
-            of_source(it.name): Fetcher(it, self.snapshot.root, installer.uv).pin()
-            for it in sources
-        }
-
     def build_env(self, compilation: Compilation) -> Venv:
         folder = self.folder / "parent" if compilation.part == "parent" else self.folder
-        venv = self.installer.venv(folder / "build-env", _GROUPS[compilation.part])
+        venv = self.installer.venv(folder / "build-env", GROUP_IN_LOCK[compilation.part])
         venv.sync(self.installer.to_build(compilation.cell.project), keep_additions=True)
         return venv
 

@@ -38,7 +38,9 @@ def share_packages(prefix: Path, site_packages: Path) -> None:
         if (dist_info / "direct_url.json").exists():
             continue
         record = (dist_info / "RECORD").read_text(encoding="utf-8").splitlines()
-        modules = [row for row in parse_record_file(filter(None, record)) if row[0].endswith(".py")]
+        # Most of torch's 12,000 lines are headers, and are not worth parsing.
+        rows = parse_record_file(line for line in record if ".py" in line)
+        modules = [row for row in rows if row[0].endswith(".py")]
         for package, _, rest in (path.partition("/") for path, _, _ in modules):
             if rest == "__init__.py":
                 # Keyed on the hashes of its files, since Python compares only size and mtime.

@@ -24,7 +24,7 @@ VARIABLE = "TORCHWHEEL_COMPILER_CACHE"
 
 
 @dataclass(frozen=True)
-class Usage:
+class CacheCounts:
     """`uncached` counts the misses whose reason is known, by that. `misses` has the others."""
 
     name: str
@@ -62,9 +62,9 @@ class CompilerCache:
         """What to run in place of a command that compiles."""
         return command
 
-    def usage(self) -> Usage:
+    def usage(self) -> CacheCounts:
         """Of all compiles since the toolchain was provided, less CMake's trials."""
-        return Usage(self.name)
+        return CacheCounts(self.name)
 
     def cluster_jobs(self, _runner: Runner, _env: Mapping[str, str]) -> int | None:
         """How many compiles the user's cluster can take, if there is one and it answers."""
@@ -124,12 +124,12 @@ class Ccache(CompilerCache):
         """
         return {"OBJC_INCLUDE_PATH": layout} | ({} if trusted else {"CCACHE_RECACHE": "1"})
 
-    def usage(self) -> Usage:
+    def usage(self) -> CacheCounts:
         log = storage.read_stamp(Path(self.own_log or self._statistics)) or ""
         counts = Counter(log[self.start :].splitlines())
         hits = counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
         reasons = {text: counts[word] for word, text in self._REASONS.items() if counts[word]}
-        return Usage(self.name, hits, counts["cache_miss"], reasons)
+        return CacheCounts(self.name, hits, counts["cache_miss"], reasons)
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ class Sccache(CompilerCache):
     def around(self, command: Command) -> Command:
         return [*_script("serve.py", self.program, self._statistics), *command]
 
-    def usage(self) -> Usage:
+    def usage(self) -> CacheCounts:
         counts: Counter[str] = Counter()
         reasons: Counter[str] = Counter()
         for line in (storage.read_stamp(self._statistics) or "").splitlines():
@@ -207,7 +207,7 @@ class Sccache(CompilerCache):
                 number = min(figures.get(name, 0), counts["cache_misses"])
                 reasons[text] += number
                 counts["cache_misses"] -= number
-        return Usage(self.name, counts["cache_hits"], counts["cache_misses"], dict(+reasons))
+        return CacheCounts(self.name, counts["cache_hits"], counts["cache_misses"], dict(+reasons))
 
     def cluster_jobs(self, runner: Runner, env: Mapping[str, str]) -> int | None:
         ask = '[ -n "$TORCHWHEEL_SCCACHE" ] && exec "$0" --dist-status'  # or it starts a daemon

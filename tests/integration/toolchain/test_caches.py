@@ -8,7 +8,7 @@ import pytest
 
 from support.caches import Runners, stored, usage, wheel_hash
 from support.managed import NOBODY_LISTENS, library_of
-from torchwheel.toolchain.caches import Ccache, Sccache, Usage
+from torchwheel.toolchain.caches import CacheCounts, Ccache, Sccache
 
 CACHES = pytest.mark.parametrize("kind", [Ccache, Sccache])
 
@@ -42,8 +42,8 @@ def test_one_commit_gives_one_wheel_and_a_moved_cache_hits(tmp_path, real_env, b
         (tmp_path / f"{kind.name}-here/ccache").rename(tmp_path / f"{kind.name}-there/ccache")
         warm.run("build", LANG="C.UTF-8")
 
-        assert usage(cold, kind) == Usage(kind.name, misses=1)
-        assert usage(warm, kind) == Usage(kind.name, hits=1)
+        assert usage(cold, kind) == CacheCounts(kind.name, misses=1)
+        assert usage(warm, kind) == CacheCounts(kind.name, hits=1)
         assert wheel_hash(cold) == wheel_hash(warm) == wheel_hash(plain)
         assert not servers_of(cold)
 
@@ -61,7 +61,7 @@ def test_a_release_compiles_nothing_again_and_still_tries_the_sdist(
     project.run(*release)
 
     assert any(name.endswith(".tar.gz") for name in project.dist())
-    assert usage(project, kind, "*sdist*") == Usage(kind.name, hits=1)
+    assert usage(project, kind, "*sdist*") == CacheCounts(kind.name, hits=1)
     assert len(compiled) == 1
     assert stored(project) == compiled
 
@@ -101,7 +101,7 @@ def test_sccache_is_locked_and_dead_storage_does_not_fail_a_build(tmp_path, real
 
     project.run("build", "--locked", SCCACHE_WEBDAV_ENDPOINT=NOBODY_LISTENS)
 
-    assert usage(project, Sccache) == Usage("sccache", uncached={"sccache did not start": 1})
+    assert usage(project, Sccache) == CacheCounts("sccache", uncached={"sccache did not start": 1})
     again = project.run("build", "--locked", "--json", TORCHWHEEL_COMPILER_CACHE="none")
     assert again.json["builds"][0]["up_to_date"]
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,12 +18,11 @@ from torchwheel.build.changes import Change
 from torchwheel.build.stages.repair import Finished, debug_symbols_of, note_debug_symbols
 from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.tags import retag
+from torchwheel.build.wheel_tools import WheelTools
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose
-from torchwheel.install.uv import with_own_tools
 from torchwheel.plan import Cell, Part
 from torchwheel.plan.project import as_module
-from torchwheel.system import Command, Runner, storage
+from torchwheel.system import Runner, storage
 from torchwheel.system.git import Revision
 from torchwheel.variants import Provider
 from torchwheel.variants.releases import requirement_for
@@ -118,7 +116,7 @@ class Merge:
         parts = []
         for part, wheel in zip(self.cell.parts, wheels, strict=True):
             folder = self.folder / role / part.id
-            self._run_wheel("unpack", wheel.path, "--dest", folder)
+            self._tools.unpack(wheel.path, folder)
             parts.append(Unpacked(part.torch, next(folder.iterdir())))
         return parts
 
@@ -128,7 +126,7 @@ class Merge:
         """With the common files and the final metadata."""
         name, version = wheels[0].name, metadata.version_of(wheels, self.cell)
         stem = f"{as_module(name)}-{version}"
-        layout = Layout(self.folder / role / "merged", stem, layers, self._run)
+        layout = Layout(self.folder / role / "merged", stem, layers, self._tools.run)
         layout.write_common()
         file = layout.tree / f"{stem}.dist-info" / "METADATA"
         file.write_text(with_identity(file.read_text("utf-8"), name, version, requires), "utf-8")
@@ -144,21 +142,15 @@ class Merge:
         build_info |= {"revision": revision.commit, "dirty": revision.dirty}
         for path in (dist_info / BUILD_INFO, *tree.rglob(BUILD_INFO_IN_PACKAGE)):
             path.write_text(json.dumps(build_info, indent=2) + "\n", encoding="utf-8")
-        tag = ["--build-number", self.build_tag] if self.build_tag else []
-        self._run_wheel("pack", tree, "--dest-dir", tree.parent, *tag)
-        wheel = Wheel.read(next(tree.parent.glob("*.whl")))
+        wheel = Wheel.read(self._tools.pack(tree, tree.parent, self.build_tag))
         every = _chained(newest.changes, [*changes(newest.wheel, wheel, self.cell)])
         for each in filter(Path.is_dir, tree.parent.iterdir()):
             storage.remove(each)  # each is as large as a wheel
         return Finished(wheel, wheel.name, every, on_torch)
 
-    def _run_wheel(self, *arguments: str | Path) -> None:
-        self._run(f"`wheel {arguments[0]}` failed", [sys.executable, "-m", "wheel", *arguments])
-
-    def _run(self, problem: str, command: Command) -> None:
-        env = with_own_tools() | {"SOURCE_DATE_EPOCH": self.revision.source_date_epoch}
-        if not (done := self.runner.run(command, env=env, cwd=self.folder)).ok:
-            raise diagnose(problem, done)
+    @property
+    def _tools(self) -> WheelTools:
+        return WheelTools(self.runner, self.folder, self.revision)
 
 
 def _build_info(dist_info: Path) -> dict[str, Any]:

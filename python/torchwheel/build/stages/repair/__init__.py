@@ -33,11 +33,11 @@ from torchwheel.build.stages.repair.symbols import split_debug_symbols, stamp_bu
 from torchwheel.build.stages.repair.tags import local_tags, retag
 from torchwheel.build.stages.repair.too_new import too_new_for
 from torchwheel.build.stages.repair.vendoring import Finder, never_vendored
+from torchwheel.build.wheel_tools import WheelTools
 from torchwheel.errors import BuildError
-from torchwheel.findings.diagnosis import diagnose, known
+from torchwheel.findings.diagnosis import known
 from torchwheel.indexes.settings import index_of
 from torchwheel.install import Venv
-from torchwheel.install.uv import with_own_tools
 from torchwheel.plan import Cell
 from torchwheel.system import Command, Log, environ, storage
 from torchwheel.toolchain.linker import Links
@@ -87,9 +87,13 @@ class Repair:
     def _log(self) -> Log:
         return self.venv.uv.runner.log
 
+    @property
+    def _tools(self) -> WheelTools:
+        return WheelTools(self.venv.uv.runner, self.folder, self.snapshot.revision)
+
     def extension(self, compiled: Path) -> Finished:
         cell, built = self.cell, as_declared(Wheel.read(compiled), self.cell.project)
-        tree = self._unpack_for_platform(built)
+        tree, run = self._unpack_for_platform(built), self._tools.run
         additions = importing_torch(built) if cell.target.import_torch_first else []
         additions += answering_former_names(built, renames_of(cell, built.name))
         self._add_preambles(tree, built, additions)
@@ -104,13 +108,13 @@ class Repair:
         on_torch = required_torch(built, own, cell, self.folder, self._log)
         if cell.target.debug_symbols:  # before patchelf, whose output objcopy can damage
             objcopy = shutil.which("objcopy", path=self.toolchain.wrappers) or "objcopy"
-            split_debug_symbols(own, links, objcopy, symbols, self._run)
-        make_portable(binaries, tree, needs.places, self._run)
+            split_debug_symbols(own, links, objcopy, symbols, run)
+        make_portable(binaries, tree, needs.places, run)
         for binary in own:
             if self.toolchain.platform_tag == "auto":
-                binary.name_its_libc(self._run)
+                binary.name_its_libc(run)
             if binary.path.parent == linked and binary.folders:
-                binary.search_only([], self._run)  # auditwheel would follow them past `linked`
+                binary.search_only([], run)  # auditwheel would follow them past `linked`
             stamp_build_id(binary)
         more = {"dependency_libraries": needs.dependencies, "sources": self.sources}
         wheel = self._pack(tree, cell, built, on_torch, more)
@@ -122,7 +126,7 @@ class Repair:
         auditwheel: Command = [sys.executable, "-P", _AUDITWHEEL, cell.platform.machine]
         try:
             command = [*auditwheel, "repair", *options, wheel]
-            self._run("`auditwheel repair` failed", command, AUDITWHEEL_LD_LIBRARY_PATH=libraries)
+            run("`auditwheel repair` failed", command, AUDITWHEEL_LD_LIBRARY_PATH=libraries)
         except BuildError:
             for sentence in too_new_for(self.toolchain.platform_tag, cell.platform, own):
                 self._log.note(sentence)
@@ -190,7 +194,7 @@ class Repair:
             self._log.note(f"in the wheel, lines added at the top of {files} {addition.purpose}")
 
     def _unpack(self, wheel: Path, folder: Path) -> Path:
-        self._run_module("wheel", "unpack", wheel, "--dest", storage.emptied(folder) / "unpacked")
+        self._tools.unpack(wheel, storage.emptied(folder) / "unpacked")
         return next(folder.glob("unpacked/*"))
 
     def _pack(
@@ -237,20 +241,7 @@ class Repair:
             *(p.with_name(BUILD_INFO_IN_PACKAGE) for p in loaders),
         ):
             path.write_text(json.dumps(build_info, indent=2) + "\n", encoding="utf-8")
-        tag = ["--build-number", self.build_tag] if self.build_tag else []
-        self._run_module("wheel", "pack", tree, "--dest-dir", tree.parents[1], *tag)
-        return next(tree.parents[1].glob("*.whl"))
-
-    def _run_module(self, module: str, *arguments: str | Path) -> None:
-        self._run(f"`{module} {arguments[0]}` failed", [sys.executable, "-m", module, *arguments])
-
-    def _run(self, problem: str, command: Command, **more: str) -> None:
-        """From the work folder, where nothing of the project's can stand in for a module."""
-        env = with_own_tools() | more
-        env["SOURCE_DATE_EPOCH"] = self.snapshot.revision.source_date_epoch
-        done = self.venv.uv.runner.run(command, env=env, cwd=self.folder)
-        if not done.ok:
-            raise diagnose(problem, done)
+        return self._tools.pack(tree, tree.parents[1], self.build_tag)
 
 
 def _finished(path: Path, declared: Wheel, cell: Cell, on_torch: str | None) -> Finished:
