@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from compatibility.scenario import BINARY, HERE, interface, json_outputs, sample_project
@@ -63,8 +64,8 @@ def record(checkout, scratch, index):
         "@PYTHON@": os.path.realpath(sys.executable),
     }
     documents["interface"] = interface(project, checkout / "python")
-    manual = (checkout / "docs/audit.md").read_text()
-    documents["audit-rules"] = re.findall(r"(?m)^\| `([a-z-]+)` \| (?:error|warning) \|", manual)
+    rules = (checkout / "python/torchwheel/findings/rules.toml").read_text()
+    documents["audit-rules"] = list(tomllib.loads(rules))
     for name, document in documents.items():
         text = neutral(json.dumps(document, indent=1), placeholders)
         write_files(kept, {f"json/{name}.json": text + "\n"})
