@@ -11,7 +11,7 @@ from torchwheel.system import storage
 SCHEMA = Path(__file__).with_name("schema.json")  # `nox -s reference` writes it
 _COPY = ".torchwheel/schema.json"
 _DIRECTIVE = f"#:schema ./{_COPY}"
-# How a configuration begins. Tombi heeds the directive only if an empty line follows it.
+# How a configuration begins. Editors look for the directive at the top of the file.
 HEADER = (
     f"{_DIRECTIVE}\n\n"
     "# That line is for editors. In a fresh clone, `torchwheel init` or a build writes the file.\n"
