@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ _TOOLS = [
     )
 ]
 _COPY_OF_THE_SOURCES = re.compile(r"(?:^|/)\.torchwheel/.*?/tree/|^(?:\.\./)+tree/")
+_NOT_OWN = {".torchwheel", "site-packages"}
 _MOST_LINES = 2000  # of a file in which a key is looked for
 
 
@@ -65,7 +66,7 @@ def in_the_checkout(error: TorchwheelError, rule: str, project: Path) -> Finding
     """The first place in a tool's error that is a file of the project, and not a copy of it."""
     for line in error.evidence.splitlines():
         for found in filter(None, (tool.search(line) for tool in _TOOLS)):
-            if path := next(filter(_is_own, _candidates(found["file"], project)), None):
+            if path := _own_file(found["file"], project):
                 cause = [f"cause: {error.cause}"] if error.cause else []
                 return Finding(
                     rule, os.path.relpath(path), error.problem, error.fix,
@@ -78,26 +79,24 @@ def with_own_paths(text: str, workspace: Path, project: Path) -> str:
     """Or whoever follows a compiler's path edits the build's copy, and loses the edit."""
 
     def own(found: re.Match[str]) -> str:
-        path = next(filter(_is_own, _candidates(found[0], project)), None)
+        path = _own_file(found[0], project)
         return os.path.relpath(path) if path else found[0]
 
     return re.sub(rf'{re.escape(str(workspace))}/work/[^/]+/tree/[^\s:"(]+', own, text)
 
 
-def _candidates(name: str, project: Path) -> Iterator[Path]:
+def _own_file(name: str, project: Path) -> Path | None:
     """The build's copy starts at the top of the repository, which may be above the project."""
+    in_git = (it for it in (project, *project.parents) if (it / ".git").exists())
+    top = next(in_git, None) or Path(os.path.commonpath([project, Path.cwd()]))
     if copy := _COPY_OF_THE_SOURCES.search(name):
-        folders = [project, *project.parents]
-        top = next((it for it in folders if (it / ".git").exists()), None)
-        yield from (it / name[copy.end() :] for it in ([top] if top else folders))
-    elif name.startswith("../"):  # as pytest names it from the temporary folder that it runs in
-        yield project / name
-        yield from (it / re.sub(r"^(\.\./)+", "", name) for it in project.parents)
+        choices = [top / name[copy.end() :]]
     else:
-        yield project / name
-        yield Path.cwd() / name
-
-
-def _is_own(path: Path) -> bool:
-    is_foreign = {".torchwheel", "site-packages"} & set(path.parts)
-    return not is_foreign and os.path.isfile(path)  # noqa: PTH113 - Path's raises on a long name
+        # pytest names a file from the temporary folder that it runs in.
+        above = project.parents if name.startswith("../") else []
+        choices = [project / name, *(it / re.sub(r"^(\.\./)+", "", name) for it in above)]
+    for path in (Path(os.path.normpath(it)) for it in choices):
+        is_own = path.is_relative_to(top) and _NOT_OWN.isdisjoint(path.relative_to(top).parts)
+        if is_own and os.path.isfile(path):  # noqa: PTH113 - Path's raises on a long name
+            return path
+    return None

@@ -23,7 +23,7 @@ _STEP_SECONDS = 10  # between two of a build tool's steps in a pipe
 _EVERY_STAGE_UP_TO = 2  # cells
 _LONG_STAGES = ("compile", "merge", "waiting")  # with more cells, only these get a line
 _COUNT = re.compile(r"\[(\d+/\d+| *\d+%)\] ")  # ninja's, and make's under CMake
-_NINJA_STEP = re.compile(r"\[\d+/\d+\] \S+( \S+){0,3}")
+_NINJA_STEP = re.compile(r"\[\d+/\d+\]( [A-Z][a-z]+ing( \S+){0,3})?")  # not a command line
 
 
 @contextlib.contextmanager
