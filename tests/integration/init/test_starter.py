@@ -1,4 +1,7 @@
-"""The project that `init` makes in an empty folder: shipped, linted, built and released."""
+"""The project that `init` makes in an empty folder: shipped, linted, built and released.
+
+Its cpu build is in test_tutorial.py.
+"""
 
 import json
 import re
@@ -66,20 +69,6 @@ def test_the_sources_pass_ruff_and_clang_format(tmp_path, real_env, name):
     project.run("check", "--extend-select=E,W,I,B,UP,PT", module="ruff")
     project.run("format", "--check", module="ruff")
     execute(BIN / "clang-format", "--dry-run", "--Werror", *project.root.glob("csrc/*"))
-
-
-@pytest.mark.real_torch
-@pytest.mark.lengthy
-def test_it_builds_in_a_repository_with_no_commit(tmp_path, real_env):
-    project = empty(tmp_path / "My Ops", real_env)
-    project.git("init", "--quiet")
-    project.run("init")
-    untracked = project.git("status", "--porcelain", "--untracked-files=all")
-
-    assert build(project, "cpu")["operators"] == {"my_ops::swiglu": ["cpu", "meta"]}
-    assert "Requires-Dist: torch>=2.10\n" in project.member("METADATA")
-    assert not re.search(r"csrc/\S+ warning", project.logs())
-    assert project.git("status", "--porcelain", "--untracked-files=all") == untracked
 
 
 @pytest.mark.real_torch
