@@ -45,7 +45,8 @@ def test_the_hook_fails_on_a_stale_pin(server, index):
 
     output = server.run(*arguments, module=program, status=1).stdout
 
-    assert output.startswith("kernels/pyproject_cpu.toml:9: torch==2.8.0, but cpu has torch 2.9.0")
+    problem = "kernels/pyproject_cpu.toml:9: torch==2.8.0, but cpu has torch 2.9.0 [pin]"
+    assert output.splitlines()[-2] == problem
     assert not index.requests
 
 

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchwheel.cli.commands import options
+from torchwheel.cli.report.lines import print_lines
 from torchwheel.errors import ExitStatus
 from torchwheel.findings import Finding, Severity
+from torchwheel.findings.render import Line
 from torchwheel.init.configuration import first_configuration
 from torchwheel.init.evidence import Caution, one_line
 from torchwheel.init.files import NewFile, helper_files, noxfile
@@ -61,7 +63,9 @@ def run(arguments: Namespace) -> ExitStatus:
             _tell(action, path, advice)
     arguments.output.annotate(map(_as_finding, cautions))
     for caution in [] if arguments.json else cautions:
-        print(f"\n{caution.describe()}")
+        warning, *fix = caution.describe().split("\n")
+        print_lines([Line(0), Line(0, text=warning, is_prose=True)])
+        print(*fix, sep="\n")
     plan = load_plan(root)
     provide_schema(plan.config.file)
     sessions = [*dict.fromkeys(f"build-{cell.target.name}" for cell in plan.cells)]
