@@ -83,7 +83,10 @@ def _call(
             from torchwheel.system.linux import require_linux
 
             require_linux(chosen)
-        arguments = _parser(chosen).parse_args(argv, given)
+        arguments, unknown = _parser(chosen).parse_known_args(argv, given)
+        if unknown:  # argparse would show the usage of the whole program
+            problem = f"unrecognized arguments: {' '.join(unknown)}"
+            raise UsageError(problem, fix=f"see `torchwheel {chosen} --help`")
         return ExitStatus(arguments.run(arguments))
     except KeyboardInterrupt:
         output.fail(TorchwheelError("interrupted"))

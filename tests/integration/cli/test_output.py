@@ -70,6 +70,7 @@ def test_an_error_is_json_too(command, mistake, tmp_path, monkeypatch, capsys):
     document = json.loads(printed.out)
     assert status
     assert not document.get("ok")
+    assert mistake == "configuration" or f"torchwheel {command} --help" in printed.err
     assert f"error: {document['error']['problem']}" in printed.err
 
 
