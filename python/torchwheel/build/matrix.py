@@ -208,7 +208,7 @@ class Matrix:
         cell = dist.cell
         pipeline = self.pipeline(cell, dist.snapshot, cell.id, notes)
         if reasons := [why for why in map(dist.why_stale, dist.named()) if why]:
-            old = "its part of the bundle" if cell.is_part else "the wheel in dist/"
+            old = "its build for the bundle" if cell.is_part else "the wheel in dist/"
             pipeline.log.say(f"{old} is stale: {reasons[-1]}")
         if reuse is not Reuse.NOBODYS or cell.parts:
             return pipeline

@@ -118,7 +118,7 @@ class Pipeline:
         try:
             backend, compiled = paced.run(attempt)
         except StaleObjectsError:
-            self.log.say("a generated file has changed unseen by ninja, so all is compiled")
+            self.log.say("ninja missed a generated file's change, so all is recompiled")
             backend, compiled = paced.run(attempt)
         usage = paced.usage(*backend.toolchain.cache_results())
         paced.learn(is_whole=is_cold and usage.hits <= sum(usage.misses.values()))
@@ -216,7 +216,7 @@ class Pipeline:
             tools = toolchain.provide(placed, folder, venv, libraries, self.installer.lock)
         variables = self.snapshot.variables
         self.log.write(
-            f"kept from the build, as no file names them: {' '.join(variables.withheld)}"
+            f"not passed to the build, as no file names them: {' '.join(variables.withheld)}"
         )
         backend = Backend(
             placed, folder, staged, venv, tools,

@@ -60,7 +60,7 @@ def _entry(alike: Sequence[Finding], room: _Room) -> Iterator[Line]:
     if not room.findings:
         yield heading(first)._replace(text=in_a_line(alike))
         return
-    yield heading(first)._replace(text=f"({len(members)} members)" if len(members) > 1 else "")
+    yield heading(first)._replace(text=f"({len(members)} files)" if len(members) > 1 else "")
     # One for each thing that is said, whichever member it is said of.
     distinct = {it.message.removeprefix(it.member or ""): it for it in reversed(alike)}
     shown = [it for it in alike if it is distinct[it.message.removeprefix(it.member or "")]]

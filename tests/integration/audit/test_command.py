@@ -46,7 +46,7 @@ def test_a_plain_report_has_at_most_50_lines_and_a_flag_gives_the_rest(project, 
     path = wheel(tmp_path, None, files, requires=["torch"])
     plain = project.run("audit", path, status=1).stdout
     assert len(plain.splitlines()) <= 50
-    assert "torch-symbol (40 members)" in plain
+    assert "torch-symbol (40 files)" in plain
     assert "--all" in plain
     findings = project.run("audit", "--json", path, status=1).json["wheels"][0]["findings"]
     everything = project.run("audit", "--all", path, status=1).stdout

@@ -35,7 +35,7 @@ def test_a_digest_has_one_entry_for_a_cause_and_counts_its_members():
     ]
 
     assert [f"{line.label} {line.text}".strip() for line in digest(findings, 40)] == [
-        "error rule (9 members)",
+        "error rule (9 files)",
         "0.so fails",
         "also: 1.so, 2.so and 6 more",
         "fix: mend it",

@@ -78,7 +78,7 @@ def _covering(words: Sequence[str]) -> str:
 
 def _changes(files: Sequence[Record]) -> Iterator[Line]:
     """Each field once, with the values that it has got."""
-    for role, where in (("extension", ""), ("parent", "in the parent: ")):
+    for role, where in (("extension", ""), ("parent", "in the parent package: ")):
         fields: dict[str, dict[str, None]] = {}
         for change in (it for record in files if record.role == role for it in record.changes):
             old, arrow, new = str(change).partition(" -> ")

@@ -34,7 +34,7 @@ def of_result(result: Result) -> list[Line]:
         return [*lines, *compiled(result), waiting(result)]
     lines += [labelled("wheel", record.file), *compiled(result), *_changed(record)]
     for each in parent:
-        lines += [labelled("parent", each.file), *_changed(each, "in the parent: ")]
+        lines += [labelled("parent", each.file), *_changed(each, "in the parent package: ")]
     if record.operators is not None:
         lines.append(labelled("operators", in_brief(record.operators)))
     lines += [labelled("checked", "; ".join(record.checked)), *_caveats(record)]
