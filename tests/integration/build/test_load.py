@@ -37,7 +37,7 @@ def test_the_slowest_file_and_its_memory_are_recorded_and_remembered(cmake_proje
     assert slowest["file"] == "csrc/slow.c"
     assert 0 < slowest["seconds"] <= build["compile_seconds"]
     assert 50 * MIB < slowest["memory"] == build["compile"]["peak_memory"]
-    (appetite,) = cmake_project.root.glob(".torchwheel/appetite/*")
-    assert json.loads(appetite.read_text())["files"]["csrc/slow.c"] == slowest["memory"]
+    (known,) = cmake_project.root.glob(".torchwheel/memory/*")
+    assert json.loads(known.read_text())["files"]["csrc/slow.c"] == slowest["memory"]
     (again,) = cmake_project.run("build", "--json").json["builds"]
     assert (again["up_to_date"], again["compile"]) == (True, build["compile"])

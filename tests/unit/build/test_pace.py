@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchwheel.build.load.appetite import Appetite
+from torchwheel.build.load.memory import MemoryUse
 from torchwheel.build.load.pace import Allowance, Pace
 from torchwheel.system.resources import Resources
 from torchwheel.system.storage import Workspace
@@ -17,7 +17,7 @@ def cells(plan_of):
 
 @pytest.mark.parametrize(("memory", "jobs"), [(1, [1, 1]), (8, [4, 2]), (512, [16, 16])])
 def test_before_any_compile_a_guess_decides(cells, memory, jobs):
-    assert [Appetite().jobs(cell, Resources(16, memory * GIB)) for cell in cells] == jobs
+    assert [MemoryUse().jobs(cell, Resources(16, memory * GIB)) for cell in cells] == jobs
 
 
 @pytest.mark.parametrize(
@@ -31,29 +31,29 @@ def test_before_any_compile_a_guess_decides(cells, memory, jobs):
         ([9], False, 6),
     ],
 )
-def test_afterwards_the_hungriest_files_do(cells, files, is_whole, jobs):
-    appetite = Appetite({f"{n}.cu": int(it * GIB) for n, it in enumerate(files)}, is_whole)
+def test_afterwards_the_largest_files_do(cells, files, is_whole, jobs):
+    known = MemoryUse({f"{n}.cu": int(it * GIB) for n, it in enumerate(files)}, is_whole)
 
-    assert appetite.jobs(cells[1], Resources(16, 32 * GIB)) == jobs
+    assert known.jobs(cells[1], Resources(16, 32 * GIB)) == jobs
 
 
 @pytest.mark.parametrize(
-    ("appetite", "threads"),
+    ("memory", "threads"),
     [
-        (Appetite({"k.cu": GIB}, is_whole=True), 3),
-        (Appetite({"k.cu": 3 * GIB}, is_whole=True), 2),
-        (Appetite({"k.cu": 6 * GIB}, is_whole=True), 1),
-        (Appetite({"k.cu": GIB}), 1),
-        (Appetite({"k.cpp": GIB}, is_whole=True), 1),
-        (Appetite({"k.cu": GIB}, is_whole=True, has_threads=True), 1),
+        (MemoryUse({"k.cu": GIB}, is_whole=True), 3),
+        (MemoryUse({"k.cu": 3 * GIB}, is_whole=True), 2),
+        (MemoryUse({"k.cu": 6 * GIB}, is_whole=True), 1),
+        (MemoryUse({"k.cu": GIB}), 1),
+        (MemoryUse({"k.cpp": GIB}, is_whole=True), 1),
+        (MemoryUse({"k.cu": GIB}, is_whole=True, has_threads=True), 1),
     ],
 )
-def test_nvcc_gets_threads_from_the_memory_that_is_left(cells, appetite, threads):
-    assert appetite.threads(cells[1], Resources(4, 32 * GIB), jobs=4) == threads
+def test_nvcc_gets_threads_from_the_memory_that_is_left(cells, known, threads):
+    assert known.threads(cells[1], Resources(4, 32 * GIB), jobs=4) == threads
 
 
 def test_a_limit_is_shared_and_allows_no_threads(cells, tmp_path):
-    Appetite({"k.cu": 1}, is_whole=True).save(workspace := Workspace(tmp_path), cells[1])
+    MemoryUse({"k.cu": 1}, is_whole=True).save(workspace := Workspace(tmp_path), cells[1])
 
     assert Allowance(limit=7, sharers=2).pace(workspace, cells[1]) == Pace(3, 1)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from torchwheel.build.load.appetite import Appetite
+from torchwheel.build.load.memory import MemoryUse
 from torchwheel.build.load.usage import FileUsage, Usage
 from torchwheel.build.load.watch import Compile, watching
 from torchwheel.findings.diagnosis import OutOfMemoryError
@@ -48,7 +48,7 @@ class Allowance:
         """For the whole run. The project's own limit holds, whatever the command line allows."""
         if limits := [limit for limit in (self.limit, cell.target.jobs) if limit]:
             return min(limits)
-        return Appetite.load(workspace, cell).jobs(cell, Resources.detect())
+        return MemoryUse.load(workspace, cell).jobs(cell, Resources.detect())
 
     def pace(self, workspace: storage.Workspace, cell: Cell, cluster: int | None = None) -> Pace:
         """`cluster` is how many compiles other machines can take, in place of this one."""
@@ -58,7 +58,7 @@ class Allowance:
         jobs = max(1, slots // self.sharers)
         if self.limit or cell.target.jobs:
             return Pace(jobs)
-        return Pace(jobs, Appetite.load(workspace, cell).threads(cell, Resources.detect(), slots))
+        return Pace(jobs, MemoryUse.load(workspace, cell).threads(cell, Resources.detect(), slots))
 
 
 @dataclass
@@ -98,13 +98,15 @@ class Paced:
 
     def learn(self, *, is_whole: bool) -> None:
         """Keep what the files needed, for the next build's pace."""
-        known, seen = Appetite.load(self.workspace, self.cell), self._by_name()
+        known, seen = MemoryUse.load(self.workspace, self.cell), self._by_name()
         has_threads = any(it.has_threads for it in seen.values())
         needs = {name: it.memory if it.has_threads else it.largest for name, it in seen.items()}
         if seen:
             files = needs if is_whole else {**known.files, **needs}
             has_threads |= known.has_threads and not is_whole
-            Appetite(files, is_whole or known.is_whole, has_threads).save(self.workspace, self.cell)
+            MemoryUse(files, is_whole or known.is_whole, has_threads).save(
+                self.workspace, self.cell
+            )
 
     def usage(self, hits: int, misses: Mapping[str, int]) -> Usage:
         every = [

@@ -16,7 +16,7 @@ _USABLE = 0.85  # of the memory. The rest is for the backend, the system and a f
 
 
 @dataclass(frozen=True)
-class Appetite:
+class MemoryUse:
     """In bytes, by file. It `is_whole` once a build has compiled the project from nothing."""
 
     files: Mapping[str, int] = field(default_factory=dict)
@@ -34,8 +34,8 @@ class Appetite:
         storage.write_atomically(_place(workspace, cell), json.dumps(asdict(self)))
 
     def jobs(self, cell: Cell, resources: Resources) -> int:
-        """As many as fit even if the hungriest files come together."""
-        totals = itertools.accumulate(self._hungriest(cell, resources.cores))
+        """As many as fit even if the files that need most come together."""
+        totals = itertools.accumulate(self._largest(cell, resources.cores))
         return max(1, sum(total <= self._room(resources) for total in totals))
 
     def threads(self, cell: Cell, resources: Resources, jobs: int) -> int:
@@ -43,10 +43,10 @@ class Appetite:
         has_kernels = any(name.endswith(".cu") for name in self.files)
         if self.has_threads or not (self.is_whole and has_kernels):
             return 1
-        fitting = int(self._room(resources) // sum(self._hungriest(cell, jobs)))
+        fitting = int(self._room(resources) // sum(self._largest(cell, jobs)))
         return max(1, min(len(cell.target.archs), resources.cores, fitting))
 
-    def _hungriest(self, cell: Cell, number: int) -> list[int]:
+    def _largest(self, cell: Cell, number: int) -> list[int]:
         known, guess = sorted(self.files.values(), reverse=True), cell.accelerator.compile_memory
         if self.is_whole and known:
             return [*known, *[int(statistics.median(known))] * number][:number]
@@ -58,4 +58,4 @@ class Appetite:
 
 def _place(workspace: storage.Workspace, cell: Cell) -> Path:
     """One for a target's Pythons and releases, which differ little. It outlives `clean`."""
-    return workspace.folder / "appetite" / f"{cell.target.name}-{cell.platform.machine}.json"
+    return workspace.folder / "memory" / f"{cell.target.name}-{cell.platform.machine}.json"
