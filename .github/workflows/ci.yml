@@ -13,8 +13,12 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
-  lint-and-tests:
+  checks:
     runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        sessions: [lint docs tests, lengthy]
     env:
       TORCHWHEEL_TORCH_INDEX: "" # the default, since a runner has no wheelhouse
     steps:
@@ -26,4 +30,4 @@ jobs:
           python-version: "3.11"
       - name: Make room for CUDA torch
         run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.sessions }}
