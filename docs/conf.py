@@ -10,11 +10,10 @@ from sphinx.application import Sphinx
 NAVIGATION = {
     "Start": "tutorial examples troubleshooting glossary limits",
     "How to": """
-        how-to/adopt how-to/system-library how-to/third-party-sources how-to/generated-files
-        how-to/private-index how-to/offline how-to/edit-loop how-to/faster-compiles
-        how-to/free-the-disk how-to/mend-a-wheel how-to/test-on-a-gpu how-to/stable-abi
+        how-to/adopt how-to/system-library how-to/build-inputs how-to/offline how-to/edit-loop
+        how-to/faster-compiles how-to/mend-a-wheel how-to/test-on-a-gpu how-to/stable-abi
         how-to/bundle how-to/bump-torch how-to/aarch64 how-to/rocm-xpu how-to/release
-        how-to/replace-a-wheel how-to/own-index how-to/ci how-to/lock
+        how-to/own-index how-to/ci how-to/lock
     """,
     "Reference": """
         reference/commands reference/keys reference/variables reference/output reference/rules
@@ -22,11 +21,10 @@ NAVIGATION = {
         reference/cmake-helper reference/loader
     """,
     "Explanation": """
-        explanation/init explanation/configuration explanation/building explanation/dependencies
-        explanation/toolchain explanation/torch-sources explanation/dev explanation/compiling
+        explanation/init explanation/building explanation/toolchain explanation/compiling
         explanation/up-to-date explanation/checks explanation/audit explanation/abi
         explanation/bundles explanation/pins explanation/cross-compiling explanation/accelerators
-        explanation/releases explanation/names explanation/static-index explanation/ci
+        explanation/releases explanation/names explanation/ci
     """,
     "This repository": "reference/kernels performance developing",
 }

@@ -84,8 +84,8 @@ class CheckId(enum.StrEnum):
     platform tag allows. It applies with the managed toolchain.
     """
     OLD_CPU = "old-cpu"
-    """The wheel loads, and `smoke` runs, on [the oldest
-    processor](../explanation/checks.md#the-oldest-processor) that torch runs on, under an emulator.
+    """The wheel loads, and `smoke` runs, under an emulator of
+    [the oldest processor](../explanation/checks.md#the-oldest-processor) that torch runs on.
     It applies to every wheel, but is slow, so `build` usually leaves it to `test` and `release`.
     """
     TESTS = "tests"
@@ -95,8 +95,8 @@ class CheckId(enum.StrEnum):
     has code for. It does not apply to a cpu wheel.
     """
     FLOOR = "floor"
-    """The wheel loads, and `smoke` runs, on [the oldest
-    torch](../explanation/checks.md#the-oldest-torch) that it supports. It applies with
+    """The wheel loads, and `smoke` runs, on
+    [the oldest torch](../explanation/checks.md#the-oldest-torch) that it supports. It applies with
     [`stable-abi`](keys.md#stable-abi).
     """
     SDIST = "sdist"

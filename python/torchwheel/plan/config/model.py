@@ -162,8 +162,8 @@ class Target:
     """
 
     sources: tuple[DeclaredSource, ...] = _key(parse_sources, ())
-    """[Third-party sources](../how-to/third-party-sources.md) that the build needs, each in a table
-    with `git` and `rev`, with `url` and `sha256`, or with `path`.
+    """[Third-party sources](../how-to/build-inputs.md#third-party-sources) that the build needs,
+    each in a table with `git` and `rev`, with `url` and `sha256`, or with `path`.
 
         [sources.onednn]
         git = "https://example.org/onednn.git"
@@ -177,8 +177,8 @@ class Target:
     """
 
     before_build: tuple[str, ...] = _key(values.command, ())
-    """A command that [generates files](../how-to/generated-files.md). It runs in the build's copy
-    of the sources, with the build's venv.
+    """A command that [generates files](../how-to/build-inputs.md#generated-files). It runs in the
+    build's copy of the sources, with the build's venv.
 
         before-build = "python tools/generate.py"
     """
@@ -191,9 +191,9 @@ class Target:
     """
 
     torch_index: str | None = _key(values.torch_index)
-    """[Where torch comes from](../explanation/torch-sources.md): a URL in which `{variant}` is
-    filled in, or `"pypi"` to go straight to the default index. `TORCHWHEEL_TORCH_INDEX` wins over
-    it.
+    """[Where torch comes from](../how-to/offline.md#where-torch-comes-from): a URL in which
+    `{variant}` is filled in, or `"pypi"` to go straight to the default index.
+    `TORCHWHEEL_TORCH_INDEX` wins over it.
 
     Default: PyTorch's index
 
@@ -201,8 +201,8 @@ class Target:
     """
 
     extra_indexes: tuple[str, ...] = _key(values.addresses, ())
-    """[Further package indexes](../how-to/private-index.md). They are never asked for torch and its
-    companions.
+    """[Further package indexes](../how-to/build-inputs.md#packages-from-a-private-index). They are
+    never asked for torch and its companions.
 
         extra-indexes = ["https://pypi.example.org/simple"]
     """
