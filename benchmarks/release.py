@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import http.server
 import re
 import tempfile
@@ -20,14 +19,22 @@ from torchwheel.toolchain.caches import Ccache
 COMMIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "commit", "-qm."]
 
 
+class NoProject(http.server.BaseHTTPRequestHandler):
+    """An index on which nothing is published."""
+
+    def do_GET(self) -> None:
+        self.send_error(404)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
 @contextlib.contextmanager
 def empty_index() -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-        with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            yield f"http://127.0.0.1:{server.server_port}/simple"
-            server.shutdown()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), NoProject) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/simple"
+        server.shutdown()
 
 
 def trial(folder: Path, index: str, cache: str) -> tuple[float, int]:
