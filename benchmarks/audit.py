@@ -67,7 +67,7 @@ def measure(*arguments: str | Path, **more: str) -> tuple[Cost, int, str]:
 
 def compare(wheel: Path, runs: int, earlier: Path | None) -> dict[str, Cost]:
     """The tools take turns, so that a busy spell costs both alike."""
-    from torchwheel.audit.table import shipped
+    from torchwheel.audit.torches.table import shipped
 
     every_torch = [f"--torch={build}" for build in shipped().torches]
     _, _, text = measure("torchwheel", "audit", "--json", wheel, *every_torch)

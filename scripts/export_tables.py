@@ -11,10 +11,9 @@ from pathlib import Path
 
 import rattler
 
-from torchwheel.audit import table
-from torchwheel.audit.fetch import Fetcher
-from torchwheel.audit.selection import OLDEST_SHIPPED
-from torchwheel.audit.torches import Library, Torch, read_libraries
+from torchwheel.audit.torches import Library, Torch, read_libraries, table
+from torchwheel.audit.torches.fetch import Fetcher
+from torchwheel.audit.torches.selection import OLDEST_SHIPPED
 from torchwheel.errors import UncheckedError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.variants.names import TorchBuild

@@ -2,8 +2,8 @@
 
 import json
 
-from torchwheel.audit import pythons
-from torchwheel.audit.symbols import PYTHON
+from torchwheel.audit.linking.symbols import PYTHON
+from torchwheel.audit.python import interpreters
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Uv
 from torchwheel.system import Runner
@@ -19,13 +19,15 @@ def exports_of(python: str) -> set[str]:
 
 
 def main() -> None:
-    exports = {python: exports_of(python) for python in pythons.with_torch()}
+    exports = {python: exports_of(python) for python in interpreters.with_torch()}
     groups: dict[str, list[str]] = {}
     for name in sorted(set().union(*exports.values())):
         if len(having := [python for python in exports if name in exports[python]]) < len(exports):
             groups.setdefault(" ".join(having), []).append(name)
     table = {"pythons": [*exports], "only": {key: " ".join(it) for key, it in groups.items()}}
-    pythons.EXPORTS.write_text(json.dumps(table, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+    interpreters.EXPORTS.write_text(
+        json.dumps(table, indent=1, sort_keys=True) + "\n", encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.published import known_wheels, published_wheel
-from torchwheel.audit.symbols import demangle
+from torchwheel.audit.linking.symbols import demangle
 
 WHEELS = known_wheels("published_wheels")
 LABELLED = known_wheels("labelled_wheels")

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from support.published import known_wheels, published_wheel
-from torchwheel.audit.symbols import demangle
+from torchwheel.audit.linking.symbols import demangle
 
 WHEELS = known_wheels("other_platforms")
 PAIRS = [(name, torch) for name, truth in WHEELS.items() for torch in truth.get("missed", ())]

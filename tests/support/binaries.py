@@ -7,8 +7,8 @@ from pathlib import Path
 
 from support.stubs import PLATFORM, make_wheel, shared_library
 from torchwheel.audit.engine import audit_wheel
-from torchwheel.audit.lookup import known
 from torchwheel.audit.model import Criteria
+from torchwheel.audit.torches.lookup import known
 
 # Symbols of real releases, which the shipped table knows.
 IN_EVERY_TORCH = "aoti_torch_get_dim"

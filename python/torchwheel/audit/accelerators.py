@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.version import Version
 
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.package import Package, module_of
-from torchwheel.audit.selection import Unknown
+from torchwheel.audit.python.package import Package, module_of
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches.selection import Unknown
 from torchwheel.variants import Accelerator, Cuda, Provider, Variant
 from torchwheel.variants.names import ACCELERATORS
 from torchwheel.wheel.alternatives import purpose_of

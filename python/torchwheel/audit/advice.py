@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from torchwheel.audit import symbols
-from torchwheel.audit.gaps import GapKind, Linked, Verdict
-from torchwheel.audit.link import NO_TORCH, link
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import GapKind, Linked, Verdict
+from torchwheel.audit.linking.link import NO_TORCH, link
 from torchwheel.audit.rules import BEYOND_LINKING
-from torchwheel.audit.selection import admits_older_than_shipped, for_pythons, uses_torch
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches.selection import admits_older_than_shipped, for_pythons, uses_torch
 from torchwheel.findings import Finding, Severity
 from torchwheel.variants import Provider, TorchBuild
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchwheel.audit import advice, selection
+from torchwheel.audit import advice
 from torchwheel.audit.claims import Claims, read_claims
 from torchwheel.audit.examination import Examination, examine, of_users
-from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import least_coverage
-from torchwheel.audit.lookup import known_variants
+from torchwheel.audit.linking.gaps import Verdict
 from torchwheel.audit.model import Audit, Criteria, status_for
 from torchwheel.audit.rules import OF_THE_WHOLE, Check, checks_on
 from torchwheel.audit.rules.bundle import layout
-from torchwheel.audit.selection import Unknown, build_chosen
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.audit.table import shipped
-from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches import Torch, selection
+from torchwheel.audit.torches.lookup import known_variants
+from torchwheel.audit.torches.selection import Unknown, build_chosen
+from torchwheel.audit.torches.table import shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding
 from torchwheel.variants import TorchBuild

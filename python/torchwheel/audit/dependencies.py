@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from torchwheel.audit import policy
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.loaders import search_folders
-from torchwheel.audit.scopes import Scope
-from torchwheel.audit.selection import uses_torch
-from torchwheel.audit.table import shipped
+from torchwheel.audit.linking import policy
+from torchwheel.audit.linking.loaders import search_folders
+from torchwheel.audit.linking.scopes import Scope
+from torchwheel.audit.torches.selection import uses_torch
+from torchwheel.audit.torches.table import shipped
 from torchwheel.variants import Provider
 from torchwheel.variants.library_names import as_on_linux
 from torchwheel.wheel.contents import Contents

@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from torchwheel.audit import accelerators, pythons, selection, syntax
+from torchwheel.audit import accelerators
 from torchwheel.audit.claims import Claims, read_claims
 from torchwheel.audit.dependencies import chooser_of_torch
-from torchwheel.audit.gaps import Verdict
-from torchwheel.audit.link import NO_TORCH, link, link_alone
+from torchwheel.audit.linking.gaps import Verdict
+from torchwheel.audit.linking.link import NO_TORCH, link, link_alone
+from torchwheel.audit.linking.scopes import read_scopes
 from torchwheel.audit.model import Criteria
-from torchwheel.audit.package import Package
+from torchwheel.audit.python import interpreters, syntax
+from torchwheel.audit.python.package import Package
 from torchwheel.audit.rules import Check
-from torchwheel.audit.scopes import read_scopes
-from torchwheel.audit.selection import Unknown
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.audit.table import shipped
-from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches import Torch, selection
+from torchwheel.audit.torches.selection import Unknown
+from torchwheel.audit.torches.table import shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, with_fix_for
 from torchwheel.variants import Provider
@@ -48,7 +49,7 @@ def examine(
 ) -> Examination:
     """Against the `chosen` torches, which may be none; or else against those of its users."""
     claims = read_claims(contents)
-    package, its_pythons = Package.of(contents), pythons.of_users(claims)
+    package, its_pythons = Package.of(contents), interpreters.of_users(claims)
     reserved = accelerators.reserved(contents, package)
     claims = replace(claims, archs=criteria.archs or claims.archs, reserved=reserved)
     claims = replace(claims, unnamed=accelerators.unnamed(reserved, package))
@@ -94,7 +95,7 @@ def of_users(claims: Claims) -> list[Torch | Unknown]:
     """The builds of torch that the wheel's users get."""
     torches: list[Torch | Unknown] = [*selection.admitted(claims)]
     for name in dict.fromkeys(selection.pinned_but_not_shipped(claims)):
-        from torchwheel.audit.lookup import known  # slow to import
+        from torchwheel.audit.torches.lookup import known  # slow to import
 
         torches.append(
             known(name, claims.platform) or Unknown(name, "torchwheel has no list of its symbols")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from torchwheel.audit.advice import Advice
-from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import Coverage
-from torchwheel.audit.selection import Unknown
+from torchwheel.audit.linking.gaps import Verdict
 from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches.selection import Unknown
 from torchwheel.errors import ExitStatus, TorchwheelError
 from torchwheel.findings import Finding, Severity, in_order, status_of
 from torchwheel.findings.rules import RULES, applies_on, narrowest_waiver, waives

@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from torchwheel.audit import symbols
-from torchwheel.audit.choice import Group
 from torchwheel.audit.claims import Claims
-from torchwheel.audit.gaps import GapKind, Linked
-from torchwheel.audit.package import Package
-from torchwheel.audit.scopes import Scope
-from torchwheel.audit.syntax import NewSyntax
-from torchwheel.audit.table import Table, shipped
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.choice import Group
+from torchwheel.audit.linking.gaps import GapKind, Linked
+from torchwheel.audit.linking.scopes import Scope
+from torchwheel.audit.python.package import Package
+from torchwheel.audit.python.syntax import NewSyntax
 from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches.table import Table, shipped
 from torchwheel.variants import Platform, TorchBuild
 from torchwheel.wheel.contents import Binary, Contents
 

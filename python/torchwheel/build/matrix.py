@@ -12,7 +12,13 @@ from typing import TypeVar
 from packaging.version import Version
 
 from torchwheel.build import resolution
-from torchwheel.build.compiled import Compiled, PartsWorkspace, awaited_by, folded, missing_parts
+from torchwheel.build.bundle.compiled import (
+    Compiled,
+    PartsWorkspace,
+    awaited_by,
+    folded,
+    missing_parts,
+)
 from torchwheel.build.dist import Dist, Reuse
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Memo

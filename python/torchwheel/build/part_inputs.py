@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from torchwheel.audit.package import is_aside
+from torchwheel.audit.python.package import is_aside
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.install.pylock import lock_path
 from torchwheel.plan import Cell, with_torch

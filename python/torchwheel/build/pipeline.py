@@ -7,7 +7,7 @@ from pathlib import Path
 from torchwheel import toolchain
 from torchwheel.build import parent
 from torchwheel.build.bundle import Merge
-from torchwheel.build.compiled import Compiled
+from torchwheel.build.bundle.compiled import Compiled
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.load.pace import Allowance, Pace, Paced
 from torchwheel.build.load.usage import Usage

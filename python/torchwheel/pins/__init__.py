@@ -1,1 +1,1 @@
-"""The torch pins across a repository: `inventory` finds them, `check` judges, `bump` moves."""
+"""The torch pins across a repository: `reading` finds them, `check` judges, `bump` moves."""

@@ -7,8 +7,8 @@ from packaging.requirements import InvalidRequirement
 from packaging.version import Version
 
 from torchwheel.pins import compatibility
-from torchwheel.pins.inventory import Inventory, OwnedPin
-from torchwheel.pins.spellings import Form, Pin
+from torchwheel.pins.reading.inventory import Inventory, OwnedPin
+from torchwheel.pins.reading.spellings import Form, Pin
 from torchwheel.plan import Cell, Project, Target
 
 AT_RUN_TIME, TO_BUILD = ("project", "dependencies"), ("build-system", "requires")

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.pins.spellings import Form, Pin
+from torchwheel.pins.reading.spellings import Form, Pin
 from torchwheel.plan import Target
 from torchwheel.variants import facts
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchwheel.errors import UsageError
-from torchwheel.pins.document import Document
+from torchwheel.pins.reading.document import Document
 from torchwheel.system import storage
 
 FORMAT = 1

@@ -11,9 +11,9 @@ import pytest
 from support.binaries import IN_EVERY_TORCH, RPATH, SINCE_2_13, TORCH, found, library, wheel, words
 from support.stubs import make_wheel, version_py
 from torchwheel.audit.engine import audit_wheel
-from torchwheel.audit.lookup import known
 from torchwheel.audit.model import Criteria
 from torchwheel.audit.torches import read_installed
+from torchwheel.audit.torches.lookup import known
 from torchwheel.variants.platforms import AARCH64, X86_64
 
 TAG = "py3-none-manylinux_2_28_aarch64"

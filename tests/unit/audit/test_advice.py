@@ -4,7 +4,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from support.binaries import CLASSIC_SINCE_2_10, SINCE_2_10, TORCH, audit, library, wheel
-from torchwheel.audit.table import shipped
+from torchwheel.audit.torches.table import shipped
 from torchwheel.errors import ExitStatus
 
 

@@ -20,7 +20,8 @@ from support.binaries import (
     wheel,
 )
 from support.stubs import PLATFORM, write_files
-from torchwheel.audit import policy, table
+from torchwheel.audit.linking import policy
+from torchwheel.audit.torches import table
 from torchwheel.errors import ExitStatus
 
 RANGE = ["torch>=2.10,<2.14,!=2.12.*"]

@@ -17,12 +17,11 @@ from support.binaries import (
 )
 from support.made_up_bundles import MIXED, NEW, OLD, REQUIREMENT, STAND_IN, bundle
 from torchwheel import cli
-from torchwheel.audit import lookup
 from torchwheel.audit.engine import audit_wheel
 from torchwheel.audit.gpus import Extent, coverage
 from torchwheel.audit.model import Criteria
-from torchwheel.audit.selection import Unknown
-from torchwheel.audit.torches import Library, Torch
+from torchwheel.audit.torches import Library, Torch, lookup
+from torchwheel.audit.torches.selection import Unknown
 from torchwheel.errors import ExitStatus, UncheckedError
 from torchwheel.variants import TorchBuild
 from torchwheel.wheel.archive import UnreadableError

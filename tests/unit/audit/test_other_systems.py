@@ -19,11 +19,12 @@ from support.other_systems import (
     fat,
     wheel_for,
 )
-from torchwheel.audit import policy, table
 from torchwheel.audit.engine import audit_wheel
-from torchwheel.audit.lookup import known
+from torchwheel.audit.linking import policy
 from torchwheel.audit.model import Criteria
 from torchwheel.audit.rules import LIMITED
+from torchwheel.audit.torches import table
+from torchwheel.audit.torches.lookup import known
 from torchwheel.errors import ExitStatus
 from torchwheel.findings.rules import RULES
 from torchwheel.variants import platforms

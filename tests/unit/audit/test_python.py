@@ -4,7 +4,7 @@ import pytest
 
 from support.binaries import audit, found, library, wheel
 from support.stubs import PLATFORM
-from torchwheel.audit import package, pythons, syntax
+from torchwheel.audit.python import interpreters, package, syntax
 from torchwheel.wheel import archive
 
 NEW = "def pick(x, index):\n    return x[..., *index]\n"  # since 3.11
@@ -124,7 +124,7 @@ def test_a_wheel_may_have_a_module_for_each_python(tmp_path, oldest, rules):
 
 
 def test_the_exports_of_every_python_that_torch_runs_on_are_shipped():
-    assert pythons._exports()[0] == pythons.with_torch()
+    assert interpreters._exports()[0] == interpreters.with_torch()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from torchwheel.audit.table import shipped
+from torchwheel.audit.torches.table import shipped
 from torchwheel.plan import CheckId, artifacts_of
 from torchwheel.variants.releases import requirement_for
 

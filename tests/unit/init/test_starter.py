@@ -13,7 +13,7 @@ from support.stubs import write_files
 from torchwheel import cli, helpers
 from torchwheel.init import starter
 from torchwheel.init.starter import FILES, TEMPLATE
-from torchwheel.pins.files import candidates
+from torchwheel.pins.reading.files import candidates
 from torchwheel.plan import load_plan
 from torchwheel.system import storage
 from torchwheel.system.git import Checkout

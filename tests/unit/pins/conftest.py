@@ -12,11 +12,11 @@ from support.stubs import write_files
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import journal
-from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import plan_bump
+from torchwheel.pins.bump.availability import Indexes
+from torchwheel.pins.bump.move import plan_addition, plan_drop, plan_move
 from torchwheel.pins.check import check
-from torchwheel.pins.inventory import read_inventory
-from torchwheel.pins.move import plan_addition, plan_drop, plan_move
+from torchwheel.pins.reading.inventory import read_inventory
 
 
 @dataclass

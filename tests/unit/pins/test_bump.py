@@ -163,7 +163,7 @@ def test_with_no_index_in_reach_companions_follow_the_shipped_metadata(server, i
 
 def test_companions_follow_on_a_second_bump_once_the_indexes_answer(server, index, monkeypatch):
     index.broken["/"] = 503
-    monkeypatch.setattr("torchwheel.pins.availability.bounds", lambda _name: {})
+    monkeypatch.setattr("torchwheel.pins.bump.availability.bounds", lambda _name: {})
     server.bump("2.10.0")
     assert "torchvision==0.24.0" in server.read(CONFIG)
 

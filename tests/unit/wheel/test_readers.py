@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from support.binaries import TAG, TORCH, audit, fatbin, library, wheel, with_gpu_code
-from torchwheel.audit import table
-from torchwheel.audit.torches import Library, Torch
+from torchwheel.audit.torches import Library, Torch, table
 from torchwheel.errors import TorchwheelError
 from torchwheel.variants import TorchBuild, Variant
 from torchwheel.wheel import archive

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchwheel.audit import symbols
-from torchwheel.audit.policy import Policy, policy_of
-from torchwheel.audit.selection import admitted_minors
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.policy import Policy, policy_of
 from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.torches.selection import admitted_minors
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants.platforms import AARCH64, X86_64, System

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from torchwheel.audit.package import is_aside, module_of
-from torchwheel.audit.selection import uses_torch
+from torchwheel.audit.python.package import is_aside, module_of
 from torchwheel.audit.subject import AuditedWheel
+from torchwheel.audit.torches.selection import uses_torch
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.wheel.headers import is_named_for

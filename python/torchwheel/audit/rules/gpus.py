@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from torchwheel.audit import symbols
-from torchwheel.audit.gaps import GapKind
 from torchwheel.audit.gpus import with_gpu_code
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import GapKind
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from torchwheel.audit import dependencies, symbols
-from torchwheel.audit.gaps import GapKind
-from torchwheel.audit.loaders import is_portable
+from torchwheel.audit import dependencies
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import GapKind
+from torchwheel.audit.linking.loaders import is_portable
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from torchwheel.audit import symbols
-from torchwheel.audit.gaps import Verdict
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import Verdict
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.audit.torches import Torch
 from torchwheel.findings import Finding

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchwheel.audit import pythons, symbols
-from torchwheel.audit.gaps import GapKind
-from torchwheel.audit.package import module_of
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import GapKind
+from torchwheel.audit.python import interpreters
+from torchwheel.audit.python.package import module_of
+from torchwheel.audit.python.uses import Place
 from torchwheel.audit.subject import AuditedWheel
-from torchwheel.audit.uses import Place
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants.platforms import System
@@ -116,8 +117,8 @@ def abi3_floor(wheel: AuditedWheel) -> Iterator[Finding]:
 def _lacking(wheel: AuditedWheel, symbol: str) -> list[str]:
     """Windows' python3.dll has nothing but the stable ABI of its Python."""
     if wheel.contents.platform.system is not System.WINDOWS:
-        return pythons.lacking(symbol, wheel.pythons)
-    return [it for it in wheel.pythons if pythons.minor(it) < _stable_since().get(symbol, 0)]
+        return interpreters.lacking(symbol, wheel.pythons)
+    return [it for it in wheel.pythons if interpreters.minor(it) < _stable_since().get(symbol, 0)]
 
 
 @functools.cache
@@ -133,7 +134,7 @@ def _outside_stable_abi(used: list[str], oldest: str) -> list[str]:
     return [
         f"{name}  ({f'stable since 3.{since[name]}' if name in since else 'not stable'})"
         for name in used
-        if name not in since or since[name] > pythons.minor(oldest)
+        if name not in since or since[name] > interpreters.minor(oldest)
     ]
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchwheel.audit import symbols
-from torchwheel.audit.gaps import GapKind
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import GapKind
 from torchwheel.audit.subject import AuditedWheel
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from torchwheel.audit import symbols
 from torchwheel.audit.dependencies import chooser_of_torch
-from torchwheel.audit.gaps import GapKind, Verdict
-from torchwheel.audit.selection import admitted_minors, uses_torch
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.linking.gaps import GapKind, Verdict
 from torchwheel.audit.subject import AuditedWheel, builds_in
-from torchwheel.audit.table import Table, shipped
+from torchwheel.audit.torches.selection import admitted_minors, uses_torch
+from torchwheel.audit.torches.table import Table, shipped
 from torchwheel.findings import Finding
 from torchwheel.findings.rules import finding, warning
 from torchwheel.variants import REFERENCE, TorchBuild, facts

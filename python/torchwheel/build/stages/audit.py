@@ -62,7 +62,7 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> list
 
 def _other_variants(torch: Torch) -> list[Torch]:
     """A cpu bundle takes one build on all the variants of a release."""
-    from torchwheel.audit.lookup import known_variants  # slow to import
+    from torchwheel.audit.torches.lookup import known_variants  # slow to import
 
     known = known_variants(torch.build.release, torch.platform)
     return [it for it in known if it.build != torch.build]

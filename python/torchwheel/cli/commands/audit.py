@@ -12,9 +12,9 @@ from packaging.version import Version
 from torchwheel.audit.accelerators import build_meant
 from torchwheel.audit.engine import audit_contents
 from torchwheel.audit.model import Audit, Criteria
-from torchwheel.audit.selection import Unknown, build_chosen, version_in
-from torchwheel.audit.table import shipped
 from torchwheel.audit.torches import Torch
+from torchwheel.audit.torches.selection import Unknown, build_chosen, version_in
+from torchwheel.audit.torches.table import shipped
 from torchwheel.cli.commands import options
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError, UsageError
 from torchwheel.findings import render
@@ -23,7 +23,7 @@ from torchwheel.variants import Platform, Variant
 from torchwheel.wheel.contents import Contents, read_contents
 
 if TYPE_CHECKING:
-    from torchwheel.audit.lookup import Finder
+    from torchwheel.audit.torches.lookup import Finder
 
 _GRAVEST_FIRST = (ExitStatus.USAGE, ExitStatus.FAILED, ExitStatus.UNCHECKED, ExitStatus.OK)
 
@@ -106,7 +106,7 @@ class _Torches:
 
     @functools.cached_property
     def _finder(self) -> "Finder":
-        from torchwheel.audit.lookup import Finder  # slow to import
+        from torchwheel.audit.torches.lookup import Finder  # slow to import
         from torchwheel.indexes.settings import IndexSettings
 
         links, offline = self._arguments.find_links, self._arguments.offline

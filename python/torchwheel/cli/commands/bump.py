@@ -18,12 +18,12 @@ from torchwheel.findings.render import Line
 from torchwheel.indexes.client import IndexClient
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.pins import journal
-from torchwheel.pins.availability import Indexes
 from torchwheel.pins.bump import Bump, plan_bump
+from torchwheel.pins.bump.availability import Indexes
+from torchwheel.pins.bump.move import Move, plan_addition, plan_drop, plan_move
 from torchwheel.pins.check import check
-from torchwheel.pins.document import Document, split_lines
-from torchwheel.pins.inventory import Inventory, read_inventory
-from torchwheel.pins.move import Move, plan_addition, plan_drop, plan_move
+from torchwheel.pins.reading.document import Document, split_lines
+from torchwheel.pins.reading.inventory import Inventory, read_inventory
 from torchwheel.plan.config.values import torch_release
 from torchwheel.wording import counted, redact
 

@@ -12,7 +12,7 @@ from torchwheel.findings import Severity, render, status_of
 from torchwheel.findings.render import Line
 from torchwheel.pins import journal
 from torchwheel.pins.check import check
-from torchwheel.pins.inventory import read_inventory
+from torchwheel.pins.reading.inventory import read_inventory
 from torchwheel.wording import counted
 
 

@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from torchwheel.audit.gaps import Verdict
 from torchwheel.audit.gpus import Coverage, Extent
+from torchwheel.audit.linking.gaps import Verdict
 from torchwheel.audit.model import Audit
 from torchwheel.audit.subject import spell
 from torchwheel.cli.report.lines import print_lines

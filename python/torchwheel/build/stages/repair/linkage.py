@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from torchwheel.audit.policy import system_libraries
+from torchwheel.audit.linking.policy import system_libraries
 from torchwheel.errors import BuildError
 from torchwheel.system import Command, storage
 from torchwheel.toolchain.scripts.link import PADDING

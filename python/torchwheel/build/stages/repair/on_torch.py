@@ -8,8 +8,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from torchwheel.audit import symbols
-from torchwheel.audit.table import shipped
+from torchwheel.audit.linking import symbols
+from torchwheel.audit.torches.table import shipped
 from torchwheel.build.declared import is_own_torch
 from torchwheel.build.stages.repair.linkage import Linkage
 from torchwheel.plan import Cell, is_torch

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
-from torchwheel.audit import symbols
+from torchwheel.audit.linking import symbols
 from torchwheel.plan import Cell
 from torchwheel.wheel.built import Wheel
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from torchwheel.audit.policy import policy_of
+from torchwheel.audit.linking.policy import policy_of
 from torchwheel.build.stages.repair.linkage import Linkage
 from torchwheel.variants import Platform
 from torchwheel.wheel.elf import read_elf

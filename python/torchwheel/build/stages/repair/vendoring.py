@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchwheel.audit.policy import system_libraries
+from torchwheel.audit.linking.policy import system_libraries
 from torchwheel.build.stages.repair.linkage import Linkage
 from torchwheel.errors import BuildError
 from torchwheel.plan import Cell

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from torchwheel.audit.package import is_aside
+from torchwheel.audit.python.package import is_aside
 from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import known
 from torchwheel.plan import Project, package_named
