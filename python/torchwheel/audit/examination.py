@@ -8,7 +8,7 @@ from torchwheel.audit.claims import Claims, read_claims
 from torchwheel.audit.dependencies import chooser_of_torch
 from torchwheel.audit.linking.gaps import Verdict
 from torchwheel.audit.linking.link import NO_TORCH, link, link_alone
-from torchwheel.audit.linking.scopes import read_scopes
+from torchwheel.audit.linking.scopes import Scope, read_scopes
 from torchwheel.audit.model import Criteria
 from torchwheel.audit.python import interpreters, syntax
 from torchwheel.audit.python.package import Package
@@ -49,27 +49,18 @@ def examine(
 ) -> Examination:
     """Against the `chosen` torches, which may be none; or else against those of its users."""
     claims = read_claims(contents)
-    package, its_pythons = Package.of(contents), interpreters.of_users(claims)
+    package, pythons = Package.of(contents), interpreters.of_users(claims)
     reserved = accelerators.reserved(contents, package)
     claims = replace(claims, archs=criteria.archs or claims.archs, reserved=reserved)
     claims = replace(claims, unnamed=accelerators.unnamed(reserved, package))
-    with syntax.checking(its_pythons, package.files) as new_syntax:
+    with syntax.checking(pythons, package.files) as new_syntax:
         scopes = read_scopes(contents.libraries, contents.platform.system)
         groups = [
             {it: purpose for it, purpose in group.items() if not package.always_loads(it.path)}
             for group in contents.alternatives
         ]
         is_torchs = claims.requires_torch or selection.uses_torch(scopes)
-        held_to = selection.of_platform(chosen or (), contents.platform)
-        if chosen is None and is_torchs:
-            reason = "the audit does not read a dependency's requirements"
-            chooser = chooser_of_torch(contents, claims, scopes)
-            held_to = (
-                [Unknown(f"as {chooser} requires it", reason)] if chooser else of_users(claims)
-            )
-        held_to = accelerators.of_accelerator(held_to, claims) if is_torchs else held_to
-        # With only other platforms' libraries there is nothing to link, and no verdict to give.
-        held_to = [] if contents.foreign and not contents.libraries else held_to
+        held_to = _held_to(contents, claims, scopes, chosen, is_torchs=is_torchs)
         torches = {torch.build: torch for torch in held_to if isinstance(torch, Torch)}
         links = {
             build: link(scopes, groups, torch, claims, is_named=bool(criteria.torches))
@@ -77,9 +68,18 @@ def examine(
         }
         links = links or {NO_TORCH.build: link_alone(scopes, groups, claims, uses_torch=is_torchs)}
         wheel = AuditedWheel(
-            contents, claims, package, its_pythons, new_syntax, is_torchs,
-            scopes, groups, torches, links, criteria.not_vendored,
-        )  # fmt: skip
+            contents=contents,
+            claims=claims,
+            package=package,
+            pythons=pythons,
+            new_syntax=new_syntax,
+            is_torchs=is_torchs,
+            scopes=scopes,
+            groups=groups,
+            torches=torches,
+            links=links,
+            not_vendored=criteria.not_vendored,
+        )
         system = contents.platform.system
         findings = [with_fix_for(system, it) for check in checks for it in check(wheel)]
         not_checked = [*_not_checked(wheel, criteria)]
@@ -89,6 +89,28 @@ def examine(
         message = f"torch {unknown.name} was not checked: {unknown.reason}"
         findings.append(finding("torch-unknown", None, message, torch=[unknown.name]))
     return Examination(wheel, findings, verdicts, not_checked)
+
+
+def _held_to(
+    contents: Contents,
+    claims: Claims,
+    scopes: Sequence[Scope],
+    chosen: Sequence[Torch | Unknown] | None,
+    *,
+    is_torchs: bool,
+) -> Sequence[Torch | Unknown]:
+    """The builds of torch that the wheel gets a verdict on."""
+    torches = selection.of_platform(chosen or (), contents.platform)
+    if chosen is None and is_torchs:
+        if chooser := chooser_of_torch(contents, claims, scopes):
+            reason = "the audit does not read a dependency's requirements"
+            torches = [Unknown(f"as {chooser} requires it", reason)]
+        else:
+            torches = of_users(claims)
+    if is_torchs:
+        torches = accelerators.of_accelerator(torches, claims)
+    # With only other platforms' libraries there is nothing to link, and no verdict to give.
+    return [] if contents.foreign and not contents.libraries else torches
 
 
 def of_users(claims: Claims) -> list[Torch | Unknown]:

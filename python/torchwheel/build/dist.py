@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchwheel.build import outcomes
+from torchwheel.build.final_wheel import FinalWheel, debug_symbols_of
 from torchwheel.build.fingerprint import Snapshot
 from torchwheel.build.freshness import Inputs, Memo
 from torchwheel.build.records import Record, Role, record_of
-from torchwheel.build.stages.repair import Finished, debug_symbols_of
 from torchwheel.build.variables import hashed
-from torchwheel.plan import Part, is_torch, required_of
+from torchwheel.plan import WheelRole, is_torch, required_of
 from torchwheel.system import locks, storage
 from torchwheel.wheel.built import build_number_of, build_tag_of
 
@@ -60,8 +60,9 @@ class Dist(Inputs):
         roles: list[Role] = ["extension", "parent"] if self.cell.parent else ["extension"]
         if not found.keys() >= set(roles):
             return {}
-        is_picky = reuse is Reuse.THIS_MACHINES and not self.cell.is_part  # parts are to travel
-        if is_picky and not self._has_all_from_here(found["extension"]):
+        # A part is taken from any machine: CI compiles each in a job of its own.
+        only_from_here = reuse is Reuse.THIS_MACHINES and not self.cell.is_part
+        if only_from_here and not self._has_all_from_here(found["extension"]):
             return {}
         return {self.workspace.dist / found[role].file: found[role] for role in roles}
 
@@ -76,9 +77,8 @@ class Dist(Inputs):
 
     def _records(self) -> Iterator[Record]:
         for path in sorted(self.workspace.dist.glob("*")):
-            if (
-                record := Record.load(self.workspace.record(path.name))
-            ) and record.file == path.name:
+            record = Record.load(self.workspace.record(path.name))
+            if record and record.file == path.name:
                 yield record
 
     def new_record(self, path: Path, role: Role, distribution: str, version: str) -> Record:
@@ -99,41 +99,40 @@ class Dist(Inputs):
             variables=hashed(self.snapshot.variables.settings),
         )
 
-    def wheel_records(self, made: Mapping[Part, Finished]) -> dict[Path, Record]:
+    def wheel_records(self, made: Mapping[WheelRole, FinalWheel]) -> dict[Path, Record]:
         parent = made["parent"].wheel.requires if "parent" in made else None
-        return {it.wheel.path: self._wheel_record(it, part, parent) for part, it in made.items()}
+        return {it.wheel.path: self._wheel_record(it, role, parent) for role, it in made.items()}
 
     def _wheel_record(
-        self, finished: Finished, part: Part, parent_requires: Sequence[str] | None
+        self, final: FinalWheel, role: WheelRole, parent_requires: Sequence[str] | None
     ) -> Record:
-        wheel = finished.wheel
+        wheel = final.wheel
         return replace(
-            self.new_record(wheel.path, part, wheel.name, wheel.version),
-            required=required_of(self.cell, wheel.requires) if part == "extension" else [],
-            changes=finished.changes,
-            compile_seconds=finished.seconds,
-            compile=finished.usage,
+            self.new_record(wheel.path, role, wheel.name, wheel.version),
+            required=required_of(self.cell, wheel.requires) if role == "extension" else [],
+            changes=final.changes,
+            compile_seconds=final.seconds,
+            compile=final.usage,
             requires_torch=any(map(is_torch, wheel.requires)),
             bundle=[str(it.torch) for it in self.cell.parts],
-            parent_requires=parent_requires if part == "extension" else None,
+            parent_requires=parent_requires if role == "extension" else None,
         )
 
     def deliver(
-        self, files: Mapping[Path, Record], memo: Memo | None, *, is_settled: bool
+        self, files: Mapping[Path, Record], memo: Memo | None, *, matches_snapshot: bool
     ) -> list[Record]:
         """Save the records of files that passed, and move those into `dist/`.
 
-        `is_settled` says that the build was given the files as they were in the snapshot.
+        `matches_snapshot` says that the build was given the files as they were in the snapshot.
         """
         records = [replace(record, locked=bool(self.locks)) for record in files.values()]
         records = [record.with_test_runs(self.workspace) for record in records]
-        if (
-            now := Snapshot.take(self.workspace.root, self.cell)
-        ) != self.snapshot or not is_settled:
+        now = Snapshot.take(self.workspace.root, self.cell)
+        if now != self.snapshot or not matches_snapshot:
             changed = sorted(dict(now.states.items() ^ self.snapshot.states.items()))
             note = "files changed during the build, so the next build will make this wheel again"
             note += f" ({changed[0]}, for one)" if changed else ""
-            records = [replace(record, inputs=None).adding((), (), [note]) for record in records]
+            records = [replace(record, inputs=None).adding(notes=[note]) for record in records]
         # Two platforms' builds both deliver the parent, whose record must be that of the last.
         with locks.locked(self.workspace.lock("dist")):
             for path, record in zip(files, records, strict=True):

@@ -54,9 +54,15 @@ class Snapshot:
                 states |= {os.path.relpath(folder / name, top): it for name, it in own.items()}
                 unversioned[placeholders.of_source(source.name)] = _contents(folder, own)
         return cls(
-            root, checkout, Revision.of(checkout), contents, states,
-            tuple(sorted(included)), unversioned, tuple(local_sources),
-        )  # fmt: skip
+            root=root,
+            checkout=checkout,
+            revision=Revision.of(checkout),
+            contents=contents,
+            states=states,
+            included=tuple(sorted(included)),
+            unversioned=unversioned,
+            local_sources=tuple(local_sources),
+        )
 
     @functools.cached_property
     def variables(self) -> Variables:

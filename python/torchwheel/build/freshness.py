@@ -24,7 +24,7 @@ from torchwheel.plan import Cell, placeholders
 from torchwheel.system import storage
 from torchwheel.system.git import git
 from torchwheel.variants import REFERENCE
-from torchwheel.wording import redact
+from torchwheel.wording import abridged, redact
 
 _SHOWN = 3
 
@@ -88,9 +88,9 @@ class Inputs:
     def why_stale(self, record: Record) -> str | None:
         return next(self._differences(record), None)
 
-    def memo(self, outside_files: Mapping[str, str], pip_arguments: str) -> Memo:
+    def memo(self, outside_files: Mapping[str, str]) -> Memo:
         had_gpu = self.cell.accelerator.is_present()
-        return Memo(self._tools(), outside_files, self._of_locks, had_gpu, pip_arguments)
+        return Memo(self._tools(), outside_files, self._of_locks, had_gpu)
 
     @property
     def _of_locks(self) -> str:
@@ -112,15 +112,18 @@ class Inputs:
         names = {*then, *(now if memo else ())} - self.cell.variables.keys()
         yield from _changed(then, now, names, "the variable ")
         # A parent's memo is that of an extension, which is judged itself and may be another's.
-        if not memo or record.role == "parent":
-            return
+        if memo and record.role != "parent":
+            yield from self._differences_on_the_builder(memo)
+
+    def _differences_on_the_builder(self, memo: Memo) -> Iterator[str]:
         if self.locks and memo.lock != self._of_locks:
             yield "the lock has changed"
         here = {name: Path(name) for name in memo.outside_files if Path(name).is_file()}
         now = {name: storage.sha256_of(path) for name, path in here.items()}
         yield from _changed(memo.outside_files, now, memo.outside_files if self.settings else now)
         if self.settings:
-            yield from _changed(memo.tools, now := self._tools(), {*memo.tools, *now})
+            tools = self._tools()
+            yield from _changed(memo.tools, tools, {*memo.tools, *tools})
 
     def _other_sources(self, record: Record) -> str:
         revision = self.snapshot.revision
@@ -180,6 +183,5 @@ def _changed(
     then: Mapping[str, str], now: Mapping[str, str], names: Iterable[str], kind: str = ""
 ) -> Iterator[str]:
     if changed := sorted(name for name in names if then.get(name) != now.get(name)):
-        shown = ", ".join(kind + name for name in changed[:_SHOWN])
-        more = f" and {len(changed) - _SHOWN} more" if len(changed) > _SHOWN else ""
-        yield f"{shown}{more} {'differs' if len(changed) == 1 else 'differ'} from the build's"
+        shown = abridged((kind + name for name in changed), _SHOWN)
+        yield f"{shown} {'differs' if len(changed) == 1 else 'differ'} from the build's"

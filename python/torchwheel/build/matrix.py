@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from packaging.version import Version
 
 from torchwheel.build import resolution
 from torchwheel.build.bundle.compiled import (
-    Compiled,
+    CompiledPart,
     PartsWorkspace,
     awaited_by,
-    folded,
+    fold_into_bundles,
     missing_parts,
 )
 from torchwheel.build.dist import Dist, Reuse
@@ -43,6 +43,31 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
+class _Wheels:
+    """A cell's extension and then any parent: new ones in its work folder, or those in `dist/`."""
+
+    records: dict[Path, Record]
+    memo: Memo | None
+    made_by: Pipeline | None = None  # None if they were up to date
+    matches_snapshot: bool = True
+
+    @classmethod
+    def up_to_date(cls, dist: Dist, reuse: Reuse) -> Self | None:
+        records = dist.up_to_date(reuse)
+        if not records:
+            return None
+        return cls(records, Memo.load(dist.workspace, next(iter(records.values()))))
+
+    @property
+    def extension(self) -> Record:
+        return next(iter(self.records.values()))
+
+    @property
+    def doubts(self) -> set[CheckId]:
+        return self.made_by.doubts if self.made_by else set()
+
+
+@dataclass(frozen=True)
 class Matrix:
     """One run. `jobs` limits the compiles at a time; by default, cores and memory do."""
 
@@ -60,6 +85,7 @@ class Matrix:
         """First all that is compiled, and then each bundle that has all of its parts."""
         unmade = self._without_finished_bundles(cells, reuse)
         compiled = self._build_each([cell.as_part for cell in unmade], reuse)
+        plain = [result for result in compiled if not result.current.is_part]
         parts = [result for result in compiled if result.current.is_part]
         missing = missing_parts(
             unmade, parts, lambda it: self._is_up_to_date(it, Reuse.ANY_MACHINES)
@@ -67,14 +93,14 @@ class Matrix:
         for part in parts:
             self.workspace.dist.mkdir(exist_ok=True)  # a CI job copies it, whatever it has built
             part.awaited = awaited_by(part, cells, missing)
-        whole = [it for it in cells if it.parts and missing.isdisjoint(p.id for p in it.parts)]
-        results = [result for result in compiled if not result.current.is_part]
-        results += self._build_each(whole, reuse)
+        bundles = (cell for cell in cells if cell.parts)
+        ready = [cell for cell in bundles if missing.isdisjoint(part.id for part in cell.parts)]
+        results = plain + self._build_each(ready, reuse)
         note_overlaps(self.workspace, results)
-        return folded(parts, results)
+        return fold_into_bundles(parts, results)
 
     def _without_finished_bundles(self, cells: Sequence[Cell], reuse: Reuse) -> list[Cell]:
-        """One that is up to date needs no parts. It may have come here without them."""
+        """A bundle that is up to date needs no parts, and may have been copied here without any."""
         bundles = {cell.parts[0].id: cell for cell in cells if cell.parts}
         finished = {name for name, cell in bundles.items() if self._is_up_to_date(cell, reuse)}
         return [cell for cell in cells if not (cell.parts and cell.parts[0].id in finished)]
@@ -93,7 +119,7 @@ class Matrix:
         return False
 
     def cancellably(self, work: Callable[[], _T]) -> _T:
-        """In a thread, so that Ctrl-C finds this one free to stop all that it has started."""
+        """Do it in another thread, so that on Ctrl-C this one is free to stop its processes."""
         return side_by_side([work], 1, self._cancelled)[0]
 
     def stop_if_cancelled(self) -> None:
@@ -104,14 +130,16 @@ class Matrix:
         cell = cell.as_part
         with self.hold_folders(cell):
             pipeline = self.pipeline(cell, Snapshot.take(self.workspace.root, cell), cell.id, [])
-            path, others = lock_path(self.workspace.root, cell), resolution.pin_the_rest(pipeline)
+            path = lock_path(self.workspace.root, cell)
+            others = resolution.pin_the_rest(pipeline)
             write_lock(path, cell, resolution.resolve_packages(pipeline), others)
         self.progress.finish(cell.id)
         return path
 
     def sdist(self, cell: Cell, wheel: Record, name: str) -> Record:
         """The sdist that goes with a cell's wheel. `name` is that of its work folder and log."""
-        dist = self.dist(cell := cell.bundled[-1])  # one compile yields one build of a bundle
+        cell = cell.bundled[-1]  # one compile yields one build of a bundle
+        dist = self.dist(cell)
         for record in dist.current():
             if (record.role, record.distribution) == ("sdist", wheel.distribution):
                 return record
@@ -129,9 +157,9 @@ class Matrix:
         finally:
             self.progress.finish(cell.id)
         record = dist.new_record(file, "sdist", model.name, Version(model.version).public)
-        record = record.adding([cell.id], [check.on(cell)], pipeline.log.notes)
-        memo = dist.memo(pipeline.outside_files, "")
-        return dist.deliver({file: record}, memo, is_settled=pipeline.is_settled)[0]
+        record = record.adding(cells=[cell.id], checks=[check.on(cell)], notes=pipeline.log.notes)
+        memo = dist.memo(pipeline.outside_files)
+        return dist.deliver({file: record}, memo, matches_snapshot=pipeline.matches_snapshot)[0]
 
     def _build_group(self, artifact: Artifact, reuse: Reuse) -> list[Result]:
         """Build for the oldest Python that has no wheel yet, until every Python has one."""
@@ -145,7 +173,9 @@ class Matrix:
         return results
 
     def _try_wheel(self, candidates: Artifact, reuse: Reuse) -> Result:
-        started, first, dist = time.monotonic(), candidates.cells[0], None
+        """One wheel's result. An error ends up in it, and is not raised."""
+        started, first = time.monotonic(), candidates.cells[0]
+        dist = None
         result = Result(candidates.oldest, first)
         try:
             managed.check_platform(first)
@@ -167,47 +197,58 @@ class Matrix:
         self, candidates: Artifact, dist: Dist, reuse: Reuse, result: Result
     ) -> None:
         """Get the first cell a wheel, and check it on each candidate that it installs on."""
-        first, pipelines, doubts = dist.cell, {}, set[CheckId]()
-        files = dist.up_to_date(reuse)  # by path; the extension is the first
-        if files:
-            memo, is_settled = Memo.load(self.workspace, next(iter(files.values()))), True
-        else:
-            pipeline = pipelines[first.id] = self._start(dist, reuse, result.notes)
-            if first.parts:
-                made = pipeline.merge([Compiled.find(self.dist(it)) for it in first.parts])
-            else:
-                made = pipeline.make(Artifact((first,)), self._allowance_now)
-            files, doubts = dist.wheel_records(made), pipeline.doubts
-            memo, is_settled = dist.memo(pipeline.outside_files, ""), pipeline.is_settled
-        extension = next(iter(files.values()))
+        wheels = _Wheels.up_to_date(dist, reuse) or self._make(dist, reuse, result.notes)
+        extension = wheels.extension
         artifact = candidates.narrowed_to(extension.file)
         result.cells, result.checks = artifact.cells, [*extension.checks]
-        pending = artifact.pending_checks(extension.checks)
-        if first.is_part and pipelines:  # it is checked in its bundle
-            ids = [cell.id for cell in artifact.cells]
-            noted = {at: replace(it, doubts=sorted(doubts)) for at, it in files.items()}
-            files = {at: it.adding(ids, (), result.notes) for at, it in noted.items()}
-            result.records = dist.deliver(files, memo, is_settled=is_settled)
-            return
-        if not pending:
-            result.records, result.up_to_date = [*files.values()], True
-            result.pip_arguments = memo.pip_arguments if memo else ""
-            return
+        if dist.cell.is_part and wheels.made_by:  # it is checked in its bundle
+            result.records = _keep_part(wheels, dist, result)
+        elif pending := artifact.pending_checks(extension.checks):
+            result.records = self._check_and_deliver(wheels, pending, dist, result)
+        else:
+            result.records, result.up_to_date = [*wheels.records.values()], True
+            result.pip_arguments = wheels.memo.pip_arguments if wheels.memo else ""
 
+    def _make(self, dist: Dist, reuse: Reuse, notes: list[str]) -> _Wheels:
+        cell, pipeline = dist.cell, self._start(dist, reuse, notes)
+        if cell.parts:
+            made = pipeline.merge([CompiledPart.find(self.dist(part)) for part in cell.parts])
+        else:
+            made = pipeline.make(Artifact((cell,)), self._allowance_now)
+        return _Wheels(
+            dist.wheel_records(made),
+            dist.memo(pipeline.outside_files),
+            made_by=pipeline,
+            matches_snapshot=pipeline.matches_snapshot,
+        )
+
+    def _check_and_deliver(
+        self,
+        wheels: _Wheels,
+        pending: Sequence[tuple[Cell, Sequence[CheckId]]],
+        dist: Dist,
+        result: Result,
+    ) -> list[Record]:
+        """A check that fails raises, so only wheels that have passed reach `dist/`."""
+        pipelines = {dist.cell.id: wheels.made_by} if wheels.made_by else {}
         for cell, wanted in pending:
             result.current = cell
             if cell.id not in pipelines:
                 pipelines[cell.id] = self.pipeline(cell, dist.snapshot, cell.id, result.notes)
-            now, later = _split(cell, wanted, doubts)
-            result.learn(cell, pipelines[cell.id].check([*map(Wheel.read, files)], now))
-            result.learn(cell, later)
-        learnt = [*pipelines], result.checks, result.notes
-        files = {path: record.adding(*learnt) for path, record in files.items()}
-        path, extension = next(iter(files.items()))
-        files[path] = extension.registering(result.operators)
+            now, deferred = _defer_slow_check(cell, wanted, wheels.doubts)
+            files = [Wheel.read(path) for path in wheels.records]
+            result.add_checks(cell, pipelines[cell.id].check(files, now))
+            result.add_checks(cell, deferred)
         result.pip_arguments = pipelines[result.current.id].installer.source.pip_arguments
-        memo = memo and replace(memo, pip_arguments=result.pip_arguments)
-        result.records = dist.deliver(files, memo, is_settled=is_settled)
+
+        records = {
+            path: record.adding(cells=pipelines.keys(), checks=result.checks, notes=result.notes)
+            for path, record in wheels.records.items()
+        }
+        extension = next(iter(records))
+        records[extension] = records[extension].with_operators(result.operators)
+        memo = wheels.memo and replace(wheels.memo, pip_arguments=result.pip_arguments)
+        return dist.deliver(records, memo, matches_snapshot=wheels.matches_snapshot)
 
     def _start(self, dist: Dist, reuse: Reuse, notes: list[str]) -> Pipeline:
         """The pipeline that makes a new wheel."""
@@ -218,7 +259,7 @@ class Matrix:
             pipeline.log.say(f"{old} is stale: {reasons[-1]}")
         if reuse is not Reuse.NOBODYS or cell.parts:
             return pipeline
-        if self.settings.offline:  # the venvs might not be had again
+        if self.settings.offline:  # keep the venvs, which could not be downloaded again
             storage.remove(pipeline.folder / "build")
         else:
             storage.remove(pipeline.folder)
@@ -227,10 +268,8 @@ class Matrix:
 
     def dist(self, cell: Cell) -> Dist:
         root = self.workspace.root
-        snapshot, locked = (
-            Snapshot.take(root, cell),
-            [*filter(None, map(self._lock_of, cell.bundled))],
-        )
+        snapshot = Snapshot.take(root, cell)
+        locked = [lock for each in cell.bundled if (lock := self._lock_of(each))]
         if cell.is_part:
             return Dist(PartsWorkspace(root, cell.group), cell, snapshot, locked, self.settings)
         return Dist(self.workspace, cell, snapshot, locked, self.settings, self.build_tag)
@@ -274,7 +313,17 @@ class Matrix:
             yield
 
 
-def _split(
+def _keep_part(wheels: _Wheels, dist: Dist, result: Result) -> list[Record]:
+    """Store a bundle's new part, with what the checks of that bundle have to know of it."""
+    ids, doubts = [cell.id for cell in result.cells], sorted(wheels.doubts)
+    records = {
+        path: replace(record, doubts=doubts).adding(cells=ids, notes=result.notes)
+        for path, record in wheels.records.items()
+    }
+    return dist.deliver(records, wheels.memo, matches_snapshot=wheels.matches_snapshot)
+
+
+def _defer_slow_check(
     cell: Cell, wanted: Sequence[CheckId], doubts: Collection[CheckId]
 ) -> tuple[list[CheckId], list[Check]]:
     """The checks to make now, and an entry for one that is too slow to make without a cause."""

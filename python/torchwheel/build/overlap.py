@@ -44,7 +44,7 @@ def note_overlaps(workspace: Workspace, results: Sequence[Result]) -> None:
         others = (it for it in in_dist if it.target != own.target)
         found = (it for other in others for it in overlaps(workspace.dist, [own, other]))
         if first := next(found, None):
-            result.records = [own.adding((), (), [f"{first.message}; {first.fix}"]), *parent]
+            result.records = [own.adding(notes=[f"{first.message}; {first.fix}"]), *parent]
 
 
 def _overlap(*paths: Path) -> Iterator[Finding]:

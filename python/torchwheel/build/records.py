@@ -78,7 +78,9 @@ class Record:
         data = asdict(self) | {"checks": [check.as_json() for check in self.checks]}
         return {name: it for name, it in data.items() if it or name not in _ONLY_IF_KNOWN}
 
-    def adding(self, cells: Iterable[str], checks: Sequence[Check], notes: Iterable[str]) -> Self:
+    def adding(
+        self, *, cells: Iterable[str] = (), checks: Sequence[Check] = (), notes: Iterable[str] = ()
+    ) -> Self:
         """The same record, with what has been learnt since."""
         every = outcomes.merged([*self.checks, *checks])
         passed = outcomes.passed_in_words(every)
@@ -105,7 +107,7 @@ class Record:
             for torch in self.bundle
         ] or [self]
 
-    def registering(self, found: Mapping[str, Operators | None]) -> Self:
+    def with_operators(self, found: Mapping[str, Operators | None]) -> Self:
         """With those too, by torch. Another machine can load libraries that this one could not."""
         every, by_torch = self.operators, {**self.operators_by_torch}
         for torch, operators in found.items():
@@ -125,11 +127,11 @@ class Record:
             other = Record.load(path)
             if other and other.sha256 == self.sha256:
                 checks += [check for check in other.checks if check.machine]
-                record = record.registering({it.torch: it.operators for it in other.builds})
+                record = record.with_operators({it.torch: it.operators for it in other.builds})
             elif path != paths[0]:  # it may be the one that tells of a failure
                 fix = "copy it again from the machine that wrote it, or delete it"
                 raise TorchwheelError(f"{path} is damaged, or from a newer torchwheel", fix=fix)
-        return record.adding((), checks, ()) if checks else record
+        return record.adding(checks=checks) if checks else record
 
     def describes(self, path: Path) -> bool:
         return path.is_file() and path.name == self.file and storage.sha256_of(path) == self.sha256

@@ -23,7 +23,7 @@ def resolve_packages(pipeline: Pipeline) -> dict[str, list[dict[str, Any]]]:
         if must_ask_backend(compilation.cell):
             # Its setup.py may import torch and look for nvcc, so it gets all that a build gets.
             added, required = pipeline.set_up(compilation).requirements()
-        wanted[GROUP_IN_LOCK[compilation.part]] = installer.to_build(project) + added
+        wanted[GROUP_IN_LOCK[compilation.role]] = installer.to_build(project) + added
         at_run_time += required
     wanted["smoke"] = installer.at_run_time(without_torch(at_run_time))
     with pipeline.log.stage("resolve"):

@@ -37,7 +37,7 @@ class Result:
     log: Path | None = None
     seconds: float = 0
 
-    def learn(self, cell: Cell, found: Iterable[Check | Operators]) -> None:
+    def add_checks(self, cell: Cell, found: Iterable[Check | Operators]) -> None:
         """One at a time, so that what came before a failure is kept."""
         for each in found:
             if isinstance(each, Check):
@@ -61,7 +61,7 @@ class Result:
             left = (each for each in wanted if each not in reached)
             self.checks += [each.not_run("", "an earlier step failed").on(cell) for each in left]
 
-    def heed_record(self) -> None:
+    def adopt_recorded_failures(self) -> None:
         """A wheel that has failed a check on any machine is no success on this one."""
         if self.error or not (failed := outcomes.failures(self.records[0].checks)):
             return

@@ -54,7 +54,7 @@ def _test(matrix: Matrix, dist: Dist) -> Result:
     try:
         pipeline = matrix.pipeline(cell, dist.snapshot, name, result.notes)
         result.pip_arguments = pipeline.installer.source.pip_arguments
-        result.learn(cell, pipeline.check([*map(Wheel.read, files)], wanted))
+        result.add_checks(cell, pipeline.check([*map(Wheel.read, files)], wanted))
     except CancelledError:
         raise
     except Exception as error:  # noqa: BLE001 - the other cells go on, whatever it was
@@ -81,15 +81,15 @@ def _check_old_cpu(matrix: Matrix, built: Result, cell: Cell) -> None:
         wheels = [Wheel.read(matrix.workspace.dist / record.file) for record in built.records]
         try:
             if gap := old_cpu.without_emulator(cell):
-                result.learn(cell, [gap])
+                result.add_checks(cell, [gap])
             else:
                 pipeline = matrix.pipeline(cell, matrix.dist(cell).snapshot, name, result.notes)
-                result.learn(cell, pipeline.check_old_cpu(wheels))
+                result.add_checks(cell, pipeline.check_old_cpu(wheels))
         except CheckFailedError as error:
             result.fail(error, matrix.workspace.log(name), matrix.workspace.root)
         except TorchwheelError as error:  # no torch, say. The wheel has passed all else.
             gap = CheckId.OLD_CPU.not_run(old_cpu.SUBJECT, error.problem, transient=True)
-            result.learn(cell, [gap])
+            result.add_checks(cell, [gap])
         _store(matrix.workspace, result, built.records)
     matrix.progress.finish(cell.id)
     built.records, built.error, built.log = result.records, result.error, result.log
@@ -101,9 +101,8 @@ def _wanted(cell: Cell, done: Sequence[Check]) -> list[CheckId]:
         is_per_python = check_id is CheckId.GLIBC
         own = [it for it in done if it.id == check_id and it.concerns(cell)]
         own = [it for it in own if it.python == cell.python or not is_per_python]
-        return Outcome.FAILED not in {c.outcome for c in own} and not outcomes.awaited(
-            own, check_id
-        )
+        has_failed = any(it.outcome == Outcome.FAILED for it in own)
+        return not has_failed and not outcomes.awaited(own, check_id)
 
     every = checks_of(cell, with_shared=True)
     return [each for each in every if each not in _THE_SAME_EVERYWHERE or not has_passed(each)]
@@ -115,8 +114,8 @@ def _store(workspace: storage.Workspace, result: Result, records: Iterable[Recor
     result.checks = [replace(check, machine=here, time=now) for check in result.checks]
     extension, *parent = records
     result.records = [
-        record.adding([], result.checks, result.notes).with_test_runs(workspace)
-        for record in (extension.registering(result.operators), *parent)
+        record.adding(checks=result.checks, notes=result.notes).with_test_runs(workspace)
+        for record in (extension.with_operators(result.operators), *parent)
     ]
     for record in result.records if result.checks else ():
         record.save(workspace.test_runs(record.sha256) / f"{here}.json")

@@ -9,7 +9,7 @@ from torchwheel.plan.cells import Cell
 from torchwheel.plan.checks import Check, CheckId
 from torchwheel.plan.placeholders import without_build_variables
 
-Part = Literal["extension", "parent"]
+WheelRole = Literal["extension", "parent"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Compilation:
     """One run of a backend: the project of `cell`, with its toolchain, torch and Python."""
 
     cell: Cell
-    part: Part = "extension"
+    role: WheelRole = "extension"
 
 
 @dataclass(frozen=True)

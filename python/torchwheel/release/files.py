@@ -16,7 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchwheel.plan import Part
+from torchwheel.plan import WheelRole
 from torchwheel.wheel.archive import open_archive
 from torchwheel.wheel.built import build_tag_of
 from torchwheel.wheel.bundle import Bundle
@@ -41,7 +41,7 @@ class File:
     """`unparsed` names the fields of the metadata that are unknown or malformed."""
 
     path: Path
-    part: Part
+    part: WheelRole
     destination: str
     size: int
     members: tuple[Member, ...]
@@ -50,7 +50,7 @@ class File:
     scripts: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, path: Path, part: Part, destination: str) -> Self:
+    def read(cls, path: Path, part: WheelRole, destination: str) -> Self:
         members, text, scripts = (_read_wheel if path.suffix == ".whl" else _read_sdist)(path)
         metadata, unparsed = parse_email(text)
         size = path.stat().st_size

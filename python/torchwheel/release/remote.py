@@ -117,8 +117,8 @@ class Index:
         if error.http_status not in {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN}:
             return "check the network, or name the index that lists uploads with --check-url"
         if self.login:
-            guessed = ", or name the index that lists uploads with --check-url" * self.is_guess
-            return f"correct the user and password{guessed}"
+            guessed = ", or name the index that lists uploads with --check-url"
+            return "correct the user and password" + (guessed if self.is_guess else "")
         return "give its user and password in UV_PUBLISH_CHECK_URL, or in ~/.netrc"
 
 

@@ -14,7 +14,7 @@ from torchwheel.build.records import Record, record_of
 from torchwheel.build.result import Result
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
 from torchwheel.findings import Finding, Severity, status_of
-from torchwheel.plan import Cell, Part
+from torchwheel.plan import Cell, WheelRole
 from torchwheel.release import emulated, platforms, pypi, rules, verdict
 from torchwheel.release.files import File, strays
 from torchwheel.release.operators import LastRelease, lacking_elsewhere
@@ -28,7 +28,7 @@ class _Origin(NamedTuple):
     """What a file is, and a cell that it comes from: of a bundle, that of the newest torch."""
 
     record: Record
-    part: Part
+    part: WheelRole
     cell: Cell
 
 
@@ -109,7 +109,7 @@ def _wheels_of(results: Sequence[Result]) -> dict[str, _Origin]:
     wheels: dict[str, _Origin] = {}
     for result in sorted(results, key=rank):
         for record in result.records:
-            part: Part = "parent" if record.role == "parent" else "extension"
+            part: WheelRole = "parent" if record.role == "parent" else "extension"
             wheels.setdefault(record.file, _Origin(record, part, result.cells[0].bundled[-1]))
     return wheels
 

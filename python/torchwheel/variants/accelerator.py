@@ -62,6 +62,11 @@ class Accelerator:
     def title(self) -> str:
         return "CPU"
 
+    @property
+    def runtime(self) -> str:
+        """What its libraries need torch to have, as a bundle's chooser spells it."""
+        return self.family if self.has_gpu else ""
+
     def default_archs(self, _torch: Sequence[Version], _platform: Platform) -> tuple[GpuArch, ...]:
         return ()
 

@@ -63,6 +63,10 @@ class Cuda(Accelerator):
     def title(self) -> str:
         return f"CUDA {self.version} ({self.variant_name})"
 
+    @property
+    def runtime(self) -> str:
+        return f"cuda {self.version.major}"
+
     def default_archs(self, torch: Sequence[Version], platform: Platform) -> tuple[Arch, ...]:
         machine = platform.machine if platform.machine in facts.table("default-archs") else "x86_64"
         archs = facts.from_version_on(facts.table("default-archs")[machine], self.version)

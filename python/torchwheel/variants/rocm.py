@@ -139,6 +139,10 @@ class Rocm(Accelerator):
     def title(self) -> str:
         return f"ROCm {self.version} ({self.variant_name})" if self.version else "ROCm"
 
+    @property
+    def runtime(self) -> str:
+        return f"hip {self.hip_major}"
+
     def default_archs(self, _torch: Sequence[Version], _platform: Platform) -> tuple[GfxArch, ...]:
         rows = facts.table("rocm")["default-archs"]
         return self.parse_archs(facts.from_version_on(rows, self.version or Version("0")))

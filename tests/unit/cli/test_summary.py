@@ -52,7 +52,7 @@ def built(cell, notes=()):
         file, "0", 90_000, "extension", "demo", version, cell.target.name, str(cell.torch),
         "a" * 40, dirty=False, locked=False, inputs="", changes=changes,
         operators={"demo::swiglu": devices},
-    ).adding([cell.id], checks, notes)  # fmt: skip
+    ).adding(cells=[cell.id], checks=checks, notes=notes)  # fmt: skip
     return Result((cell,), cell, [record], checks, pip_arguments=f"torch=={cell.torch}", seconds=12)
 
 

@@ -75,5 +75,5 @@ def test_a_parent_is_compiled_without_the_extensions_settings(plan_of):
 
     parent = artifacts_of(plan.cells)[0].parent
 
-    assert (parent.part, parent.cell.distribution) == ("parent", "app-cpu")
+    assert (parent.role, parent.cell.distribution) == ("parent", "app-cpu")
     assert not parent.cell.target.config_settings

@@ -97,18 +97,18 @@ def test_a_real_processor_makes_up_only_for_the_release_that_it_ran():
 
 def test_operators_are_compared_release_by_release(tmp_path):
     cpu, both = {"demo::a": ["cpu"]}, {"demo::a": ["cpu", "cuda"]}
-    before = record().registering({OLD: cpu, MIDDLE: both, NEW: both})
+    before = record().with_operators({OLD: cpu, MIDDLE: both, NEW: both})
     last = LastRelease(Workspace(tmp_path), None, None)
     last.remember([before])
 
     def messages(now):
-        return [it.message for it in last.compare(record("2.0").registering(now))[1]]
+        return [it.message for it in last.compare(record("2.0").with_operators(now))[1]]
 
     assert messages(before.operators_by_torch) == []
     lacking = {OLD: cpu, MIDDLE: cpu, NEW: both}
     assert messages(lacking) == [f"on torch {MIDDLE}: it lacks 1 operator of 1.0: demo::a on cuda"]
     assert messages({it: {} for it in BUILDS}) == ["it lacks 1 operator of 1.0: demo::a"]
-    (finding,) = lacking_elsewhere([before, record(tag=ARM).registering(lacking)])
+    (finding,) = lacking_elsewhere([before, record(tag=ARM).with_operators(lacking)])
     assert finding.message.startswith(f"on torch {MIDDLE}: it lacks 1 operator of {before.file}")
 
 

@@ -15,12 +15,12 @@ from torchwheel.build.bundle.layers import Layers, sort_into_layers
 from torchwheel.build.bundle.layout import Layout, stand_ins
 from torchwheel.build.bundle.parts import Unpacked
 from torchwheel.build.changes import Change
-from torchwheel.build.stages.repair import Finished, debug_symbols_of, note_debug_symbols
+from torchwheel.build.final_wheel import FinalWheel, debug_symbols_of, note_debug_symbols
 from torchwheel.build.stages.repair.differences import changes
 from torchwheel.build.stages.repair.tags import retag
 from torchwheel.build.wheel_tools import WheelTools
 from torchwheel.errors import BuildError
-from torchwheel.plan import Cell, Part
+from torchwheel.plan import Cell, WheelRole
 from torchwheel.plan.project import as_module
 from torchwheel.system import Runner, storage
 from torchwheel.system.git import Revision
@@ -54,10 +54,10 @@ class Merge:
     revision: Revision
     build_tag: str
 
-    def of(self, compiled: Sequence[Mapping[Part, Ingredient]]) -> dict[Part, Finished]:
+    def of(self, compiled: Sequence[Mapping[WheelRole, Ingredient]]) -> dict[WheelRole, FinalWheel]:
         """`compiled` has an entry for each of the cell's parts."""
         storage.emptied(self.folder)
-        made: dict[Part, Finished] = {
+        made: dict[WheelRole, FinalWheel] = {
             "extension": self._extension([it["extension"] for it in compiled])
         }
         if self.cell.parent:
@@ -66,7 +66,7 @@ class Merge:
             )
         return made
 
-    def _extension(self, ingredients: Sequence[Ingredient]) -> Finished:
+    def _extension(self, ingredients: Sequence[Ingredient]) -> FinalWheel:
         wheels, on_torch = [it.wheel for it in ingredients], self.cell.torch_requirement
         requires = metadata.requirements_of([it.requires for it in wheels], on_torch, self.cell)
         parts = self._unpack(wheels, "extension")
@@ -94,7 +94,7 @@ class Merge:
             self.runner.log.note(note)
         return final
 
-    def _parent(self, ingredients: Sequence[Ingredient], extension: Wheel) -> Finished:
+    def _parent(self, ingredients: Sequence[Ingredient], extension: Wheel) -> FinalWheel:
         """One for every Python and platform, so it admits all of the target's releases."""
         cell, wheels = self.cell, [it.wheel for it in ingredients]
         on_torch = requirement_for(cell.target.torch)
@@ -112,7 +112,7 @@ class Merge:
         more: dict[str, object] = {"requires": on_torch, "torch": str(max(cell.target.torch))}
         return self._pack(layout, more, ingredients[-1], on_torch)
 
-    def _unpack(self, wheels: Sequence[Wheel], role: Part) -> list[Unpacked]:
+    def _unpack(self, wheels: Sequence[Wheel], role: WheelRole) -> list[Unpacked]:
         parts = []
         for part, wheel in zip(self.cell.parts, wheels, strict=True):
             folder = self.folder / role / part.id
@@ -121,7 +121,7 @@ class Merge:
         return parts
 
     def _begin(
-        self, wheels: Sequence[Wheel], layers: Layers, requires: Sequence[str], role: Part
+        self, wheels: Sequence[Wheel], layers: Layers, requires: Sequence[str], role: WheelRole
     ) -> Layout:
         """With the common files and the final metadata."""
         name, version = wheels[0].name, metadata.version_of(wheels, self.cell)
@@ -134,7 +134,7 @@ class Merge:
 
     def _pack(
         self, layout: Layout, more: Mapping[str, object], newest: Ingredient, on_torch: str
-    ) -> Finished:
+    ) -> FinalWheel:
         tree, revision = layout.tree, self.revision
         dist_info = tree / f"{layout.stem}.dist-info"
         build_info = _build_info(dist_info) | dict(more)
@@ -146,7 +146,7 @@ class Merge:
         every = _chained(newest.changes, [*changes(newest.wheel, wheel, self.cell)])
         for each in filter(Path.is_dir, tree.parent.iterdir()):
             storage.remove(each)  # each is as large as a wheel
-        return Finished(wheel, wheel.name, every, on_torch)
+        return FinalWheel(wheel, wheel.name, every, on_torch)
 
     @property
     def _tools(self) -> WheelTools:

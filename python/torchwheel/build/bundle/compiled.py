@@ -13,7 +13,7 @@ from torchwheel.build.freshness import Memo
 from torchwheel.build.records import Record
 from torchwheel.build.result import Result
 from torchwheel.errors import BuildError
-from torchwheel.plan import Cell, CheckId, Part
+from torchwheel.plan import Cell, CheckId, WheelRole
 from torchwheel.system.storage import Workspace
 from torchwheel.wheel.built import Wheel
 
@@ -36,7 +36,7 @@ class PartsWorkspace(Workspace):
 
 
 @dataclass(frozen=True)
-class Compiled:
+class CompiledPart:
     """What one release brings to a bundle, from whichever machine."""
 
     workspace: Workspace
@@ -44,7 +44,7 @@ class Compiled:
     notes: Sequence[str]
 
     @classmethod
-    def find(cls, dist: Dist) -> "Compiled":
+    def find(cls, dist: Dist) -> "CompiledPart":
         if not (files := dist.up_to_date(Reuse.ANY_MACHINES)):
             problem = f"the files of the project changed while {dist.cell.id} was compiled"
             raise BuildError(problem, fix="build again")
@@ -58,7 +58,7 @@ class Compiled:
         return cls(dist.workspace, records, [*records[0].notes, *notes])
 
     @property
-    def ingredients(self) -> dict[Part, Ingredient]:
+    def ingredients(self) -> dict[WheelRole, Ingredient]:
         workspace = self.workspace
         return {
             "parent" if it.role == "parent" else "extension": Ingredient(
@@ -95,7 +95,7 @@ def awaited_by(part: Result, cells: Sequence[Cell], missing: Container[str]) -> 
     return [cell for cell in siblings.values() if cell.id in missing]
 
 
-def folded(parts: Sequence[Result], bundles: Sequence[Result]) -> list[Result]:
+def fold_into_bundles(parts: Sequence[Result], bundles: Sequence[Result]) -> list[Result]:
     """A part has a line of its own only if it has failed, or waits for one that was not tried."""
     kept = [*bundles, *(part for part in parts if part.error)]
     waiting = []

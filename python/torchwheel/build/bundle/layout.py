@@ -12,7 +12,7 @@ from torchwheel.build.bundle.layers import Layer, Layers
 from torchwheel.build.preamble.statements import with_first_statements
 from torchwheel.build.stages.repair.linkage import ORIGIN, Run
 from torchwheel.indexes.settings import index_of
-from torchwheel.variants import Cuda, Platform, Rocm, TorchBuild
+from torchwheel.variants import Platform, TorchBuild
 from torchwheel.variants.releases import variant_on_pypi
 from torchwheel.wheel.bundle import Bundle
 
@@ -69,7 +69,11 @@ class Layout:
             if meant.suffix != ".py":
                 libraries[str(place)] = str(meant)
         builds = {
-            str(torch): ([*build.layers], _needs(torch), _pip_arguments(torch, platform))
+            str(torch): (
+                [*build.layers],
+                torch.variant.accelerator.runtime,
+                _pip_arguments(torch, platform),
+            )
             for torch, build in bundle.builds.items()
         }
         constants = {"NAME": name, "BUILDS": builds, "STAND_INS": libraries}
@@ -128,16 +132,6 @@ def chooser_with(constants: Mapping[str, object]) -> str:
         lambda found: f"{found[1]} = {pprint.pformat(constants[found[1]], sort_dicts=False)}",
         text,
     )
-
-
-def _needs(torch: TorchBuild) -> str:
-    """As the chooser spells it."""
-    accelerator = torch.variant.accelerator
-    if isinstance(accelerator, Cuda):
-        return f"cuda {accelerator.version.major}"
-    if isinstance(accelerator, Rocm):
-        return f"hip {accelerator.hip_major}"
-    return accelerator.family if accelerator.has_gpu else ""
 
 
 def _pip_arguments(torch: TorchBuild, platform: Platform) -> str:

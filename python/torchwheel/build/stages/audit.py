@@ -33,9 +33,14 @@ def audit_build(cell: Cell, wheel: Wheel, site_packages: Path, log: Log) -> list
         variants = _other_variants(torch) if is_for_all else []
         akin = [it for it in variants if _is_same_source(torch, it)]
         criteria = Criteria(
-            [torch, *akin], target.archs, target.waive, strict, target.no_vendor,
-            with_advice=False, only_build=cell.torch,
-        )  # fmt: skip
+            torches=[torch, *akin],
+            archs=target.archs,
+            waive=target.waive,
+            strict=strict,
+            not_vendored=target.no_vendor,
+            with_advice=False,
+            only_build=cell.torch,
+        )
         audit = audit_wheel(wheel.path, criteria)
     except UnreadableError as error:
         raise BuildError(f"the audit stopped: {error.problem}", fix=error.fix) from None

@@ -1,7 +1,6 @@
 """`torchwheel build`."""
 
 import contextlib
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -32,9 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def add_build_options(parser: ArgumentParser) -> None:
     add_run_options(parser)
-    parser.add_argument(
-        "-j", "--jobs", type=options.positive, help="compiles at a time (default: what fits)"
-    )
+    options.add_jobs(parser)
     parser.add_argument(
         "--build-tag",
         type=options.positive,
@@ -47,8 +44,8 @@ def add_run_options(parser: ArgumentParser) -> None:
     options.add_sources(parser)
     options.add_json(parser)
     parser.add_argument("--all", action="store_true", help="print every cell and wheel in full")
-    parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
-    parser.add_argument("-v", "--verbose", action="store_true", help="show every tool's output")
+    options.add_locked(parser)
+    options.add_verbose(parser)
 
 
 def run(arguments: Namespace) -> ExitStatus:
@@ -59,7 +56,7 @@ def run(arguments: Namespace) -> ExitStatus:
 
 def conclude(results: Sequence[Result], arguments: Namespace) -> ExitStatus:
     for result in results:
-        result.heed_record()
+        result.adopt_recorded_failures()
     arguments.output.annotate(report.findings_of(results))
     if arguments.json:
         arguments.output.document |= report.as_json(results)
@@ -76,13 +73,11 @@ def open_matrix(arguments: Namespace) -> Iterator[tuple[Matrix, Sequence[Cell]]]
     require_projects(cells)
     settings = IndexSettings.from_environment(arguments.find_links, offline=arguments.offline)
     workspace = Workspace(plan.config.root)
-    jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
     workspace.create()
     provide_schema(plan.config.file)
     with (
         locks.in_use(workspace.folder, cache_folder()),
         show_progress(verbose=arguments.verbose, cells=len(cells)) as progress,
     ):
-        limit = int(jobs) if jobs.isdecimal() else None
-        tag = str(arguments.build_tag or "")
-        yield Matrix(workspace, settings, progress, limit, arguments.locked, tag), cells
+        jobs, build_tag = options.job_limit(arguments), str(arguments.build_tag or "")
+        yield Matrix(workspace, settings, progress, jobs, arguments.locked, build_tag), cells

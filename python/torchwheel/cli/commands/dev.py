@@ -1,7 +1,6 @@
 """`torchwheel dev`."""
 
 import contextlib
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -19,12 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTION...] TARGET [-- COMMAND...]"
     parser.add_argument("target", metavar="TARGET", help="a target, a cell id, or a pattern")
     options.add_sources(parser)
-    parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
-    parser.add_argument(
-        "-j", "--jobs", type=options.positive, help="compiles at a time (default: what fits)"
-    )
+    options.add_locked(parser)
+    options.add_jobs(parser)
     parser.add_argument("--rebuild", action="store_true", help="run the backend in any case")
-    parser.add_argument("-v", "--verbose", action="store_true", help="show every tool's output")
+    options.add_verbose(parser)
 
 
 def run(arguments: Namespace) -> NoReturn:
@@ -41,11 +38,14 @@ def run(arguments: Namespace) -> NoReturn:
 
     if count > 1:
         say(f"chosen from the {count} cells of {arguments.target}; give an id for another")
-    jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
     chosen = Options(
-        arguments.find_links, arguments.offline, arguments.locked,
-        int(jobs) if jobs.isdecimal() else None, arguments.rebuild, arguments.verbose,
-    )  # fmt: skip
+        find_links=arguments.find_links,
+        offline=arguments.offline,
+        locked=arguments.locked,
+        jobs=options.job_limit(arguments),
+        rebuild=arguments.rebuild,
+        verbose=arguments.verbose,
+    )
     place.occupy()
     state = update(place, chosen, say, show)
     if not arguments.command:

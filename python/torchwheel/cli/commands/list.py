@@ -70,7 +70,8 @@ def run(arguments: Namespace) -> ExitStatus:
     else:
         from torchwheel.cli.report.terminal import aligned, console
 
-        columns = [*_COLUMNS, *["bundle"] * any("bundle" in entry for entry in entries)]
+        has_bundles = any("bundle" in entry for entry in entries)
+        columns = [*_COLUMNS, "bundle"] if has_bundles else [*_COLUMNS]
         rows = [[_in_words(entry.get(name, "-")) for name in columns] for entry in entries]
         console().print(*aligned([kind, *columns[1:]], rows), sep="\n")
     return ExitStatus.OK

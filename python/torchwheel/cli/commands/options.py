@@ -29,6 +29,26 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-j", "--jobs", type=positive, help="compiles at a time (default: what fits)"
+    )
+
+
+def add_locked(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--locked", action="store_true", help="install from locks/, or fail")
+
+
+def add_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every tool's output")
+
+
+def job_limit(arguments: argparse.Namespace) -> int | None:
+    """From `--jobs`, or else from the variable that torch's own build tools read."""
+    jobs = str(arguments.jobs or os.environ.get("MAX_JOBS", ""))
+    return int(jobs) if jobs.isdecimal() else None
+
+
 def expanded(paths: Iterable[Path]) -> list[Path]:
     """Windows's shells leave `dist/*.whl` to the program. What matches nothing stays as it is."""
     found = []

@@ -95,13 +95,15 @@ def _section(target: str, rows: Sequence[Row], *, says_where: bool) -> str:
 def _row(row: Row, *, says_where: bool) -> str:
     wheel = row.first
     link = f'<a href="{wheel.target}/{wheel.project}/">{wheel.project}</a>'
+    variant = f"<br><small>{row.variant}</small>" if row.follows_pypi else ""
     cells = [
         f"{link} {wheel.version.public}<br><small>{escape(wheel.summary)}</small>",
-        escape(row.torch_range) + f"<br><small>{row.variant}</small>" * row.follows_pypi,
+        escape(row.torch_range) + variant,
         escape(", ".join(row.pythons)),
-        *["<br>".join(escape(_platform_in_words(it)) for it in row.platforms)] * says_where,
-        "<br>".join(map(escape, _gpus_by_family(row))),
     ]
+    if says_where:
+        cells.append("<br>".join(escape(_platform_in_words(it)) for it in row.platforms))
+    cells.append("<br>".join(map(escape, _gpus_by_family(row))))
     # No one way to continue a line suits both of Windows's shells.
     space = " " if any(it.startswith("win") for it in row.platforms) else " \\\n    "
     command = escape("\n".join(space.join(lines) for lines in row.commands))

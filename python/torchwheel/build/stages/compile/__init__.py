@@ -24,7 +24,7 @@ from torchwheel.install import Venv
 from torchwheel.plan import Cell, without_torch
 from torchwheel.plan.config.sources import cmake_variable
 from torchwheel.plan.config.values import JOB_VARIABLES
-from torchwheel.system import Command, environ, storage, value_at
+from torchwheel.system import Command, Log, environ, storage, value_at
 from torchwheel.toolchain.compiles import Compiles
 from torchwheel.toolchain.linker import Links
 from torchwheel.toolchain.model import Toolchain
@@ -63,6 +63,10 @@ class Backend:
     trusts_cache: bool = True
     _outputs: list[str] = field(default_factory=list)  # of each command that has ended well
 
+    @property
+    def _log(self) -> Log:
+        return self.venv.uv.runner.log
+
     def before_build(self, staged_root: Path) -> None:
         self._run(
             "before-build failed", self.cell.target.before_build, self._environ(), staged_root
@@ -83,7 +87,7 @@ class Backend:
         """Unaided, it lacks the variables and the CMake helper that only torchwheel provides."""
         with contextlib.ExitStack() as stack:
             stack.callback(Compiles(self.folder).keep)  # a build that fails leaves objects too
-            stack.callback(self._note_answers)  # and the answers may be why it failed
+            stack.callback(self._note_gpu_answers)  # what it was told of GPUs may be why it failed
             hooks = self._hooks(pace, aided=aided, keeps_objects=keeps_objects)
             builder, settings, _ = stack.enter_context(hooks)
             file = Path(builder.build("wheel", storage.emptied(self.folder / "compiled"), settings))
@@ -93,7 +97,7 @@ class Backend:
 
     def review(self, wheel: Wheel) -> instructions.Instructions:
         """Judge what the compilers and the linker were seen to do for a wheel."""
-        work, log = self.folder.resolve(), self.venv.uv.runner.log
+        work, log = self.folder.resolve(), self._log
         links = Links(self.folder).behind([library.name for library in wheel.libraries])
         self._explain_left_out(wheel)
         registrations.refuse_dropped(links, work, log)
@@ -106,14 +110,14 @@ class Backend:
         return seen
 
     def _explain_left_out(self, wheel: Wheel) -> None:
-        build = left_out.Finished(
+        build = left_out.EndedBuild(
             self.cell, self.staged, self.venv, self._environ(), self._outputs[-1]
         )
         if not wheel.libraries:
             if error := build.error(wheel.path.name, has_linked=Links(self.folder).has_library()):
                 raise error
         elif note := build.note():
-            self.venv.uv.runner.log.note(note)
+            self._log.note(note)
 
     def build_sdist(self) -> Path:
         with self._hooks() as (builder, _, _):
@@ -136,13 +140,7 @@ class Backend:
         venv, settings = self.venv, self._settings()
         trees = [self.folder / "tree", *self.sources.values()]
         build_folder = BuildFolder(self.folder, trees, self._place_of_build_folder())
-        env = self._environ() | dict.fromkeys(JOB_VARIABLES, str(pace.jobs))
-        if pace.threads > 1:  # not on the command line, which ninja and the caches compare
-            env["NVCC_PREPEND_FLAGS"] = (
-                f"--threads={pace.threads} {env.get('NVCC_PREPEND_FLAGS', '')}"
-            )
-        env.pop("SKBUILD_BUILD_DIR", None)  # `_settings` has the last word
-        env |= self.toolchain.cache_variables(build_folder.layout, trusted=self.trusts_cache)
+        env = self._environ_of_hooks(pace, build_folder)
         if not aided:
             env = {name: value for name, value in env.items() if not name.startswith("TORCHWHEEL_")}
             settings.pop("cmake.define.CMAKE_PROJECT_TOP_LEVEL_INCLUDES", None)
@@ -156,31 +154,29 @@ class Backend:
             self._run("the build failed", cmd, hook_env, Path(cwd or self.staged))
 
         with _translated_errors():
-            builder, added = ProjectBuilder(self.staged, str(venv.python), run_hook), []
+            builder = ProjectBuilder(self.staged, str(venv.python), run_hook)
+            added = []
             if must_ask_backend(self.cell):
                 added = sorted(without_torch(builder.get_requires_for_build("wheel", settings)))
                 refuse_excluded_python(foretold_metadata(self._outputs[-1], self.staged), self.cell)
         venv.replace_additions(added)
-        made_from = storage.digest(
-            self.folder, venv.source.identity, venv.python.resolve(), venv.packages(),
-            repr(self.toolchain), settings, self.cell.variables, self.sources,
-            self.variables.settings, self.variables.of_the_machine,
-        )  # fmt: skip
+        made_from = self._objects_depend_on(settings)
         with (
             build_folder.used(made_from if keeps_objects else None, self.outside_files),
             _translated_errors(),
         ):
             yield builder, settings, added
 
-    def _note_answers(self) -> None:
+    def _note_gpu_answers(self) -> None:
         if note := self.toolchain.toolkit.answered(self.cell, self.folder):
-            self.venv.uv.runner.log.note(note)
+            self._log.note(note)
 
     def _run(self, problem: str, command: Command, env: dict[str, str], cwd: Path) -> None:
         uv = self.venv.uv
         env = fetch_content.without_network(env) if uv.settings.offline else env
         env = self.toolchain.toolkit.answering(env, self.cell, self.folder, self.venv)
-        if not (done := uv.runner.run(self.toolchain.around(command), env=env, cwd=cwd)).ok:
+        done = uv.runner.run(self.toolchain.around(command), env=env, cwd=cwd)
+        if not done.ok:
             download = fetch_content.failed_download(done, offline=uv.settings.offline)
             raise download or diagnose(problem, done)
         self._outputs.append(done.output)
@@ -204,6 +200,22 @@ class Backend:
             # A staged tree that has no history must not pass for the repository around it.
             "GIT_CEILING_DIRECTORIES": str(self.folder),
         }
+
+    def _environ_of_hooks(self, pace: Pace, build_folder: BuildFolder) -> dict[str, str]:
+        env = self._environ() | dict.fromkeys(JOB_VARIABLES, str(pace.jobs))
+        if pace.threads > 1:  # not on the command line, which ninja and the caches compare
+            others = env.get("NVCC_PREPEND_FLAGS", "")
+            env["NVCC_PREPEND_FLAGS"] = f"--threads={pace.threads} {others}"
+        env.pop("SKBUILD_BUILD_DIR", None)  # `_settings` has the last word
+        return env | self.toolchain.cache_variables(build_folder.layout, trusted=self.trusts_cache)
+
+    def _objects_depend_on(self, settings: _Settings) -> str:
+        """A hash of all, besides the sources, whose change makes the kept objects useless."""
+        venv = self.venv
+        place = [self.folder, venv.source.identity, venv.python.resolve(), venv.packages()]
+        build = [repr(self.toolchain), settings, self.cell.variables, self.sources]
+        variables = [self.variables.settings, self.variables.of_the_machine]
+        return storage.digest(*place, *build, *variables)
 
     def _settings(self) -> _Settings:
         settings = dict(self.cell.target.config_settings)
@@ -242,7 +254,7 @@ class Backend:
             return None
         if Path(os.path.normpath(self.staged / str(chosen))).is_relative_to(self.folder / "tree"):
             return str(chosen)
-        self.venv.uv.runner.log.note(
+        self._log.note(
             f"`build-dir` {chosen} is not used: outside the project, it could hold stale objects"
         )
         return None

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from torchwheel import __version__
 from torchwheel.build import parent, preamble, shallow
-from torchwheel.build.changes import Change
 from torchwheel.build.declared import as_declared
+from torchwheel.build.final_wheel import FinalWheel, debug_symbols_of, note_debug_symbols
 from torchwheel.build.fingerprint import Snapshot
-from torchwheel.build.load.usage import Usage
 from torchwheel.build.preamble.own_name import answering_former_names, renames_of
 from torchwheel.build.preamble.torch_first import importing_torch
 from torchwheel.build.stages.repair.differences import changes
@@ -50,27 +49,6 @@ _BUILD_INFO_FORMAT = 1
 _AUDITWHEEL = Path(__file__).with_name("run_auditwheel.py")
 
 
-def debug_symbols_of(wheel: Path) -> Path:
-    """Where they lie, if it has any, until the wheel goes to `dist/`."""
-    return wheel.with_suffix(".debug")
-
-
-def note_debug_symbols(wheel: Path, log: Log) -> None:
-    log.note(f"its debug symbols are in {storage.Workspace(Path()).debug_symbols(wheel.name)}")
-
-
-@dataclass(frozen=True)
-class Finished:
-    """A final wheel, and how it differs from the one that the project declares."""
-
-    wheel: Wheel
-    declared_name: str
-    changes: Sequence[Change]
-    required_torch: str | None  # None if it has kept its own requirement
-    seconds: float = 0  # of its compile
-    usage: Usage | None = None
-
-
 @dataclass(frozen=True)
 class Repair:
     """Finishes a cell's wheels, inside its work `folder`."""
@@ -91,12 +69,14 @@ class Repair:
     def _tools(self) -> WheelTools:
         return WheelTools(self.venv.uv.runner, self.folder, self.snapshot.revision)
 
-    def extension(self, compiled: Path) -> Finished:
+    def extension(self, compiled: Path) -> FinalWheel:
         cell, built = self.cell, as_declared(Wheel.read(compiled), self.cell.project)
         tree, run = self._unpack_for_platform(built), self._tools.run
         additions = importing_torch(built) if cell.target.import_torch_first else []
         additions += answering_former_names(built, renames_of(cell, built.name))
         self._add_preambles(tree, built, additions)
+
+        # The libraries to vendor are copied to `linked`, where auditwheel looks first.
         binaries, linked = binaries_in(tree), storage.emptied(self.folder / "repair" / "linked")
         folders = self._library_folders(binaries)
         links = Links(self.folder)
@@ -104,36 +84,53 @@ class Repair:
         needs = Finder(cell, links, self.venv.site_packages, requires, folders).needs_of(binaries)
         for name, file in needs.vendored.items():
             shutil.copyfile(file, linked / name)
-        own, symbols = [*binaries, *binaries_in(linked)], self.folder / "repair" / "symbols"
-        on_torch = required_torch(built, own, cell, self.folder, self._log)
+        shipped = [*binaries, *binaries_in(linked)]
+        on_torch = required_torch(built, shipped, cell, self.folder, self._log)
+
+        symbols = self.folder / "repair" / "symbols"
         if cell.target.debug_symbols:  # before patchelf, whose output objcopy can damage
             objcopy = shutil.which("objcopy", path=self.toolchain.wrappers) or "objcopy"
-            split_debug_symbols(own, links, objcopy, symbols, run)
+            split_debug_symbols(shipped, links, objcopy, symbols, run)
         make_portable(binaries, tree, needs.places, run)
-        for binary in own:
+        for binary in shipped:
             if self.toolchain.platform_tag == "auto":
                 binary.name_its_libc(run)
             if binary.path.parent == linked and binary.folders:
                 binary.search_only([], run)  # auditwheel would follow them past `linked`
             stamp_build_id(binary)
+
         more = {"dependency_libraries": needs.dependencies, "sources": self.sources}
         wheel = self._pack(tree, cell, built, on_torch, more)
+        excluded = [*never_vendored(cell), *needs.dependencies]
+        final = self._auditwheel_repair(wheel, shipped, [linked, *folders], excluded)
+        self._keep_beside(final, symbols)
+        return _read_final(final, built, cell, on_torch)
 
-        options = [f"--exclude={name}" for name in (*never_vendored(cell), *needs.dependencies)]
-        options += ["--only-plat", f"--plat={self.toolchain.platform_tag}", "-w", "repair/final"]
-        system = [crossing.system.libraries] if (crossing := self.toolchain.crossing) else []
-        libraries = environ.search_path(linked, *folders, *system)
-        auditwheel: Command = [sys.executable, "-P", _AUDITWHEEL, cell.platform.machine]
+    def _auditwheel_repair(
+        self,
+        wheel: Path,
+        binaries: Sequence[Linkage],
+        folders: Sequence[Path],
+        excluded: Sequence[str],
+    ) -> Path:
+        """Vendor the libraries that it needs, from those `folders`, and set its platform tag."""
+        tag, platform = self.toolchain.platform_tag, self.cell.platform
+        options = [f"--exclude={name}" for name in excluded]
+        options += ["--only-plat", f"--plat={tag}", "-w", "repair/final"]
+        system = [self.toolchain.crossing.system.libraries] if self.toolchain.crossing else []
+        auditwheel: Command = [sys.executable, "-P", _AUDITWHEEL, platform.machine]
         try:
-            command = [*auditwheel, "repair", *options, wheel]
-            run("`auditwheel repair` failed", command, AUDITWHEEL_LD_LIBRARY_PATH=libraries)
+            self._tools.run(
+                "`auditwheel repair` failed",
+                [*auditwheel, "repair", *options, wheel],
+                AUDITWHEEL_LD_LIBRARY_PATH=environ.search_path(*folders, *system),
+            )
         except BuildError:
-            for sentence in too_new_for(self.toolchain.platform_tag, cell.platform, own):
+            for sentence in too_new_for(tag, platform, binaries):
                 self._log.note(sentence)
             raise
         (final,) = wheel.parent.glob("final/*.whl")
-        self._keep_beside(final, symbols)
-        return _finished(final, built, cell, on_torch)
+        return final
 
     def _keep_beside(self, final: Path, symbols: Path) -> None:
         if symbols.is_dir():
@@ -162,7 +159,7 @@ class Repair:
         named = filter(None, (*absolute_rpaths(binaries, self.folder), *told))
         return [*declared, *map(Path, named)]
 
-    def parent(self, built: Wheel, own_cell: Cell, extension: Finished) -> Finished:
+    def parent(self, built: Wheel, own_cell: Cell, extension: FinalWheel) -> FinalWheel:
         """Give the parent's wheel the extension's suffix, and tie it to that and to its torch."""
         if built.libraries or not any(file.suffix == ".py" for file in built.files):
             raise BuildError(
@@ -180,7 +177,7 @@ class Repair:
         renames = renames_of(cell, extension.declared_name) | renames_of(own_cell, built.name)
         self._add_preambles(tree, built, answering_former_names(built, renames))
         final = self._pack(tree, own_cell, replace(built, requires=(*requires,)), on_torch)
-        return _finished(final, built, own_cell, on_torch)
+        return _read_final(final, built, own_cell, on_torch)
 
     def _add_preambles(
         self, tree: Path, built: Wheel, additions: Sequence[preamble.Addition]
@@ -236,14 +233,12 @@ class Repair:
         if target.platforms and not is_extension:  # each platform's build gives the same bytes
             build_info |= {"archs": [], "toolchain": ""}
         loaders = tree.rglob("_loader.py") if is_extension else ()
-        for path in (
-            dist_info / BUILD_INFO,
-            *(p.with_name(BUILD_INFO_IN_PACKAGE) for p in loaders),
-        ):
+        beside_loaders = [loader.with_name(BUILD_INFO_IN_PACKAGE) for loader in loaders]
+        for path in (dist_info / BUILD_INFO, *beside_loaders):
             path.write_text(json.dumps(build_info, indent=2) + "\n", encoding="utf-8")
         return self._tools.pack(tree, tree.parents[1], self.build_tag)
 
 
-def _finished(path: Path, declared: Wheel, cell: Cell, on_torch: str | None) -> Finished:
+def _read_final(path: Path, declared: Wheel, cell: Cell, on_torch: str | None) -> FinalWheel:
     wheel = Wheel.read(path)
-    return Finished(wheel, declared.name, [*changes(declared, wheel, cell)], on_torch)
+    return FinalWheel(wheel, declared.name, [*changes(declared, wheel, cell)], on_torch)

@@ -36,7 +36,7 @@ from torchwheel.wheel.built import Wheel
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observations:
     """The probes of one wheel. That of its libraries also ran the smoke script."""
 
     installed: Installed
@@ -88,7 +88,7 @@ def exercise(
 
 
 def preparing(installer: Installer, path: Path) -> AbstractContextManager[Callable[[], None]]:
-    """Make the venv meanwhile, as the pyproject foretells it. `install` has the last word."""
+    """Make the venv during the compile, going by the pyproject. `install` then corrects it."""
     cell = installer.cell
 
     def prepare(runner: Runner) -> None:
@@ -113,10 +113,11 @@ def install(wheels: Sequence[Wheel], installer: Installer, venv: Venv) -> Instal
         for wheel in wheels:
             import_roots(wheel)
         refuse_lost_package(wheels[0], installer.cell.project)
-    return Installed(installer.cell, wheels[0], venv, next(iter(wheels[1:]), None), installer.lock)
+    parent = wheels[1] if len(wheels) > 1 else None
+    return Installed(installer.cell, wheels[0], venv, parent, installer.lock)
 
 
-def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
+def observe(installed: Installed, *, on_old_glibc: bool = False) -> Observations:
     """Most of each probe's time goes into importing torch, so they run side by side."""
     cell, wheel = installed.cell, installed.wheel
     with ThreadPoolExecutor() as pool:
@@ -130,7 +131,7 @@ def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
     reported = (libraries.result().written or {}).get("gpu")
     gpu = cell.accelerator.gpu_of(reported) if reported else None
     probes = {root: probe.result() for root, probe in packages.items()}
-    seen = Seen(installed, probes, libraries.result(), old, gpu)
+    seen = Observations(installed, probes, libraries.result(), old, gpu)
     if gpu and not seen.has_code_for_gpu and not installed.variables:
         # Its kernels would fail there, through no fault of the wheel's.
         hidden = replace(installed, variables=cell.accelerator.hiding_variables)
@@ -138,7 +139,7 @@ def observe(installed: Installed, *, on_old_glibc: bool = False) -> Seen:
     return seen
 
 
-def judge(seen: Seen) -> Iterator[Check]:
+def judge(seen: Observations) -> Iterator[Check]:
     """In a fixed order, so that one fault always gives one message."""
     installed, script = seen.installed, seen.installed.cell.target.smoke
     yield from imports.skipped(installed)
@@ -156,7 +157,7 @@ def judge(seen: Seen) -> Iterator[Check]:
             yield from glibc.judge(installed, seen.old_glibc, has_gpu=seen.gpu is not None)
 
 
-def _judge_imports(seen: Seen) -> Iterator[Check]:
+def _judge_imports(seen: Observations) -> Iterator[Check]:
     """First the two faults whose signs mislead: a crash, and a cycle that no module has."""
     installed, packages = seen.installed, [*seen.packages.values()]
     operators.refuse_clashes(installed, seen.libraries, packages)
@@ -182,7 +183,7 @@ def _judge_imports(seen: Seen) -> Iterator[Check]:
         yield from entry_points.judge(installed, parent, [*probes.values()])
 
 
-def judge_gpu(seen: Seen) -> Check:
+def judge_gpu(seen: Observations) -> Check:
     """For a wheel whose smoke script and tests have not failed."""
     target, subject = seen.installed.cell.target, "GPU execution"
     if not seen.gpu:
@@ -191,21 +192,16 @@ def judge_gpu(seen: Seen) -> Check:
         return CheckId.GPU.not_run(subject, "there is no `smoke` or `test-command`")
     if not seen.has_code_for_gpu:
         return CheckId.GPU.not_run(subject, f"`archs` has no code for this GPU, {seen.gpu}")
-    return (
-        CheckId.GPU.not_run(subject, seen.obstacle)
-        if seen.obstacle
-        else CheckId.GPU.passed(subject)
-    )
+    if seen.obstacle:
+        return CheckId.GPU.not_run(subject, seen.obstacle)
+    return CheckId.GPU.passed(subject)
 
 
-def run_tests(seen: Seen, installer: Installer) -> Check:
+def run_tests(seen: Observations, installer: Installer) -> Check:
     """Their requirements come only now: they could stand in for what the wheel fails to require."""
     installed = seen.installed
-    target, venv, command = (
-        installed.cell.target,
-        installed.venv,
-        installed.cell.target.test_command,
-    )
+    target, venv = installed.cell.target, installed.venv
+    command = target.test_command
     if seen.obstacle:
         return CheckId.TESTS.not_run("test-command", seen.obstacle)
     venv.add(installer.with_companions(without_torch(target.test_requires)))

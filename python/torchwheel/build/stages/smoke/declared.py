@@ -54,8 +54,7 @@ def entry_points_of(wheel: Wheel) -> list[EntryPoint]:
     points = []
     for group in parser.sections():
         for name, value in parser.items(group):
-            module, attribute, extras = (
-                it.groups("") if (it := _VALUE.fullmatch(value)) else [""] * 3
-            )
+            parsed = _VALUE.fullmatch(value)
+            module, attribute, extras = parsed.groups("") if parsed else ("", "", "")
             points.append(EntryPoint(group, name, value, module, attribute, bool(extras)))
     return points

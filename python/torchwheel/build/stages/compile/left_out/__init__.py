@@ -18,14 +18,14 @@ from torchwheel.wording import abridged
 _COMPILER = ("missing-header", "compile-error")  # diagnoses, whose patterns know such a line
 _LINKER = ("missing-library", "defined-twice", "link-error")
 _PLACE = re.compile(r"(.+?)(:\d+|\(\d+\))[:\d]* ")
-# A script's own word on it, as in "Warning: could not compile the extension".
+# A script's own remark on it, as in "Warning: could not compile the extension".
 _SUBJECT = re.compile(r"(?i)extension|(?<!byte-)compil|native|cython|c\+\+|cuda|kernel")
-_REGRET = re.compile(r"(?i)\b(skip|not |fail|without|disabl|fall\w* ?back|unable|pure)")
+_GIVING_UP = re.compile(r"(?i)\b(skip|not |fail|without|disabl|fall\w* ?back|unable|pure)")
 _SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Finished:
+class EndedBuild:
     """A build of the `staged` tree: what it printed, and the environment that it had."""
 
     cell: Cell
@@ -61,7 +61,7 @@ class Finished:
         if module and not any(it.is_telling for it in usable):
             problem += f", as the build skips the extension if it cannot import {module}"
             return explain(problem, f"ModuleNotFoundError: No module named '{module}'", fix="")
-        words = {"target": cell.target.name, "evidence": self._own_word()}
+        words = {"target": cell.target.name, "evidence": self._script_remarks()}
         if usable:
             first, *others = usable
             rest = f" (or on {abridged([it.title for it in others], _SHOWN)})" if others else ""
@@ -75,8 +75,8 @@ class Finished:
         """The error may be that of a script's trial compile, which it then acts on."""
         if line := next(self._lines_of(_COMPILER), None):
             return self._swallowed(problem, line)
-        word = self._own_word()
-        return known("no-library", problem, evidence=word) if word else None
+        remarks = self._script_remarks()
+        return known("no-library", problem, evidence=remarks) if remarks else None
 
     def _swallowed(self, problem: str, line: str) -> BuildError:
         lines = self.output.splitlines()
@@ -93,9 +93,9 @@ class Finished:
             if (place := _PLACE.match(line)) and (self.staged / place[1]).is_file():
                 yield line
 
-    def _own_word(self) -> str:
+    def _script_remarks(self) -> str:
         lines = (line.strip() for line in self.output.splitlines())
-        said = [line for line in lines if _SUBJECT.search(line) and _REGRET.search(line)]
+        said = [line for line in lines if _SUBJECT.search(line) and _GIVING_UP.search(line)]
         return "\n".join(said[-_SHOWN:])
 
     def _lacks(self, module: str) -> bool:
