@@ -147,8 +147,10 @@ class Dist(Inputs):
         if path.parent != self.workspace.dist:
             with storage.replacing(self.workspace.dist / path.name, published=True) as partial:
                 shutil.move(path, partial, copy_function=shutil.copyfile)
-            storage.remove(kept := self.workspace.debug_symbols(path.name))
-            if (symbols := debug_symbols_of(path)).is_dir():
+            kept = self.workspace.debug_symbols(path.name)
+            storage.remove(kept)
+            symbols = debug_symbols_of(path)
+            if symbols.is_dir():
                 kept.parent.mkdir(exist_ok=True)
                 shutil.move(symbols, kept)
         self._remove_superseded(record)

@@ -21,7 +21,8 @@ class WheelTools:
     def run(self, problem: str, command: Command, **variables: str) -> None:
         env = with_own_tools() | variables
         env["SOURCE_DATE_EPOCH"] = self.revision.source_date_epoch
-        if not (done := self.runner.run(command, env=env, cwd=self.folder)).ok:
+        done = self.runner.run(command, env=env, cwd=self.folder)
+        if not done.ok:
             raise diagnose(problem, done)
 
     def unpack(self, wheel: Path, folder: Path) -> None:

@@ -38,7 +38,8 @@ class Diagnosis:
         patterns = [re.compile(pattern) for pattern in self.patterns]
         for index, line in enumerate(lines):
             for found in filter(None, (pattern.search(line) for pattern in patterns)):
-                if held := re.search(self.holding, evidence := excerpt(lines, index)):
+                evidence = excerpt(lines, index)
+                if held := re.search(self.holding, evidence):
                     groups = [*found.groupdict().items(), *held.groupdict().items()]
                     yield {name: text for name, text in groups if text} | {"evidence": evidence}
 
@@ -167,10 +168,8 @@ def explain_os_error(error: OSError) -> BuildError:
 
 
 def _error(problem: str, reading: Reading) -> DiagnosedError:
-    kind, evidence = (
-        _KINDS.get(reading.diagnosis.kind, DiagnosedError),
-        reading.words.get("evidence", ""),
-    )
+    kind = _KINDS.get(reading.diagnosis.kind, DiagnosedError)
+    evidence = reading.words.get("evidence", "")
     error = kind(problem, evidence=evidence, cause=reading.cause, fix=reading.fix)
     error.reading, error.own_fix = reading, error.fix
     return error

@@ -101,7 +101,8 @@ class IndexClient:
         from torchwheel.indexes.http import connect
 
         if folder := local_path(place):
-            if not (file := folder / "index.html").is_file():
+            file = folder / "index.html"
+            if not file.is_file():
                 raise UnreachableError(f"there is no {file}")
             page = ProjectPage.from_html(project, file.read_bytes(), place)
         else:

@@ -42,7 +42,8 @@ def _pip_files() -> list[Path]:
     system = [*(folder / "pip/pip.conf" for folder in shared), Path("/etc/pip.conf")]
     if sys.platform == "darwin":
         system = [Path("/Library/Application Support/pip/pip.conf")]
-        if (support := storage.with_home("~/Library/Application Support/pip")).is_dir():
+        support = storage.with_home("~/Library/Application Support/pip")
+        if support.is_dir():
             own = support.parent
     return [*system, storage.with_home("~/.pip/pip.conf"), own / "pip/pip.conf"]
 

@@ -61,7 +61,8 @@ def first_configuration(proposals: Sequence[Proposal]) -> tuple[str, list[Cautio
 def _for_other_gpus(folder: Path) -> Iterator[str]:
     """They are only offered, since they need compilers that torchwheel cannot install."""
     for kind in (kind for kind in ACCELERATORS if not kind.is_managed):
-        if (file := folder / f"pyproject_{kind.family}.toml").is_file():
+        file = folder / f"pyproject_{kind.family}.toml"
+        if file.is_file():
             label = re.search(rf"[+/]({kind.pattern})\b", storage.read_stamp(file) or "")
             name = label[1] if label else "rocmX.Y" if kind is Rocm else kind.family
             yield f"\n# {file.name} is for {kind.brand}, which takes the machine's own compiler."

@@ -69,7 +69,8 @@ class Fetcher:
         return f"from {self._shown} (to download; not asked)"
 
     def _own_folder(self) -> Path:
-        if not (folder := self.root / self.source.path).is_dir() or not any(folder.iterdir()):
+        folder = self.root / self.source.path
+        if not folder.is_dir() or not any(folder.iterdir()):
             raise BuildError(
                 f"the source {self.source.name} is not there: {folder} is no folder, or is empty",
                 fix=f"put it there, or correct `path` in [sources.{self.source.name}]",
@@ -172,7 +173,8 @@ class Fetcher:
             return self.uv.runner.run(["git", *arguments], env=env, cwd=tree)
 
         def git(*arguments: str) -> str:
-            if not (done := attempt(*arguments)).ok:
+            done = attempt(*arguments)
+            if not done.ok:
                 name = self.source.name
                 fix = f"check the network, and `git` and `rev` in [sources.{name}]"
                 raise diagnose(f"{rev} of the source {name} could not be fetched", done, fix=fix)

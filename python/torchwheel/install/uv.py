@@ -50,7 +50,8 @@ class Uv:
         return self.runner.run([find_uv_bin(), *arguments], env=env, cwd=Path("/"))
 
     def check(self, problem: str, arguments: Command, env: Mapping[str, str] | None = None) -> None:
-        if not (done := self.run(arguments, env)).ok:
+        done = self.run(arguments, env)
+        if not done.ok:
             raise diagnose(problem, done)
 
     def resolve(

@@ -111,7 +111,8 @@ class Venv:
         self._stamp.unlink()
         options = ["--python", str(self.python), "--no-deps", "--no-cache", "--no-index"]
         with tempfile.TemporaryDirectory() as folder:  # uv ends a path at a "#", even if escaped
-            (link := Path(folder, wheel.name)).symlink_to(wheel.absolute())
+            link = Path(folder, wheel.name)
+            link.symlink_to(wheel.absolute())
             self.uv.check(f"{wheel.name} cannot be installed", ["pip", "install", *options, link])
         self._save(replace(state, wheels=[*state.wheels, wheel.name]))
 

@@ -18,7 +18,7 @@ from packaging.version import Version
 
 from torchwheel.plan import WheelRole
 from torchwheel.wheel.archive import open_archive
-from torchwheel.wheel.built import build_tag_of
+from torchwheel.wheel.built import build_tag_of, tag_of
 from torchwheel.wheel.bundle import Bundle
 
 _ATTESTATION = re.compile(r"\.\w+\.attestation$")  # after the name of the file that it is for
@@ -104,7 +104,7 @@ class File:
 
 
 def pythons_of(wheel_name: str) -> str:
-    return "-".join(wheel_name.split("-")[-3:-1])
+    return tag_of(wheel_name).rpartition("-")[0]
 
 
 def machines_of(wheel_name: str) -> frozenset[str]:

@@ -29,7 +29,7 @@ from torchwheel.release.remote import Index
 from torchwheel.system import storage
 from torchwheel.variants import TorchBuild
 from torchwheel.wheel.archive import UnreadableError, open_archive
-from torchwheel.wheel.built import is_library_name
+from torchwheel.wheel.built import is_library_name, tag_of
 from torchwheel.wording import abridged, counted
 
 _SUBJECT = "operators gone since the last release"
@@ -122,10 +122,10 @@ class LastRelease:
         def target_of(version: Version) -> str:
             return re.split(r"\.(torch|g[0-9a-f]{7}|d\d{8})", version.local or "")[0]
 
-        own, tags = Version(record.version), record.file.split("-")[-3:]
+        own, tag = Version(record.version), tag_of(record.file)
         listed = self.published.wheels_of(_project(record)) if self.published else ()
         earlier = [
-            (version, package.filename.split("-")[-3:] == tags, package)
+            (version, tag_of(package.filename) == tag, package)
             for version, package in listed
             if _public(str(version)) < _public(record.version)
             and target_of(version) == target_of(own)

@@ -1,7 +1,7 @@
 """Complete a release with its sdists, and hold the whole to every rule."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ def review_release(
         return Review((), (Finding("missing-cell", None, message, "fix the builds that failed"),))
     workspace, wheels = matrix.workspace, _wheels_of(results)
     files = _read(workspace, wheels)
-    published, findings = _ask(index, files)
+    published, findings = _fetch_published(index, files)
     # Such a release joins one that may be out, whose other files are no concern of its own.
     is_addition = is_partial or any(file.build_tag for file in files)
     sdists, failures = _make_sdists(matrix, wheels, published if is_addition else None)
@@ -77,27 +77,40 @@ def review_release(
         else:
             message = "no build record shows that this very file was checked"
             findings.append(Finding("no-record", file.name, message, "run the release again"))
-        findings += [
-            *rules.valid_metadata(file),
-            *rules.small_enough(file, origins[file.name].cell),
-        ]
-        findings += pypi.acceptable(file)
-        findings += platforms.torch_from_pypi(file, origins[file.name].cell)
-    findings += [*rules.one_version(files), *rules.one_revision(records), *checks_are_in(records)]
-    findings += [*(published.judge(files) if published else ()), *parent_pins(files, published)]
+        findings += _judge_file(file, origins[file.name].cell)
+    findings += _judge_together(files, records, published)
     findings += overlaps(workspace.dist, records)
     if any(it.cell.target.platforms or it.cell.parts for it in wheels.values()):
         findings += [*platforms.same_requirements(files), *lacking_elsewhere(records)]
         findings += platforms.shared_parent(_with_their_parents(results, files))
         if published and index:
             findings += platforms.same_as_published(files, published, index)
+
     if status_of(findings) is ExitStatus.OK:
         matrix.stop_if_cancelled()
         hashes = [record.sha256 for record in records]
-        not_for_real = {record.file: emulated.ids(record) for record in records}
-        verdict.grant(workspace, files, hashes, is_addition=is_addition, emulated=not_for_real)
+        only_emulated = {record.file: emulated.ids(record) for record in records}
+        verdict.grant(workspace, files, hashes, is_addition=is_addition, emulated=only_emulated)
         last.remember(records)
     return Review(tuple(records), tuple(findings))
+
+
+def _judge_file(file: File, cell: Cell) -> Iterator[Finding]:
+    yield from rules.valid_metadata(file)
+    yield from rules.small_enough(file, cell)
+    yield from pypi.acceptable(file)
+    yield from platforms.torch_from_pypi(file, cell)
+
+
+def _judge_together(
+    files: Sequence[File], records: Sequence[Record], published: Published | None
+) -> Iterator[Finding]:
+    yield from rules.one_version(files)
+    yield from rules.one_revision(records)
+    yield from checks_are_in(records)
+    if published:
+        yield from published.judge(files)
+    yield from parent_pins(files, published)
 
 
 def _wheels_of(results: Sequence[Result]) -> dict[str, _Origin]:
@@ -129,7 +142,9 @@ def _read(workspace: Workspace, origins: Mapping[str, _Origin]) -> list[File]:
     ]
 
 
-def _ask(index: Index | None, files: Sequence[File]) -> tuple[Published | None, list[Finding]]:
+def _fetch_published(
+    index: Index | None, files: Sequence[File]
+) -> tuple[Published | None, list[Finding]]:
     try:
         return Published.fetch(index, files) if index else None, []
     except UncheckedError as error:

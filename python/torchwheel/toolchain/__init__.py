@@ -56,12 +56,18 @@ def provide(
     to_linker = linker.intercept(
         wrappers, tools.compiler.cc, own_path or "", run_path, keep=target.debug_symbols
     )
-    others = (it.traces for it in TOOLKITS.values() if it.traces and not isinstance(toolkit, it))
-    unwanted = [traces for traces in others if not traces.is_asked_for(target.env)]
-    both = functools.reduce(operator.or_, unwanted) if unwanted else None
-    hidden = Hidden(both, wrappers.folder / "without-others") if both else None
+    hidden = _other_toolkits_hidden(cell, toolkit, wrappers)
     variables = {**tools.variables, **to_linker}
     return replace(tools, variables=variables, libraries=linked, hidden=hidden)
+
+
+def _other_toolkits_hidden(cell: Cell, toolkit: Toolkit, wrappers: Wrappers) -> Hidden | None:
+    """Those of the other accelerators, unless the target's `env` asks for one."""
+    others = (it.traces for it in TOOLKITS.values() if it.traces and not isinstance(toolkit, it))
+    unwanted = [traces for traces in others if not traces.is_asked_for(cell.target.env)]
+    if not unwanted:
+        return None
+    return Hidden(functools.reduce(operator.or_, unwanted), wrappers.folder / "without-others")
 
 
 def _host(cell: Cell, wrappers: Wrappers, toolkit: Toolkit) -> Toolchain:

@@ -17,11 +17,15 @@ def advise(error: BuildError, cell: Cell, root: Path) -> None:
     if isinstance(error, UnavailableError):
         advise_on_torch(error, cell)
     check = error.check.id if isinstance(error, CheckFailedError) else None
-    traits = cell.project.traits | {"installed" if check else "build"}
-    traits |= {"tests"} if check == CheckId.TESTS else set()
-    traits |= {"arm"} if cell.platform.machine == AARCH64.machine else set()
-    traits |= {"cross"} if cell.is_cross else set()
-    traits |= {"bundle"} if cell.parts else set()
+    applies = {
+        "installed": check is not None,
+        "build": check is None,
+        "tests": check == CheckId.TESTS,
+        "arm": cell.platform.machine == AARCH64.machine,
+        "cross": cell.is_cross,
+        "bundle": bool(cell.parts),
+    }
+    traits = cell.project.traits | {trait for trait, holds in applies.items() if holds}
     lookups = Lookups(cell, root).by_name()
     if check == CheckId.AUDIT:
         among = (each for each in diagnoses().values() if each.in_audit)

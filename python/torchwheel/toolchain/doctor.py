@@ -36,7 +36,8 @@ OPTIONAL = {"old-system"}  # without these a wheel is still built, with a check 
 def needs_of(cell: Cell, root: Path, uv: Uv) -> Answers:
     questions: dict[str, Callable[[Cell, Uv], str]]
     questions = {"project": _project, "python": _python, "torch": _torch, "compiler": _compiler}
-    if (toolkit := TOOLKITS[cell.accelerator.family]).name:
+    toolkit = TOOLKITS[cell.accelerator.family]
+    if toolkit.name:
         questions[toolkit.name] = toolkit.source
     if cell.is_cross:
         questions["emulator"] = _emulator
@@ -69,7 +70,8 @@ def _python(cell: Cell, uv: Uv) -> str:
     if cell.is_cross:
         wanted = pythons.packages(cell.python, cell.platform)
         return f"{cell.python} for {cell.platform.machine} {availability(uv, wanted)}"
-    if (found := uv.run(["python", "find", "--no-project", find_python(cell.python)])).ok:
+    found = uv.run(["python", "find", "--no-project", find_python(cell.python)])
+    if found.ok:
         return f"{cell.python} at {found.output.splitlines()[-1]}"
     if cell.target.is_managed:
         managed.check_platform(cell)

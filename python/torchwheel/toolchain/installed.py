@@ -123,7 +123,8 @@ class InstalledToolkit(Toolkit):
             return
         storage.write_atomically(folder / name, text)
         env = toolchain.applied_to(environ.inherited() | cell.variables)
-        if not (done := runner.run([self.program, *options, name], env=env, cwd=folder)).ok:
+        done = runner.run([self.program, *options, name], env=env, cwd=folder)
+        if not done.ok:
             problem = f"{self.program} cannot compile an empty kernel"
             refused = self.refused_archs(cell, done.output)
             raise refused or diagnose(problem, done, fix=self.how_to_get(cell))

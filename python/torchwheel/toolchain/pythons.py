@@ -53,7 +53,8 @@ def install_for(cell: Cell, uv: Uv) -> Path:
         with storage.replacing(prefix / program) as copy:
             shutil.copy(prefix / program, copy)
             for edit in edits:
-                if not (done := uv.runner.run(["patchelf", *edit, copy], env=with_own_tools())).ok:
+                done = uv.runner.run(["patchelf", *edit, copy], env=with_own_tools())
+                if not done.ok:
                     raise diagnose(f"no Python could be made for glibc {cell.platform.glibc}", done)
 
     own = replace(packages(cell.python, cell.platform), recipe=f"{_LAYOUT}{system.prefix}")

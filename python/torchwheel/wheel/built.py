@@ -31,6 +31,11 @@ def with_identity(metadata: str, name: str, version: str, requires: Sequence[str
     return "\n".join(lines) + f"\n\n{description}"
 
 
+def tag_of(wheel_name: str) -> str:
+    """As the name spells it: `cp311-abi3-manylinux_2_28_x86_64`."""
+    return "-".join(wheel_name.removesuffix(".whl").split("-")[-3:])
+
+
 def build_tag_of(file_name: str) -> str:
     """Empty if it has none, or is no wheel."""
     parts = file_name.split("-")

@@ -34,8 +34,10 @@ def family_of_wheel(
 ) -> str | None:
     """`rocm` or `xpu`, if it is of no use without. One with a library for each kind is neither."""
     families = families_of(libraries)
-    if len(own := set(families.values())) != 1 or (family := own.pop()) == "cuda":
+    own = set(families.values())
+    if len(own) != 1 or own == {"cuda"}:
         return None
+    (family,) = own
     optional = {
         path
         for group in groups

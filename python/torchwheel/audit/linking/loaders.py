@@ -56,7 +56,8 @@ class Loader(abc.ABC):
         load, loaded = Load({root}), {root.loaded_as: root}
         queue: deque[tuple[Binary, ...]] = deque([(root,)])
         while queue:
-            binary = (chain := queue.popleft())[0]
+            chain = queue.popleft()
+            binary = chain[0]
             for name in binary.native.needed:
                 paths = self._paths(name, chain)
                 at_path = filter(None, map(self._by_path.get, paths))

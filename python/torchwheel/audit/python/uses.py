@@ -2,10 +2,11 @@
 
 import ast
 import enum
-import warnings
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
+
+from torchwheel.system.python_source import parse_or_empty
 
 _LARGEST_TO_PARSE = 1 << 20
 _OPENERS = {"CDLL", "LoadLibrary", "load_library", "dlopen"}
@@ -33,11 +34,7 @@ class Place(NamedTuple):
 
 def uses_in(path: PurePosixPath, text: bytes) -> list[tuple[Kind, str, Place]]:
     """Nothing, for a file that this Python cannot parse."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree: ast.AST = ast.parse(text if len(text) <= _LARGEST_TO_PARSE else b"")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
+    tree: ast.AST = parse_or_empty(text if len(text) <= _LARGEST_TO_PARSE else b"")
     found, pending = [], [(tree, Place(path))]
     while pending:
         node, place = pending.pop()

@@ -42,7 +42,8 @@ def metadata(wheel: AuditedWheel) -> Iterator[Finding]:
     if (build := str(contents.wheel.get("Build", "")).strip()) != contents.build:
         message = f"has the build number {build!r}, but the file name has {contents.build!r}"
         yield warning("metadata-mismatch", f"{folder}/WHEEL", message)
-    if not (spec := str(contents.wheel.get("Wheel-Version", "")).strip()).startswith("1."):
+    spec = str(contents.wheel.get("Wheel-Version", "")).strip()
+    if not spec.startswith("1."):
         message = f"has the Wheel-Version {spec!r}, and installers take only 1.x"
         yield finding("metadata-mismatch", f"{folder}/WHEEL", message)
 

@@ -93,7 +93,8 @@ class _Torches:
         ]
 
     def _named(self, version: Version, contents: Contents) -> Torch | Unknown:
-        if (variant := Variant(version.local or "")).is_partial and variant.accelerator.is_apart:
+        variant = Variant(version.local or "")
+        if variant.is_partial and variant.accelerator.is_apart:
             brand = variant.accelerator.brand
             return Unknown(
                 str(version), f"the wheel is for {brand}, and does not say which release"

@@ -73,7 +73,8 @@ def _annotation(finding: Finding) -> str | None:
     if not finding.file or not finding.line:
         return None
     workspace = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
-    if not (path := Path(finding.file).resolve()).is_relative_to(workspace):
+    path = Path(finding.file).resolve()
+    if not path.is_relative_to(workspace):
         return None
     file, title = path.relative_to(workspace).as_posix(), f"torchwheel: {finding.rule}"
     given = {"file": file, "line": str(finding.line), "title": title}

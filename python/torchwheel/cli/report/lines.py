@@ -21,7 +21,8 @@ def may_have_colour(stream: TextIO) -> bool:
 
 def width_of(stream: TextIO) -> int | None:
     """None in a pipe, where a line stays whole for grep, unless COLUMNS asks otherwise."""
-    if (columns := os.environ.get("COLUMNS", "")).isdecimal() and int(columns):
+    columns = os.environ.get("COLUMNS", "")
+    if columns.isdecimal() and int(columns):
         return int(columns)
     if not stream.isatty():
         return None

@@ -149,7 +149,8 @@ def _versions_that_differ(inventory: Inventory) -> Iterator[Finding]:
     for paths in siblings.values():
         manifests = [m for path in paths if (m := _Manifest.of(inventory, path)) and m.version]
         for other in manifests[1:]:
-            if other.version != (first := manifests[0]).version:
+            first = manifests[0]
+            if other.version != first.version:
                 written = str(value_at(other.table, "project", "version"))
                 message = f"version {written}, but {first.name} has {first.version}"
                 yield from other.remark(("project", "version"), written, message)

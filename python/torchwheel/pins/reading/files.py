@@ -62,12 +62,11 @@ def candidates(root: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, File
             kind = kind_of(name)
             if not kind and "." not in name.rpartition("/")[2] and _is_shell(checkout.top / name):
                 kind = FileKind.SCRIPT
+            if not kind:
+                continue
+            path = checkout.top / name
             # A link's target is read under its own name, or else is no part of the project.
-            if (
-                kind
-                and not (path := checkout.top / name).is_symlink()
-                and not is_anothers(path.parent)
-            ):
+            if not path.is_symlink() and not is_anothers(path.parent):
                 yield path, kind
 
 

@@ -80,9 +80,11 @@ def read_config(root: Path, problems: list[Finding]) -> Config:
 
 def find_config(root: Path) -> tuple[Path, str, dict[str, Any]] | None:
     """The file, what precedes the keys in it, and their table."""
-    if (own := root / FILE_NAME).exists():
+    own = root / FILE_NAME
+    if own.exists():
         return own, "", _load(own)
-    if (pyproject := root / "pyproject.toml").exists():
+    pyproject = root / "pyproject.toml"
+    if pyproject.exists():
         tool = _load(pyproject).get("tool")
         if isinstance(tool, dict) and isinstance(table := tool.get("torchwheel"), dict):
             return pyproject, "tool.torchwheel.", table

@@ -53,7 +53,8 @@ def update_index(folder: Path, wheels: Mapping[Path, Record]) -> Update:
         for place in added:
             _copy(folder, sources[place], place, wheels[sources[place]].sha256)
         for entry in listed:
-            if not (sidecar := folder / f"{entry.place}.metadata").exists():
+            sidecar = folder / f"{entry.place}.metadata"
+            if not sidecar.exists():
                 with open_archive(folder / entry.place) as archive:
                     _write(sidecar, archive.info_file("METADATA"))
         _write(folder / catalog.FILE_NAME, catalog.catalog_text(known.values()).encode())

@@ -36,7 +36,8 @@ def read_all(files: Sequence[Path], platform: Platform) -> Generator[Native]:
                 fix="install torchwheel again, along with its dependencies",
             )
         for number in range(len(files)):
-            if not (result := folder / str(number)).exists():
+            result = folder / str(number)
+            if not result.exists():
                 raise DamagedError(
                     "reading it crashes, or takes more time or memory than any should"
                 )

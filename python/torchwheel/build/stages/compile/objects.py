@@ -84,7 +84,8 @@ class BuildFolder:
         stamp = self.work / "objects.json"
         last = _read_ledger(stamp)
         kept = {path: path.stat().st_mtime_ns for path in self._sweep(last, made_from)}
-        (started := self.work / "started").touch()
+        started = self.work / "started"
+        started.touch()
         stamp.unlink(missing_ok=True)
         is_sound = True
         try:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from torchwheel.build.changes import REQUIREMENT, TAG, Change
 from torchwheel.plan import Cell
 from torchwheel.wheel.archive import open_archive
-from torchwheel.wheel.built import Wheel
+from torchwheel.wheel.built import Wheel, tag_of
 
 _COMPARED_APART = {"Name", REQUIREMENT, TAG}
 
@@ -24,8 +24,9 @@ def changes(declared: Wheel, final: Wheel, cell: Cell) -> Iterator[Change]:
         if before[field] != after[field]:
             yield Change(field, ", ".join(before[field]), ", ".join(after[field]))
     yield from _requirements(declared, final, cell)
-    if _tag(declared) != _tag(final):
-        yield Change(TAG, _tag(declared), _tag(final))
+    old_tag, new_tag = tag_of(declared.path.name), tag_of(final.path.name)
+    if old_tag != new_tag:
+        yield Change(TAG, old_tag, new_tag)
 
 
 def _requirements(declared: Wheel, final: Wheel, cell: Cell) -> Iterator[Change]:
@@ -50,7 +51,3 @@ def _fields(wheel: Wheel) -> defaultdict[str, list[str]]:
                 fields[field.title()].append(" ".join(value.split()))
     fields["Root-Is-Purelib"] = [*map(str.lower, fields["Root-Is-Purelib"])]
     return fields
-
-
-def _tag(wheel: Wheel) -> str:
-    return "-".join(wheel.path.stem.split("-")[-3:])

@@ -31,10 +31,8 @@ def split_debug_symbols(
         binary for binary in binaries if binary.build_id and binary.build_id in originals
     ]
     for binary in linked_here:
-        name, problem = (
-            binary.build_id,
-            f"the debug symbols of {binary.path.name} could not be split off",
-        )
+        name = binary.build_id
+        problem = f"the debug symbols of {binary.path.name} could not be split off"
         symbols = folder / ".build-id" / name[:2] / f"{name[2:]}.debug"
         symbols.parent.mkdir(parents=True, exist_ok=True)
         run(

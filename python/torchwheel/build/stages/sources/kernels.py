@@ -6,7 +6,6 @@ No import shows that they are missed, and nothing proves that they are, so this 
 import ast
 import os
 import re
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -16,6 +15,7 @@ from torchwheel.plan import Cell
 from torchwheel.plan.project import packages_in, words_for
 from torchwheel.system import Log
 from torchwheel.system.git import Checkout
+from torchwheel.system.python_source import parse_or_empty
 from torchwheel.wheel.built import Wheel
 from torchwheel.wording import abridged
 
@@ -93,11 +93,7 @@ def _named_by(module: Path, sources: Collection[PurePosixPath]) -> Iterator[Pure
 
 def _strings(text: str) -> Iterator[str]:
     """Those that could be paths, with `*` for what an f-string fills in. Docstrings are none."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError):  # it is for a newer Python than this one
-        return
+    nodes = list(ast.walk(parse_or_empty(text)))
     idle = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
     for node in nodes:
         if isinstance(node, ast.JoinedStr):

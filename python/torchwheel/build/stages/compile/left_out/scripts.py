@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchwheel.build.stages.compile.left_out.switch import FOR_A_GPU, OFF, Switch
+from torchwheel.system.python_source import parse_or_empty
 
 _SCRIPTS = ("setup.py", "*build*.py", "*backend*.py")
 _BUILDS = re.compile(
@@ -47,9 +47,8 @@ def conditions(project: Path) -> Conditions:
 
 def _parsed(script: Path) -> ast.Module:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(script.read_bytes())
-    except (SyntaxError, ValueError, OSError):  # it may be for a newer Python than this one
+        return parse_or_empty(script.read_bytes())
+    except OSError:
         return ast.Module([], [])
 
 
