@@ -1,1 +1,1 @@
-"""Check any wheel without running it: `contents` reads it once, and `rules` judge those facts."""
+"""Check any wheel without running it. `engine` reads it once, and `rules` judge those facts."""

@@ -1,4 +1,4 @@
-"""The other half of the link check: resolve what is left against one torch."""
+"""The second half of the link check: resolve against one torch what `scopes` has left."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
