@@ -38,7 +38,7 @@ def test_afterwards_the_largest_files_do(cells, files, is_whole, jobs):
 
 
 @pytest.mark.parametrize(
-    ("memory", "threads"),
+    ("known", "threads"),
     [
         (MemoryUse({"k.cu": GIB}, is_whole=True), 3),
         (MemoryUse({"k.cu": 3 * GIB}, is_whole=True), 2),
