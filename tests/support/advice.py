@@ -150,7 +150,7 @@ def proves(name, *, quick=False):
             project = next(running)
             error = error_of(project)
             assert re.match(cause, error["cause"]), error
-            assert not re.search(r"\{[\w-]+\}", error["cause"] + error["fix"]), error
+            assert not re.search(r"\{(?!libraries\})[\w-]+\}", error["cause"] + error["fix"]), error
             try:
                 options = running.send(Fix(error["fix"]))
             except StopIteration:

@@ -46,6 +46,7 @@ class Lookups:
             "cpu-target": self._cpu_target,
             "ignored": self._ignored,
             "in-checkout": self._in_checkout,
+            "in-libraries": self._in_libraries,
             "kernel-template": self._kernel_template,
             "newer-glibc": self._newer_glibc,
             "own-package": self._own_package,
@@ -86,6 +87,19 @@ class Lookups:
                 if (folder / parent / wanted).is_file() and wanted.parts[0] != "tests":
                     return words_for(Path(parent), wanted)
         return None
+
+    def _in_libraries(self, words: Words) -> Words | None:
+        """Some packages keep their headers apart, as in include/eigen3."""
+        headers = Workspace(self.root).work(self.cell.id) / "libraries" / "include"
+        folders = sorted(headers.glob("*/")) if self.cell.target.libraries else []
+        folder = next((it for it in folders if (it / words["header"]).is_file()), None)
+        if not folder:
+            return None
+        name = "C_INCLUDE_PATH" if words["includer"].endswith(".c") else "CPLUS_INCLUDE_PATH"
+        paths = filter(
+            None, (self.cell.target.env.get(name), f"{{libraries}}/include/{folder.name}")
+        )
+        return {"setting": f"{name} = {json.dumps(':'.join(paths))}"}
 
     def _own_package(self, words: Words) -> Words | None:
         names = {package.name for package in shipped_packages(self.cell.project.folder)}

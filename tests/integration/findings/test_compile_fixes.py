@@ -94,6 +94,15 @@ def test_a_header_of_a_library(tmp_path, stub_env):
     declare_numa(project, (yield project))
 
 
+@proves("header-in-a-subfolder")
+def test_a_library_that_keeps_its_headers_apart(tmp_path, stub_env):
+    header = "Eigen/src/Core/util/ReenableStupidWarnings.h"  # one that is valid C
+    files = QUICK | {"src/demo/_C.c": f"#include <{header}>\n{SOURCE}"}
+    project = managed_project(tmp_path / "project", stub_env, files, 'libraries = ["eigen"]')
+    fix = yield project
+    set_keys(project, f"env = {{ {fix.snippets[0]} }}")
+
+
 @proves("missing-library")
 def test_a_library_to_link(tmp_path, stub_env):
     files = QUICK | {"src/demo/_C.c": f"// -lnuma\n{SOURCE}"}

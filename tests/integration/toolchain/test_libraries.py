@@ -55,6 +55,7 @@ def test_every_kind_of_build_finds_a_declared_library(tmp_path, stub_env, build)
 
     assert {"smoke script", "glibc 2.28"} <= set(result["checked"])
     assert vendored(project) == ["libnuma"]
+    assert any("holds copies of libnuma.so.1;" in note for note in result["notes"])
     assert project.env["TORCHWHEEL_CACHE_DIR"] not in project.member(".so")
 
 

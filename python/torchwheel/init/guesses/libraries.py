@@ -36,7 +36,10 @@ def guess(builds: Sequence[Build]) -> Iterator[Setting | Caution]:
         if package:
             known.append(replace(found, value=package))
         elif found.is_sure:
-            fix = 'unless the build provides it, add its conda-forge package: libraries = ["NAME"]'
+            fix = (
+                "unless the build or a package in `libraries` provides it, add its conda-forge "
+                'package: libraries = ["NAME"]'
+            )
             yield Caution(found.place, f"needs the library {found.value}", fix)
     sure = [found for found in surest(known) if found.is_sure]
     doubtful = [found for found in surest(known) if not found.is_sure]

@@ -1,6 +1,7 @@
 """From the backend's wheel to the final bytes: true metadata, no path of ours, a true tag."""
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -47,6 +48,7 @@ from torchwheel.wording import abridged
 
 _BUILD_INFO_FORMAT = 1
 _AUDITWHEEL = Path(__file__).with_name("run_auditwheel.py")
+_WITH_A_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")  # as auditwheel names a copy
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,17 @@ class Repair:
         excluded = [*never_vendored(cell), *needs.dependencies]
         final = self._auditwheel_repair(wheel, shipped, [linked, *folders], excluded)
         self._keep_beside(final, symbols)
-        return _read_final(final, built, cell, on_torch)
+        repaired = _read_final(final, built, cell, on_torch)
+        self._note_copies(built, repaired.wheel)
+        return repaired
+
+    def _note_copies(self, built: Wheel, repaired: Wheel) -> None:
+        """Some are there only because another needs them, and each has a licence."""
+        added = sorted(set(repaired.libraries) - set(built.libraries))
+        if names := [_WITH_A_HASH.sub("", path.name) for path in added]:
+            self._log.note(
+                f"the wheel holds copies of {', '.join(names)}; see that their licences allow it"
+            )
 
     def _auditwheel_repair(
         self,
