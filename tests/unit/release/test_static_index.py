@@ -66,6 +66,20 @@ def test_a_link_has_all_that_an_installer_can_use(index):
     assert published.read_bytes() == path.read_bytes()
 
 
+def test_it_prints_the_commands_that_install_this_runs_wheels(index, capsys):
+    wheel("1.9", target="cu130")
+    index()
+    shutil.rmtree("dist")
+    wheel("1.10")
+
+    (printed,) = (line.strip() for line in index().splitlines() if "pip install" in line)
+
+    assert printed.startswith("pip install demo==1.10+cpu")
+    assert "--find-links INDEX_URL/cpu/demo/" in printed
+    assert cli.run(["index", "site", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["install"] == [printed]
+
+
 def test_earlier_releases_stay_when_dist_has_lost_them(index):
     wheel("1.9")
     wheel("1.9", target="cu130")

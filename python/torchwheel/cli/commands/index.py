@@ -18,6 +18,7 @@ from torchwheel.release.required import checks_are_in
 from torchwheel.release.rules import true_version
 from torchwheel.release.sources import stale_wheels
 from torchwheel.release.static_index import catalog
+from torchwheel.release.static_index.front_page import INDEX_URL
 from torchwheel.release.static_index.update import Update, update_index
 from torchwheel.system.storage import Workspace
 from torchwheel.wording import counted
@@ -120,6 +121,7 @@ def _as_json(
         **{name: [*map(str, own)] for name, own in places.items()},
         "skipped": not_wheels,
         "total": update and update.total,
+        "install": [*done.commands],
         "findings": [*map(render.as_json, findings)],
     }
 
@@ -136,3 +138,6 @@ def _print_update(update: Update, dirty: set[str], not_wheels: list[str], folder
     count, page = counted(update.total, "wheel"), folder / "index.html"
     text = f"The index has {count}. The install commands are in {page}."
     print_lines([Line(0, text=text, is_prose=" " not in str(page))])
+    if update.commands:
+        print(f"For those in dist/, with the index's address in place of {INDEX_URL}:")
+        print_lines(Line(1, text=command) for command in update.commands)

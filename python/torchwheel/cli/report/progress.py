@@ -75,7 +75,7 @@ class _Lines(Progress):
     def __init__(self, output: Console, *, is_brief: bool, verbose: bool = False) -> None:
         self._console, self._is_brief, self._verbose = output, is_brief, verbose
         self._stages: dict[str, _Stage] = {}
-        self._said: set[str] = set()
+        self._said: set[tuple[str, str]] = set()
         self._shown: set[str] = set()  # the labels that have had a line for a stage
 
     def stage(self, label: str, name: str) -> None:
@@ -100,9 +100,10 @@ class _Lines(Progress):
                 self._print(label, f"  {step[0]}")
 
     def say(self, label: str, text: str) -> None:
-        """Of many cells, the first speaks for all that would say the same."""
-        if not (self._is_brief and text in self._said):
-            self._said.add(text)
+        """Once for a cell. Of many cells, the first speaks for all that would say the same."""
+        said = ("" if self._is_brief else label, text)
+        if said not in self._said:
+            self._said.add(said)
             self._print(label, text)
 
     def finish(self, label: str) -> None:

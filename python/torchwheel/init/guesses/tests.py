@@ -15,9 +15,10 @@ _GROUPS = ("test", "tests", "testing")
 
 
 def guess(declared: Declared) -> Iterator[Setting]:
-    smoke = "Every wheel is installed and imported. A script of yours can also call each operator."
-    yield Setting((smoke,), "smoke", "tests/smoke.py", is_live=False)
-    comments = ["These run your tests against the installed wheel."]
+    comments = [
+        "Every wheel is installed and imported. `smoke` can name a script that calls each",
+        "operator, and these run your tests against it.",
+    ]
     folder, evidence = _folder(declared)
     comments.append(evidence)
     group = next((name for name in _GROUPS if declared.optional.get(name)), None)

@@ -6,7 +6,7 @@ in one rename, so a run that is cut short leaves no link without its file, and t
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +17,7 @@ from torchwheel.errors import TorchwheelError, UsageError
 from torchwheel.plan.config.values import PYPI
 from torchwheel.release.static_index import catalog, pages
 from torchwheel.release.static_index.catalog import Entry
+from torchwheel.release.static_index.front_page import rows_of
 from torchwheel.system import locks, storage
 from torchwheel.variants import Variant
 from torchwheel.wheel.archive import open_archive
@@ -31,6 +32,7 @@ class Update:
     found: list[PurePosixPath]
     withdrawn: list[PurePosixPath]
     total: int
+    commands: Sequence[str] = ()  # that install this run's wheels, as on the front page
 
 
 def update_index(folder: Path, wheels: Mapping[Path, Record]) -> Update:
@@ -62,7 +64,15 @@ def update_index(folder: Path, wheels: Mapping[Path, Record]) -> Update:
             _write(folder / place, text.encode())
     unchanged = [place for place in sources if place in present]
     found_only = [place for place in found if place not in sources]
-    return Update(list(added), unchanged, found_only, withdrawn, len(listed))
+    commands = [*dict.fromkeys(_install_commands(listed, sources))]
+    return Update(list(added), unchanged, found_only, withdrawn, len(listed), commands)
+
+
+def _install_commands(listed: Sequence[Entry], places: Collection[PurePosixPath]) -> Iterator[str]:
+    for target in sorted({place.parts[0] for place in places}):
+        for row in rows_of([entry for entry in listed if entry.target == target]):
+            if any(wheel.place in places for wheel in row.wheels):
+                yield " && ".join(" ".join(lines) for lines in row.commands)
 
 
 def _wheels_in(folder: Path) -> Iterator[PurePosixPath]:
