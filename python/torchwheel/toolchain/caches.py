@@ -87,6 +87,7 @@ class Ccache(CompilerCache):
         "disabled": "ccache is disabled",
         "internal_error": "ccache failed",
         "multiple_source_files": "one call compiles several files",
+        "preprocessor_error": "ccache could not preprocess it",
         "recache": "the cache was not trusted",
         "unsupported_code_directive": "it uses .incbin",
         "unsupported_compiler_option": "it has an option that ccache does not support",

@@ -118,17 +118,20 @@ class CudaToolkit(Toolkit):
         """CMake finds the toolkit by where nvcc is, so it gets the real one and a launcher."""
         (wrappers.folder / "cuda").symlink_to(self.home)
         marks = [launch.NVCC, launch.SEED] if self.version >= _FIRST_WITH_SEED else [launch.NVCC]
-        step = [sys.executable, "-I", "-S", str(SCRIPTS / "step.py"), str(wrappers.work)]
+        python, passes = [sys.executable, "-I", "-S"], SCRIPTS / "passes.py"
+        step = [*python, str(SCRIPTS / "step.py"), str(wrappers.work)]
         wrappers.write(launch.STEP, f'exec {shlex.join(step)} "$@"')
-        archs = StandInGpus(cell.target, wrappers.work).for_every_arch()
-        cached = wrappers.wrap("cached-nvcc", [self.nvcc], marks, archs)
+        wrappers.write("nvcc-passes", f'exec {shlex.join([*python, str(passes)])} "$@"')
+        first = "export CCACHE_PREFIX_CPP=nvcc-passes\n"
+        first += StandInGpus(cell.target, wrappers.work).for_every_arch()
+        cached = wrappers.wrap("cached-nvcc", [self.nvcc], marks, first)
         wrappers.variables["PYTORCH_NVCC"] = cached.name
-        launcher = wrappers.wrap("launch-nvcc", [], marks, archs)
+        launcher = wrappers.wrap("launch-nvcc", [], marks, first)
         wrappers.variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(launcher)
         # CMake learns of this folder by parsing a link line, and fails to if a path has a space.
         wrappers.last_flags.append(f"-L{wrappers.folder}/cuda/lib64")
         flags = [host_setting(cell.target, f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND")]
-        wrappers.hidden_inputs.append(f"{self} {flags}")
+        wrappers.hidden_inputs.append(f"{self} {flags} {storage.sha256_of(passes)}")
 
     def applied_to(self, env: dict[str, str], compiler: Compiler) -> dict[str, str]:
         """With the variables by which CMake, `find_package(Torch)` and setuptools find it."""
