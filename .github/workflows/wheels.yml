@@ -156,6 +156,16 @@ jobs:
           compression-level: 0
       - *note
       - *noted
+      # With them, `release` tries an sdist and compiles nothing again.
+      - if: matrix.sdist_cells
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: objects-${{ matrix.id }}
+          path: ${{ env.TORCHWHEEL_CACHE_DIR }}/ccache
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+          retention-days: 1
 
   # It makes each bundle of its parts and checks it, so that every later job has the same bytes.
   merge:
@@ -226,12 +236,17 @@ jobs:
               cp "$wheel.json" .torchwheel/records
             fi
           done
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: objects-*
+          merge-multiple: true
+          path: ${{ env.TORCHWHEEL_CACHE_DIR }}/ccache
       - name: Install the emulator of an old processor
         if: runner.environment == 'github-hosted'
         run: sudo apt-get update -qq && sudo apt-get install -qq --yes qemu-user
       - name: Check the release
         env:
-          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # each sdist is compiled
+          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }} # each sdist is built from
         run: |
           if compgen -G "locks/pylock.*.toml" > /dev/null; then set -- --locked; fi
           if torchwheel release "$@"; then exit; fi

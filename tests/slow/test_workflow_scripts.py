@@ -12,10 +12,12 @@ import yaml
 
 from support.arm import BOTH, arm_project, stub_torch_for_arm
 from support.bundles import RELEASES, as_bundle
+from support.caches import Runners, usage
 from support.managed import managed_project
 from support.projects import QUICK, REPOSITORY, Project
 from support.stubs import stub_torch
 from torchwheel.init.workflow import PLACE, Parts
+from torchwheel.toolchain.caches import CacheCounts, Ccache
 
 
 class Runner:
@@ -286,6 +288,23 @@ def test_an_earlier_workflow_builds_and_checks_every_cell(tmp_path, stub_env, in
 
     assert compiles_in(tmp_path) == 2
     assert release_as_it_is(project, tmp_path, cells) == 2
+
+
+def test_the_release_tries_the_sdist_with_the_objects_of_a_build_job(tmp_path, real_env, index):
+    runners = Runners(tmp_path, real_env, keys='destination = "index"')
+    runners.origin.run("init", "--github")
+    (job,) = json.loads(list_cells(runners.origin.commit(), tmp_path)["matrix"])["include"]
+    here, there = (runners.clone(name, storage=f"{name}-cache") for name in ("a", "b"))
+    built = Runner(here, tmp_path / "build", "build", CELL=job["id"])
+    last = Runner(there, tmp_path / "release", "release")
+    built.run("Build", "Pack the wheels with their records")
+    shutil.copytree(built.temp / "cells", last.temp / "cells")
+    assert job["sdist_cells"] == job["cells"]
+    shutil.copytree(tmp_path / "a-cache/ccache", tmp_path / "b-cache/ccache")
+
+    last.run("Gather the wheels with their records", "Check the release")
+
+    assert usage(last.checkout, Ccache, "*sdist*") == CacheCounts("ccache", hits=1)
 
 
 def test_a_job_of_several_cells_tests_each_and_a_gpu_job_has_one_processor(

@@ -66,6 +66,18 @@ def merged(jobs: Sequence[Job], most: int, kind_of: Callable[[Cell], Hashable]) 
     return sorted(result, key=lambda job: order[job.cells[0].id])
 
 
+def behind_sdists(cells: Sequence[Cell]) -> set[str]:
+    """The cell whose compile a release repeats to try an sdist, for each distribution name."""
+    wanted = sorted((it for it in cells if it.target.sdist), key=sdist_rank)
+    names = _grouped(wanted, lambda cell: cell.distribution or cell.suffix)
+    return {own[0].bundled[-1].id for own in names}
+
+
+def sdist_rank(cell: Cell) -> tuple[bool, bool]:
+    """The first of a name gives it its sdist: one for PyPI, and then one that needs no emulator."""
+    return cell.target.destination != "pypi", cell.is_cross
+
+
 def _sharing_a_wheel(
     group: Sequence[Cell], history: Mapping[str, Seen]
 ) -> Iterator[tuple[Cell, ...]]:

@@ -15,6 +15,7 @@ from torchwheel.build.result import Result
 from torchwheel.errors import ExitStatus, TorchwheelError, UncheckedError
 from torchwheel.findings import Finding, Severity, status_of
 from torchwheel.plan import Cell, WheelRole
+from torchwheel.plan.jobs import sdist_rank
 from torchwheel.release import emulated, platforms, pypi, rules, verdict
 from torchwheel.release.files import File, strays
 from torchwheel.release.operators import LastRelease, lacking_elsewhere
@@ -114,13 +115,8 @@ def _judge_together(
 
 
 def _wheels_of(results: Sequence[Result]) -> dict[str, _Origin]:
-    """The first of a name gives it its sdist: one for PyPI, and then one that needs no emulator."""
-
-    def rank(result: Result) -> tuple[bool, bool]:
-        return result.cells[0].target.destination != "pypi", result.cells[0].is_cross
-
     wheels: dict[str, _Origin] = {}
-    for result in sorted(results, key=rank):
+    for result in sorted(results, key=lambda it: sdist_rank(it.cells[0])):
         for record in result.records:
             part: WheelRole = "parent" if record.role == "parent" else "extension"
             wheels.setdefault(record.file, _Origin(record, part, result.cells[0].bundled[-1]))

@@ -65,6 +65,7 @@ def test_each_job_has_a_runner_that_can_build_it_and_one_that_can_run_it(run):
     ]
     assert len({job["id"] for job in jobs}) == 6  # caches and artifacts are named by it
     cells = json.loads(run(config, "list", "--json"))["cells"]
+    assert [len(job.pop("sdist_cells", ())) for job in jobs] == [1, 0] * 3
     assert [cell | {"cells": [cell["id"]]} for cell in cells] == jobs
 
 

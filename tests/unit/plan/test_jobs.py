@@ -258,3 +258,9 @@ def test_what_is_damaged_or_no_extension_is_left_out(checkout, damage):
 )
 def test_options_that_do_not_go_together(checkout, options, remedy):
     assert remedy in checkout.write(f"{PYTHONS}[targets.cpu]").say(*options.split(), status=2)
+
+
+def test_the_jobs_whose_objects_the_release_needs_say_so(checkout):
+    targets = "[targets.cpu]\n[targets.cu129]\nsdist = false\n[targets.cu130]\nbundle = true"
+    jobs = checkout.write(f'{releases(2)}python = ["3.12", "3.13"]\n{targets}').jobs()
+    assert [it["sdist_cells"] for it in jobs if "sdist_cells" in it] == [["cpu-torch2.13.0-cp312"]]

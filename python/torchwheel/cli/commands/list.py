@@ -10,7 +10,7 @@ from torchwheel.errors import ExitStatus, UsageError
 from torchwheel.plan import Cell, Plan, artifacts_of, load_plan
 from torchwheel.plan.history import as_times, read_history
 from torchwheel.plan.job_ids import id_of
-from torchwheel.plan.jobs import Job, jobs_of, merged
+from torchwheel.plan.jobs import Job, behind_sdists, jobs_of, merged
 from torchwheel.system.storage import Workspace
 
 _Entry = dict[str, str | list[str] | None]
@@ -50,7 +50,8 @@ def run(arguments: Namespace) -> ExitStatus:
         entries = [_describe_bundle(it, has_platforms=has_platforms) for it in _bundles(cells)]
     elif arguments.github:
         jobs = _jobs(plan, cells, arguments.max_jobs)
-        entries = [_describe_job(it, plan, has_platforms=has_platforms) for it in jobs]
+        tried = behind_sdists(plan.cells)
+        entries = [_describe_job(it, plan, tried, has_platforms=has_platforms) for it in jobs]
     else:
         entries = [_describe(cell) | (_where(cell) if has_platforms else {}) for cell in cells]
     if arguments.json:
@@ -108,10 +109,12 @@ def _kind_of(cell: Cell) -> str:
     return f"{wheels} on {_where(cell)['runner']}"
 
 
-def _describe_job(job: Job, plan: Plan, *, has_platforms: bool) -> _Entry:
+def _describe_job(job: Job, plan: Plan, tried: set[str], *, has_platforms: bool) -> _Entry:
     # Workflows read `target` and `variant` to make room for CUDA, and to ask for a GPU.
     cells = sorted(job.cells, key=lambda it: (not it.accelerator.has_gpu, it.accelerator.family))
     entry = _describe(cells[0]) | (_where(cells[0]) if has_platforms else {})
+    if own := [cell.id for cell in cells if cell.id in tried]:
+        entry["sdist_cells"] = own
     return entry | {"id": id_of(cells, plan.cells), "cells": [cell.id for cell in cells]}
 
 
