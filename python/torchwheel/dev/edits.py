@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchwheel.dev.inputs import taken_in_by
 from torchwheel.dev.place import C_FAMILY, State, stamp
 from torchwheel.system import storage
 from torchwheel.system.git import Checkout
@@ -78,6 +79,10 @@ class Edits:
         is_linked = Path(name).is_symlink()
         if is_read or is_linked or not (state.can_replay and C_FAMILY.search(name)):
             return "has changed"
+        if taken := taken_in_by(name):
+            unread = self.stamps.keys() - set(state.read)
+            if more := taken.intersection(it.rpartition("/")[2] for it in unread):
+                return f"now takes in {min(more)}"
         self.to_compile = sorted({*self.to_compile, name})
         return None
 

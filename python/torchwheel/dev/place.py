@@ -7,9 +7,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from torchwheel.system import storage
+
+if TYPE_CHECKING:
+    from torchwheel.plan import Cell
 
 C_FAMILY = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|C|cu|hip|sycl|h|hh|hpp|hxx|cuh|in[cl]|[it]pp)$")
 
@@ -61,6 +64,12 @@ class Place:
     @property
     def log(self) -> Path:
         return self.workspace.log(self.name)
+
+    def cell(self) -> "Cell":
+        from torchwheel.plan import load_plan
+
+        cells = load_plan(self.workspace.root).select([self.cell_id])
+        return next(it for it in cells if it.id == self.cell_id).as_part
 
     def load(self) -> State | None:
         try:

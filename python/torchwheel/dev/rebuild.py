@@ -12,16 +12,16 @@ from torchwheel.build.matrix import Matrix
 from torchwheel.build.pipeline import Pipeline
 from torchwheel.build.preamble.own_name import renames_of
 from torchwheel.build.stages.compile import Backend
-from torchwheel.dev import database, edits, variables
+from torchwheel.dev import database, edits, failure, inputs, variables
 from torchwheel.dev.installing import Layout, install_wheels
 from torchwheel.dev.journal import Journal
 from torchwheel.dev.place import Place, State, stamp
-from torchwheel.dev.recipe import Deduction
+from torchwheel.dev.recipe import Deduction, compiled_from
 from torchwheel.dev.update import Options
-from torchwheel.errors import BuildError
 from torchwheel.indexes.settings import IndexSettings
 from torchwheel.install import Venv
-from torchwheel.plan import Artifact, Cell, load_plan, require_projects, without_torch
+from torchwheel.install.pylock import lock_path
+from torchwheel.plan import Artifact, Cell, require_projects, without_torch
 from torchwheel.plan.placeholders import PROJECT, without_build_variables
 from torchwheel.system import Progress, environ, locks, storage
 from torchwheel.wheel.built import Wheel
@@ -32,8 +32,10 @@ def rebuild(place: Place, options: Options, progress: Progress) -> State:
     settings = IndexSettings.from_environment(options.find_links, offline=options.offline)
     matrix = Matrix(workspace, settings, progress, options.jobs, options.locked)
     configured = {str(it): stamp(it) for it in (root / "torchwheel.toml", root / "pyproject.toml")}
-    cell = next(it for it in load_plan(root).select([place.cell_id]) if it.id == place.cell_id)
-    require_projects([cell := cell.as_part])
+    require_projects([cell := place.cell()])
+    if options.locked:  # git may ignore it
+        lock = lock_path(root, cell)
+        configured[str(lock)] = stamp(lock)
     toolchain.require(cell.at({PROJECT: root}))
     site_packages = place.venv / "lib" / f"python{cell.python}" / "site-packages"
     place.forget()
@@ -68,15 +70,13 @@ class _Rebuild:
         self._journal = Journal(work)
 
     def run(self, options: Options) -> State:
+        with failure.explained(self._place, self._trees):
+            return self._run(options)
+
+    def _run(self, options: Options) -> State:
         place, cell, root = self._place, self._cell, self._place.workspace.root
         pipeline = self._matrix.pipeline(cell, self._snapshot, place.name, [])
-        try:
-            backend, wheels = self._compile(pipeline)
-        except BuildError as error:
-            for part in ("problem", "evidence", "cause", "fix"):
-                setattr(error, part, place.naming_originals(getattr(error, part), self._trees))
-            error.fix = f"{error.fix or 'see the log'}; the log is {place.log}"
-            raise
+        backend, wheels = self._compile(pipeline)
         installer, log = pipeline.installer, pipeline.log
         with log.stage("install"):
             venv = installer.venv(place.venv, "smoke")
@@ -140,15 +140,18 @@ class _Rebuild:
         of_parent = {str(self._snapshot.checkout.top): str(self._place.folder / "parent" / "tree")}
         names = {it.name for it in layout.members if it not in layout.originals}
         read = [str(path) for it, path in layout.originals.items() if it.name != path.name]
-        for path, state in self._states().items():
+        states, staged = self._states(), dict[str, Path]()
+        for path, state in states.items():
             copies = edits.copies_of(name := str(path), self._trees)
+            staged |= dict.fromkeys(map(str, copies), path)
             everywhere = map(str, (*copies, *edits.copies_of(name, of_parent)))
             seen = [self._journal.read[it] for it in everywhere if it in self._journal.read]
             is_used = any(seen) or (name not in shipped and (seen or path.name in names))
             is_altered = any(it.is_file() and storage.state_of(it) != state for it in copies)
             if (is_used and not edits.PROSE.search(name)) or (is_altered and not path.is_symlink()):
                 read.append(name)
-        return read
+        compiled = {it for _, files in compiled_from(self._place.folder) for it in files}
+        return sorted({*read, *map(str, inputs.indirect(states, staged, compiled))})
 
     def _renames(self, wheels: Sequence[Wheel]) -> dict[str, str]:
         """Only scikit-build-core is told the target's name. The others keep the project's own."""

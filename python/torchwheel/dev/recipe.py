@@ -100,20 +100,11 @@ class Deduction:
 
     def _outcomes(self, shipped: Sequence[_Link]) -> dict[str, list[str]]:
         outcomes: dict[str, set[str]] = defaultdict(set)
-        staged = (f"{self._work}/tree/", f"{self._work}/sources/")
-        logs = (it for name in ("build", "tree") for it in (self._work / name).rglob(".ninja_deps"))
-        needs = [pair for log in logs for pair in ninja_deps.read(log).items()]
-        for cwd, words in Compiles(self._work).calls():
-            if "-c" in words and "-o" in words[:-1]:
-                sources = [cwd / word for word in words if C_FAMILY.search(word)]
-                needs.append((cwd / words[words.index("-o") + 1], sources))
-        for output, inputs in needs:
-            if output.exists():
-                name = str(output.resolve())
-                made = [name, *(str(link.path) for link in shipped if name in link.objects)]
-                for file in map(os.path.normpath, inputs):
-                    if file.startswith(staged):
-                        outcomes[file].update(made)
+        for output, inputs in compiled_from(self._work):
+            name = str(output.resolve())
+            made = [name, *(str(link.path) for link in shipped if name in link.objects)]
+            for file in inputs:
+                outcomes[file].update(made)
         return {file: sorted(made) for file, made in outcomes.items()}
 
     def _generated(self, files: Sequence[Path]) -> Iterator[Product]:
@@ -141,6 +132,20 @@ class Deduction:
             is_twice = not {"site-packages", "nvidia"}.isdisjoint(path.parts)
             folders.append(str((own.get(path.name, path) if is_twice else path).parent))
         return sorted(set(folders), key=lambda it: (not it.startswith(str(site)), it))
+
+
+def compiled_from(work: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each object that is there, with the staged and generated files that it is known to need."""
+    own = tuple(f"{work}/{name}/" for name in ("tree", "sources", "build"))
+    logs = (it for name in ("build", "tree") for it in (work / name).rglob(".ninja_deps"))
+    needs = [pair for log in logs for pair in ninja_deps.read(log).items()]
+    for cwd, words in Compiles(work).calls():
+        if "-c" in words and "-o" in words[:-1]:
+            sources = [cwd / word for word in words if C_FAMILY.search(word)]
+            needs.append((cwd / words[words.index("-o") + 1], sources))
+    for output, inputs in needs:
+        if output.exists():
+            yield output, [it for it in map(os.path.normpath, inputs) if it.startswith(own)]
 
 
 def _run_path(path: Path, binaries: Mapping[Path, Linkage], elsewhere: Sequence[str]) -> str:

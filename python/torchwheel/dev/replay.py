@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +13,8 @@ from torchwheel.dev.edits import copies_of
 from torchwheel.dev.place import C_FAMILY, Place, State, stamp
 from torchwheel.errors import BuildError
 from torchwheel.system import Runner, storage
+
+_THREADS = re.compile(r"^--threads=(\d+) ")  # as a build gives them to nvcc
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,25 @@ class Step:
     output: str = ""
 
     def limited_to(self, jobs: int | None) -> Self:
-        """The last -j counts, in ninja and in CMake."""
-        if not jobs or self.inputs:
+        """With no threads. The last -j counts, also among those that CMake passes on."""
+        if not jobs:
             return self
-        end = self.command.index("--") if "--" in self.command else len(self.command)
-        return replace(self, command=[*self.command[:end], f"-j{jobs}", *self.command[end:]])
+        env = {k: v and _THREADS.sub("", v) for k, v in self.env.items()}
+        return replace(self, command=[*self.command, *[f"-j{jobs}"] * (not self.inputs)], env=env)
+
+    def run(self, around: Sequence[str], runner: Runner, jobs: int | None) -> int | None:
+        """Returns the limit for the next steps, which is lower if memory has run out."""
+        while True:
+            env = (step := self.limited_to(jobs)).environ()
+            if (done := runner.run([*around, *step.command], env=env, cwd=Path(step.cwd))).ok:
+                return jobs
+            from torchwheel.build.load.pace import Pace
+            from torchwheel.findings.diagnosis import diagnose
+
+            threads = _THREADS.match(env.get("NVCC_PREPEND_FLAGS", ""))
+            at_once = 1 if self.inputs else jobs or int(env.get("MAX_JOBS") or os.cpu_count() or 1)
+            error = diagnose("the compile failed", done, fix="see above")
+            jobs = Pace(at_once, int(threads[1]) if threads else 1).after(error, runner.log).jobs
 
     def environ(self) -> dict[str, str]:
         values = {name: os.environ.get(name) if it is None else it for name, it in self.env.items()}
@@ -88,16 +105,14 @@ class Recipe:
         """False if the commands have missed something, so that the backend has to run."""
         staged = _stage(state.pending, state.trees)
         may_be_included = self._may_be_included(staged, state)
-        for step in (it.limited_to(jobs) for it in self.steps):
+        for step in self.steps:
             compiles = any(map(C_FAMILY.search, step.inputs))
             is_current = all(stamp(name) == self.stamps[name] for name in step.inputs)
             if step.inputs and is_current and not (compiles and may_be_included):
                 continue
             if not Path(step.cwd).is_dir():
                 return False
-            command = [*self.around, *step.command]
-            if not runner.run(command, env=step.environ(), cwd=Path(step.cwd)).ok:
-                raise BuildError("the compile failed", fix=f"see above; the log is {place.log}")
+            jobs = step.run(self.around, runner, jobs)
         for name in staged:
             if any(_time(it) < _time(name) for it in self.outcomes.get(name, ())):
                 return False

@@ -68,13 +68,17 @@ def _without_backend(
         return "a variable that reaches the build has changed"
     state.stamps = edits.stamps
     if edits.to_compile:
+        from torchwheel.dev.failure import explained
         from torchwheel.dev.replay import Recipe
 
         state.pending = edits.to_compile
         place.save(state)
         place.log.write_text("")
         log = Log(place.log, progress=_CompilerOutput(place, state, say, options.verbose))
-        with place.changing(Path(state.site_packages)):
+        with (
+            place.changing(Path(state.site_packages)),
+            explained(place, state.trees, is_shown=True),
+        ):
             recipe = Recipe.load(place)
             if not (recipe and recipe.follow(place, state, Runner(log), options.jobs)):
                 return f"the build's own commands miss {os.path.relpath(state.pending[0])}"
@@ -96,6 +100,9 @@ class _CompilerOutput(Progress):
     ) -> None:
         self._place, self._trees, self._say = place, state.trees, say
         self._is_verbose, self._last = is_verbose, ""
+
+    def say(self, _label: str, text: str) -> None:
+        self._say(text)
 
     def output(self, _label: str, line: str) -> None:
         is_command, self._last = self._last.startswith("FAILED: "), line

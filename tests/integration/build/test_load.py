@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
+
+from support.processes import killing
+from support.projects import finish
 from support.stubs import script
 
 MIB = 1 << 20
+TABLES = "#define A(x) x, x, x, x, x, x, x, x, x, x\nint table[] = {A(A(A(A(A(A(1))))))};"
 
 
 def test_a_killed_compile_is_retried_with_fewer_jobs_and_keeps_its_objects(cmake_project, tmp_path):
@@ -27,8 +32,7 @@ exec cc "$@"
 
 
 def test_the_slowest_file_and_its_memory_are_recorded_and_remembered(cmake_project):
-    tables = "#define A(x) x, x, x, x, x, x, x, x, x, x\nint table[] = {A(A(A(A(A(A(1))))))};"
-    cmake_project.write({"csrc/slow.c": tables})
+    cmake_project.write({"csrc/slow.c": TABLES})
     cmake_project.replace("CMakeLists.txt", "csrc/demo.c", "csrc/demo.c csrc/slow.c")
 
     (build,) = cmake_project.run("build", "--json").json["builds"]
@@ -41,3 +45,19 @@ def test_the_slowest_file_and_its_memory_are_recorded_and_remembered(cmake_proje
     assert json.loads(known.read_text())["files"]["csrc/slow.c"] == slowest["memory"]
     (again,) = cmake_project.run("build", "--json").json["builds"]
     assert (again["up_to_date"], again["compile"]) == (True, build["compile"])
+
+
+@pytest.mark.lengthy
+def test_dev_too_goes_on_when_the_real_compiler_is_killed(cmake_project):
+    project = cmake_project.write({"csrc/slow.c": TABLES})
+    project.replace("CMakeLists.txt", "csrc/demo.c", "csrc/demo.c csrc/slow.c")
+    asks = "import demo, ctypes; print(ctypes.c_int.in_dll(demo.library, 'table').value)"
+
+    for number in "12":  # the backend, and then its commands alone
+        project.write({"csrc/slow.c": TABLES.replace("(1)", f"({number})")})
+        run = project.start("dev", "cpu", "-j4", "--", "python", "-c", asks)
+        result = finish(killing(run, project, "cc1", "slow.c"))
+
+        assert "goes on with 2 at a time" in result.stderr
+        assert ("look for torch" in result.stderr) == (number == "1")
+        assert result.stdout == f"{number}\n"

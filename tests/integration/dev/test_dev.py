@@ -311,3 +311,65 @@ def test_torchs_build_extension_with_two_extensions(tmp_path, real_env):
     failed = project.run("dev", "cpu", "--", "true", status=1).stderr
     assert f"{project.root}/csrc/three.cpp:2:" in failed
     assert ask(project.replace("csrc/three.cpp", "wrong", "4"), both) == "201 4"
+
+
+@pytest.mark.lengthy
+def test_files_that_reach_the_compiler_by_a_detour(cmake_project):
+    """All lie in the package, where an edit would otherwise need nothing, or only ninja."""
+    uses = """\
+#define TABLE "../src/demo/a.def"
+#include TABLE
+#include "copied.h"
+int answer(void) { return A + B + C; }
+"""
+    project = cmake_project.write({"csrc/demo.c": f"#define C 0\n{uses}"})
+    project.write({"src/demo/a.def": "#define A 1\n", "src/demo/copied.h": "#define B 10\n"})
+    project.write({"src/demo/c.def": "#define C 100\n"})
+    with (project.root / "CMakeLists.txt").open("a") as file:
+        file.write("file(COPY src/demo/copied.h DESTINATION .)\n")
+        file.write("target_include_directories(_C PRIVATE ${CMAKE_BINARY_DIR})\n")
+    assert ask(project, backend=True) == "11"
+    assert ask(project.replace("src/demo/a.def", "1", "2"), backend=True) == "12"
+    assert ask(project.replace("src/demo/copied.h", "10", "20"), backend=True) == "22"
+    assert ask(project.replace("src/demo/c.def", "100", "200")) == "22"
+    project.replace("csrc/demo.c", "#define C 0", '#include "../src/demo/c.def"')
+    assert ask(project, backend=True) == "222"
+    assert ask(project.replace("csrc/demo.c", "A + B", "B")) == "220"
+
+
+@pytest.mark.lengthy
+def test_an_error_has_the_fix_that_a_build_gives(cmake_project):
+    project = cmake_project
+    assert ask(project, backend=True) == "2130"
+    project.write({".gitignore": "ignored.h\n", "csrc/ignored.h": ""}).commit()
+    assert ask(project, backend=True) == "2130"
+    project.write({"csrc/demo.c": f'#include "ignored.h"\n{SOURCE}'})
+    (build,) = project.run("build", "--json", status=1).json["builds"]
+    assert "include" in build["error"]["fix"]
+
+    for options in ((), ("--rebuild",)):
+        assert build["error"]["fix"] in project.run("dev", "cpu", *options, status=1).stderr
+
+
+@pytest.mark.lengthy
+def test_include_a_lock_no_network_and_torch_first(cmake_project):
+    project = cmake_project.configure(
+        'include = ["made/*", "src/demo/made.py"]\nimport-torch-first = true'
+    )
+    project.write({".gitignore": "made*\nlocks\n", "made/n.h": "#define N 1\n"})
+    project.write({"src/demo/__init__.py": INIT.replace("import torch\n", "from .made import X\n")})
+    project.write({"src/demo/made.py": "import sys\nX = 'torch' in sys.modules\n"})
+    project.write({"csrc/demo.c": '#include "../made/n.h"\nint answer(void) { return N; }\n'})
+    project.commit().run("lock")
+
+    def run(*options, status=0):
+        code = "import demo; print(demo.X, demo.library.answer())"
+        return project.run("dev", "cpu", *options, "--", "python", "-c", code, status=status)
+
+    assert run("--locked").stdout == "True 1\n"
+    project.replace("made/n.h", "1", "2").replace("src/demo/made.py", " in ", " not in ")
+    replayed = run("--locked", "--offline")
+    assert (replayed.stdout, BACKEND in replayed.stderr) == ("False 2\n", False)
+    assert run("--locked", "--offline", "--rebuild").stdout == "False 2\n"
+    next(project.root.glob("locks/*")).unlink()
+    assert "there is no locks/" in run("--locked", status=1).stderr

@@ -74,6 +74,16 @@ def test_a_compile_that_does_not_fit_even_alone(cmake_project, tmp_path):
     (tmp_path / fix.part("give the machine more (memory)")).touch()
 
 
+@proves("memory-refused")
+def test_a_limit_on_the_compilers_memory(cmake_project, tmp_path):
+    limited = 'case "$*" in *demo.c*) ulimit -v 100000 ;; esac; exec cc "$@"'
+    compiler = script(tmp_path / "limited-cc", limited)
+    cmake_project.env |= {"CC": str(compiler), "MAX_JOBS": "1"}
+    table = "#define A(x) x, x, x, x, x, x, x, x, x, x\nint table[] = {A(A(A(A(A(A(1))))))};"
+    fix = yield cmake_project.write({"csrc/demo.c": SOURCE + table})
+    script(compiler, f'{fix.part("raise `(.*?)`")} unlimited; exec cc "$@"')
+
+
 @proves("download")
 def test_a_download_that_is_cut(project, index):
     index.cut = "torch-2.13.0"

@@ -1,9 +1,14 @@
 """How many compiles run at a time, by what they were seen to need."""
 
+import resource
+
 import pytest
 
 from torchwheel.build.load.memory import MemoryUse
 from torchwheel.build.load.pace import Allowance, Pace
+from torchwheel.errors import BuildError
+from torchwheel.findings.diagnosis import explain
+from torchwheel.system import Log
 from torchwheel.system.resources import Resources
 from torchwheel.system.storage import Workspace
 from torchwheel.variants.accelerator import GIB
@@ -64,3 +69,44 @@ def test_the_pace_drops_its_threads_and_then_halves():
         paces.append(slower)
 
     assert paces == [Pace(5, 3), Pace(5), Pace(2), Pace(1)]
+
+
+def is_retried(output):
+    try:
+        return Pace(4).after(explain("it failed", output, fix=""), Log()) == Pace(2)
+    except BuildError:
+        return False
+
+
+KILLED = [
+    "g++: fatal error: Killed signal terminated program cc1plus",
+    "g++: fatal error: Terminated signal terminated program cc1plus",
+    "nvcc error   : 'ptxas' died due to signal 9 (Kill signal)",
+    "Killed",
+    "clang: error: unable to execute command: Killed",
+    "collect2: fatal error: ld terminated with signal 9 [Killed]",
+    "collect2: error: ld returned 137 exit status",
+]
+REFUSED = [
+    "virtual memory exhausted: Cannot allocate memory",
+    "cc1plus: out of memory allocating 65536 bytes after a total of 1048576 bytes",
+    "sm_70_rt.hpp(160): catastrophic error: out of memory",
+    "  what():  std::bad_alloc",
+    "LLVM ERROR: out of memory",
+    "ptxas fatal   : Memory allocation failure",
+]
+OF_THE_SOURCE = [
+    'a.c:9:5: error: expected ;\n    9 |     yyerror("memory exhausted")',
+    'a.cu(9): error: expected a ";"\n      fail("out of memory allocating a tile")',
+    "a.c:9:5: error: expected ;\n    9 |     return Status::Killed",
+    "g++: internal compiler error: Segmentation fault signal terminated program cc1plus",
+]
+
+
+@pytest.mark.parametrize("limit", [resource.RLIM_INFINITY, 8 * GIB])
+@pytest.mark.parametrize("output", [*KILLED, *REFUSED, *OF_THE_SOURCE])
+def test_only_what_fewer_jobs_can_mend_is_retried(monkeypatch, output, limit):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (limit, limit))
+    is_the_machines = output in REFUSED and limit == resource.RLIM_INFINITY
+
+    assert is_retried(output) == (output in KILLED or is_the_machines)

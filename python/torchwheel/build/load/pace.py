@@ -10,6 +10,7 @@ from typing import TypeVar
 from torchwheel.build.load.memory import MemoryUse
 from torchwheel.build.load.usage import FileUsage, Usage
 from torchwheel.build.load.watch import Compile, watching
+from torchwheel.errors import BuildError
 from torchwheel.findings.diagnosis import OutOfMemoryError
 from torchwheel.plan import Cell
 from torchwheel.system import Log, storage
@@ -32,9 +33,27 @@ class Pace:
             return Pace(self.jobs)
         return Pace(self.jobs // 2) if self.jobs > 1 else None
 
+    def after(self, error: BuildError, log: Log) -> "Pace":
+        """The pace at which to try again. It raises the error if none could do better."""
+        if not (self.slower and _is_for_want_of_shared_memory(error)):
+            raise error
+        log.say(f"a compiler ran out of memory, so the build goes on with {self.slower}")
+        return self.slower
+
     def __str__(self) -> str:
         each = f", each with {self.threads} nvcc threads" if self.threads > 1 else ""
         return f"{self.jobs} at a time{each}"
+
+
+def _is_for_want_of_shared_memory(error: BuildError) -> bool:
+    """`ulimit` holds for each process, so what it refuses is refused however few there are."""
+    import resource
+
+    if not isinstance(error, OutOfMemoryError):
+        return False
+    limits = (resource.getrlimit(it)[0] for it in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    is_refused = error.reading and error.reading.diagnosis.id == "memory-refused"
+    return not (is_refused and any(it != resource.RLIM_INFINITY for it in limits))
 
 
 @dataclass(frozen=True)
@@ -82,11 +101,8 @@ class Paced:
                 try:
                     with watching(self.work, self._seen):
                         return attempt(self.pace)
-                except OutOfMemoryError:
-                    if not (slower := self.pace.slower):
-                        raise
-                    self.log.say(f"a compiler was killed, so the build goes on with {slower}")
-                    self.pace = slower
+                except OutOfMemoryError as error:
+                    self.pace = self.pace.after(error, self.log)
         finally:
             self.seconds += time.monotonic() - started
             if self.pace != first:
