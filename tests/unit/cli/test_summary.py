@@ -185,6 +185,19 @@ def test_a_tools_error_is_placed_in_the_checkout(cells, tmp_path, evidence, plac
     assert [it.place for it in report.findings_of([result])] == ([place] if place else [])
 
 
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_release_shows_what_only_it_could_not_check(cells, shown, capsys, count):
+    results = [built(cell) for cell in cells[:count]]
+    records = [result.records[0] for result in results]
+    files = [replace(it, not_checked=[*it.not_checked, "gone (no index)"]) for it in records]
+
+    report.print_release(results, files, in_full=False)
+
+    text = capsys.readouterr().out
+    assert text.count("not checked  gone (no index)") == 1
+    assert text.count("the oldest processor") == 1
+
+
 def test_a_release_of_twenty_wheels_fits_too(cells, shown, capsys):
     results = [*map(built, cells)]
 

@@ -70,7 +70,7 @@ def install(result: Result) -> Line:
 
 
 def gaps_of(record: Record) -> list[str]:
-    """What was not checked, each after the id of its check. An older record has no ids."""
+    """What was not checked, each after the id of its check if it has one."""
     gaps = [
         f"{check_id}: {text}"
         for check_id in dict.fromkeys(check.id for check in record.checks)
@@ -78,7 +78,9 @@ def gaps_of(record: Record) -> list[str]:
             [it for it in record.checks if it.id == check_id], record.bundle
         )
     ]
-    return gaps if record.checks else [*record.not_checked]
+    # An older record has only words, and so has what `release` adds of the set as a whole.
+    with_ids = outcomes.open_in_words(record.checks, record.bundle)
+    return gaps + [text for text in record.not_checked if text not in with_ids]
 
 
 def _caveats(record: Record) -> list[Line]:
