@@ -23,6 +23,7 @@ from torchwheel.variants import Provider, TorchBuild
 Links = Mapping[TorchBuild, bool]
 
 _AGAINST_THE_RANGE = {"stable-abi-floor", "classic-abi-range", "torch-requirement"}
+_MAY_DROP = "a later torch may drop the libstdc++ symbols that it borrows"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def _by_trying(wheel: AuditedWheel, findings: Sequence[Finding]) -> Advice:
     if not uses_torch(wheel.scopes) and all(links.values()) and _will_do(_link(wheel, NO_TORCH)):
         return Advice(claims.declared, "as declared; it does not link torch")
     if _is_true_already(wheel, links, findings):
-        return without_failing(claims.declared, "as declared", links)
+        is_at_risk = wheel.wants(GapKind.BORROWED) and claims.admits(_after(max(torches).release))
+        reason = f"as declared, though {_MAY_DROP}" if is_at_risk else "as declared"
+        return without_failing(claims.declared, reason, links)
     links |= try_on(wheel, [it for it in torches.values() if it.build not in links])
     links = dict(sorted(links.items()))
     if not (good := [release for release, does in by_release(wheel, links).items() if does]):
@@ -131,9 +134,7 @@ def _pin(wheel: AuditedWheel, good: list[Version]) -> tuple[str, str]:
     ]
     admitted = [release for release in good if wheel.claims.admits(str(release))] or good
     likely = recorded or [release for release in admitted if release in alike] or admitted
-    reason = (
-        f"{len(good)} releases from {good[0]} to {good[-1]} link, but its ABI needs an exact pin"
-    )
+    reason = f"it links on releases from {good[0]} to {good[-1]}, but its ABI needs an exact pin"
     if len(likely) > 1:
         reason += "; if it was compiled against another of them, pin that one"
     return f"torch=={likely[0]}", reason
@@ -150,7 +151,24 @@ def _range(wheel: AuditedWheel, links: Links, good: list[Version]) -> tuple[str,
         for it in wheel.scopes
     ):
         # Releases to come will have no library of their own here, and may bring another CUDA.
-        clauses.append(f"<{last.major}.{last.minor + 1}")
+        clauses.append(f"<{_after(last)}")
+    elif wheel.wants(GapKind.BORROWED):
+        clauses.append(f"<{_after(last)}")
+        reason += f"; {_MAY_DROP}"
     else:
-        reason += ", and later ones, since it uses the stable ABI"
+        reason += f", and later ones, since it uses {_api_used(wheel)}"
     return "torch" + ",".join(clauses), reason
+
+
+def _after(release: Version) -> str:
+    return f"{release.major}.{release.minor + 1}"
+
+
+def _api_used(wheel: AuditedWheel) -> str:
+    """Of a wheel that has no classic symbols."""
+    names = [name for scope in wheel.scopes for name in scope.imports]
+    if any(map(symbols.SHIM.match, names)):
+        return "the stable ABI"
+    if wheel.wants(GapKind.TORCH_PYTHON):
+        return "only torch's Python bindings"
+    return "none of torch's API"

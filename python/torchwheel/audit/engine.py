@@ -37,4 +37,5 @@ def audit_contents(file: str, contents: Contents, criteria: Criteria) -> Audit:
         advise(wheel, seen.findings, [*seen.verdicts]) if has_advice else None,
         seen.not_checked,
         contents.platform,
+        has_libraries=bool(contents.libraries),
     )

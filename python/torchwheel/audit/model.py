@@ -52,6 +52,7 @@ class Audit:
     advice: Advice | None = None
     not_checked: Sequence[str] = ()
     platform: Platform | None = None
+    has_libraries: bool = True
 
     @property
     def not_applied(self) -> list[str]:

@@ -1,11 +1,10 @@
 """Findings in few lines: one entry for each cause, however many members share it."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchwheel.findings import Finding, Severity
-from torchwheel.findings.render import Line, first_details, heading
+from torchwheel.findings.render import Line, first_details, heading, offer_to_waive
 from torchwheel.wording import abridged, counted
 
 _NAMED = 2  # of an entry's other members
@@ -72,9 +71,8 @@ def _entry(alike: Sequence[Finding], room: _Room) -> Iterator[Line]:
         yield Line(1, text=others)
     if first.severity is not Severity.WAIVED:
         yield Line(1, "fix:", first.fix)
-    narrow = [it for it in dict.fromkeys(it.waiver for it in alike) if it and it != first.rule]
-    if first.severity is Severity.ERROR and room.details > 1 and 0 < len(narrow) <= room.details:
-        yield Line(1, "if this is intended, waive:", shlex.join(narrow))
+    if room.details > 1:
+        yield from offer_to_waive(alike, room.details)
 
 
 def _others(alike: Sequence[Finding], shown: Sequence[Finding]) -> str:

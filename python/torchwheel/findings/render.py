@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from torchwheel.findings import Finding, Severity
@@ -53,7 +53,7 @@ def outline(findings: Iterable[Finding]) -> Iterator[Line]:
     for finding in findings:
         by_text = rules.setdefault((finding.severity, finding.rule, finding.fix), {})
         by_text.setdefault(finding.text, []).append(finding)
-    for (severity, rule, fix), by_text in rules.items():
+    for (severity, _, fix), by_text in rules.items():
         every = [finding for alike in by_text.values() for finding in alike]
         yield heading(every[0])
         for alike in by_text.values():
@@ -62,9 +62,16 @@ def outline(findings: Iterable[Finding]) -> Iterator[Line]:
             yield from (Line(2, "in:", each.place) for each in alike if each.place)
         if fix and severity is not Severity.WAIVED:
             yield Line(1, "fix:", fix)
-        narrow = [it for it in dict.fromkeys(it.waiver for it in every) if it and it != rule]
-        if severity is Severity.ERROR and narrow:
-            yield Line(1, "if this is intended, waive:", shlex.join(narrow))
+        yield from offer_to_waive(every)
+
+
+def offer_to_waive(alike: Sequence[Finding], most: int | None = None) -> Iterator[Line]:
+    """The narrowest waivers that accept these errors of one rule, unless there are over `most`."""
+    first = alike[0]
+    waivers = [*dict.fromkeys(it.waiver for it in alike if it.waiver)]
+    waivers = [first.rule] if first.rule in waivers else waivers
+    if first.severity is Severity.ERROR and waivers and (most is None or len(waivers) <= most):
+        yield Line(1, "if this is intended, waive:", shlex.join(waivers))
 
 
 def first_details(finding: Finding, shown: int = 8) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchwheel.audit.python.package import is_aside, module_of
 from torchwheel.audit.subject import AuditedWheel
@@ -18,12 +19,15 @@ _LARGEST_POINTER = 1024
 _EVERYONES = re.compile(
     r"(?i)tests?|testing|docs?|examples?|bench(marks?)?|scripts|tools|utils|build|c?src|third_?party"
 )
+# Folders that tools name so, and that nobody imports.
+_CONVENTIONAL = re.compile(r".*(\.(dist-info|data|libs|dylibs)|-stubs)")
 
 
 def package_and_binary(wheel: AuditedWheel) -> Iterator[Finding]:
     contents = wheel.contents
     if not contents.libraries and not contents.is_parent:
-        yield finding("no-binary", None, "the wheel holds no compiled library")
+        found = finding("no-binary", None, "the wheel holds no compiled library, so nothing links")
+        yield replace(found, fix=f"waive this if it is pure Python on purpose; if not, {found.fix}")
     for member in contents.members:
         if (
             is_named_for(contents.platform.system, member.name)
@@ -60,4 +64,12 @@ def stray_packages(wheel: AuditedWheel) -> Iterator[Finding]:
     for top in sorted({name.partition("/")[0] for name in names}):
         if _EVERYONES.fullmatch(top) and top.lower() != contents.name:
             message = "is installed as a top-level package, and can hide a user's own of that name"
+            yield finding("stray-package", top, message)
+    # A library is opened by its path, so its folder may have any name.
+    with_libraries = {binary.path.parts[0] for binary in contents.libraries}
+    places = (contents.place_of(it.name) for it in contents.members)
+    for top in sorted({it.partition("/")[0] for it in places if "/" in it} - with_libraries):
+        is_unsafe = top in {"", ".", ".."} or ":" in top  # which other rules report
+        if not (top.isidentifier() or _CONVENTIONAL.fullmatch(top) or is_unsafe):
+            message = "is installed as a top-level folder, under a name that cannot be imported"
             yield finding("stray-package", top, message)

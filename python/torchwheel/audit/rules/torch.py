@@ -45,10 +45,15 @@ def needs_gpu_build(wheel: AuditedWheel) -> Iterator[Finding]:
 def missing_symbols(wheel: AuditedWheel) -> Iterator[Finding]:
     for member, wants in wheel.wants(GapKind.TORCH_SYMBOL).items():
         builds = builds_in(wants)
-        message = f"needs {counted(len(wants), 'symbol')} not found in torch {wheel.spell(builds)}"
+        is_mixed = any(len(set(its)) < len(builds) for its in wants.values())
+        needs = counted(len(wants), "symbol") + (", some or all of them" if is_mixed else "")
+        message = f"needs {needs} not found in torch {wheel.spell(builds)}"
+        details = []
         # Those that rule out the most builds come first, as a long list is cut.
-        names = sorted(wants, key=lambda name: -len(wants[name]))
-        details = [f"{symbols.demangle(n)}  ({_whereabouts(wheel, n, wants[n][0])})" for n in names]
+        for name, its in sorted(wants.items(), key=lambda item: -len(item[1])):
+            lacking = f"missing on {wheel.spell(its)}; " if is_mixed else ""
+            remark = lacking + _whereabouts(wheel, name, its[0])
+            details.append(f"{symbols.demangle(name)}  ({remark})")
         yield finding("torch-symbol", member, message, details, builds)
 
 
@@ -62,6 +67,11 @@ def _whereabouts(wheel: AuditedWheel, symbol: str, lacking: TorchBuild) -> str:
     own = {build: it for build, it in wheel.torches.items() if it is not table.torches.get(build)}
     having = [build for build in table.builds_with(symbol) if build not in own]
     having += [build for build, torch in own.items() if torch.exporters(symbol)]
+    # Another variant of a release that is named already is noise, unless it was checked.
+    named = {build.release for build in having if build in table.pypi}
+    having = [
+        it for it in having if it in table.pypi or it in wheel.torches or it.release not in named
+    ]
     return f"in {wheel.spell(having) or 'no known release'}"
 
 
@@ -142,10 +152,11 @@ def classic_range(wheel: AuditedWheel) -> Iterator[Finding]:
         if len(admitted_minors(specifier)) > 1:
             message = (
                 f"torch{specifier} allows several minor releases, but the wheel uses torch's C++ "
-                "ABI, which can link on another release and then misbehave"
+                f"ABI ({counted(len(classic), 'symbol')}), which can link on another release and "
+                "then misbehave"
             )
-            example = f"{symbols.demangle(min(classic, key=len))}  (1 of {len(classic)})"
-            yield finding("classic-abi-range", None, message, [example])
+            details = map(symbols.demangle, sorted(classic, key=len))
+            yield finding("classic-abi-range", None, message, details)
 
 
 def dropped_names(wheel: AuditedWheel) -> Iterator[Finding]:

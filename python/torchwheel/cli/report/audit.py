@@ -10,8 +10,10 @@ from torchwheel.audit.model import Audit
 from torchwheel.audit.subject import spell
 from torchwheel.cli.report.lines import print_lines
 from torchwheel.errors import ExitStatus
+from torchwheel.findings import Severity
 from torchwheel.findings.digest import digest
 from torchwheel.findings.render import Line, as_markdown, code_span, outline, printable
+from torchwheel.findings.rules import RULES
 from torchwheel.variants import REFERENCE, TorchBuild
 from torchwheel.variants.platforms import System
 
@@ -28,6 +30,7 @@ _VERDICTS = {  # on a terminal, and in Markdown
     Verdict.LINKS: ("links on", "green", "links"),
     Verdict.UNKNOWN: ("unknown on", "yellow", "*unknown*"),
 }
+_LOOK_UP = "each rule in torchwheel's docs/reference/rules.md; --waive accepts a finding"
 _TO_COPY = {"declares", "would be true"}
 _FAMILIES = {"cuda": ("GPUs", "PTX"), "rocm": ("AMD GPUs", "SPIR-V")}
 _EXTENTS = {
@@ -50,10 +53,10 @@ def print_report(audits: Sequence[Audit], *, in_full: bool) -> None:
 
 def markdown_report(audits: Sequence[Audit], *, in_full: bool) -> str:
     lines = ["## torchwheel audit"]
-    if linked := [audit for audit in audits if audit.verdicts]:
+    if linked := [audit for audit in audits if _shown_verdicts(audit)]:
         rows = [["torch", *(code_span(it.file) for it in linked)], ["---"] * (len(linked) + 1)]
         for build in _builds_in(linked):
-            verdicts = (audit.verdicts.get(build) for audit in linked)
+            verdicts = (_shown_verdicts(audit).get(build) for audit in linked)
             rows.append([code_span(build), *(_VERDICTS[it][2] if it else "" for it in verdicts)])
         escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
         lines += ["", *(f"| {' | '.join(row)} |" for row in escaped)]
@@ -63,9 +66,15 @@ def markdown_report(audits: Sequence[Audit], *, in_full: bool) -> str:
     return "\n".join(lines)
 
 
+def _shown_verdicts(audit: Audit) -> dict[str, Verdict]:
+    """A wheel with no library lacks nothing, but it does not link either."""
+    verdicts = audit.verdicts.items()
+    return {name: it for name, it in verdicts if audit.has_libraries or it is not Verdict.LINKS}
+
+
 def _verdicts(audit: Audit) -> Iterator[Line]:
     for verdict, (word, style, _) in _VERDICTS.items():
-        if names := [name for name, its in audit.verdicts.items() if its is verdict]:
+        if names := [name for name, its in _shown_verdicts(audit).items() if its is verdict]:
             # A bundle can fail on a release whose variant is not known.
             exact = [it for it in names if "+" in it and verdict is not Verdict.UNKNOWN]
             spelled = spell(map(TorchBuild.parse, exact), audit.platform or REFERENCE)
@@ -75,7 +84,7 @@ def _verdicts(audit: Audit) -> Iterator[Line]:
 
 def _builds_in(audits: Sequence[Audit]) -> list[str]:
     """Every torch that they name, oldest first."""
-    names = {name for audit in audits for name in audit.verdicts}
+    names = {name for audit in audits for name in _shown_verdicts(audit)}
     return sorted(names, key=lambda n: ([*map(int, re.findall(r"\d{1,9}", n.split("+")[0]))], n))
 
 
@@ -97,6 +106,8 @@ def _outline(audit: Audit, *, in_full: bool) -> list[Line]:
 
 def _closing(audit: Audit) -> list[tuple[str, str]]:
     closing = []
+    if any(it.rule in RULES and it.severity is not Severity.WAIVED for it in audit.findings):
+        closing.append(("look up", _LOOK_UP))
     for family, rows in itertools.groupby(audit.gpus, lambda row: row.arch.family):
         own, (label, portable) = list(rows), _FAMILIES[family]
         for extent, words in _EXTENTS.items():
