@@ -166,7 +166,7 @@ def test_the_index_keeps_its_wheels_when_another_is_added(kept, project, tmp_pat
 
     output = project.run("index", site).stdout
 
-    assert [line.split()[0] for line in output.splitlines()[:-2]] == ["added"]
+    assert [line.split()[0] for line in output.partition("\n\n")[0].splitlines()] == ["added"]
     after = json.loads((site / "torchwheel-index.json").read_text())["files"]
     for entry in before:
         assert any(entry.items() <= new.items() for new in after)
