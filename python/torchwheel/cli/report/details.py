@@ -127,7 +127,7 @@ def in_brief(operators: Operators) -> str:
         f"{abridged(names, max(2, _NAMES_SHOWN // len(groups)))} ({devices})"
         for devices, names in sorted(groups.items(), key=lambda group: -len(group[1]))
     ]
-    return f"{len(operators)}: {'; '.join(parts)}" if parts else "none"
+    return f"{len(operators)}: {'; '.join(parts)}" if parts else "none registered with torch"
 
 
 def install_command(built: Result) -> str:
