@@ -41,6 +41,7 @@ def old_cmake(index):
     return "+ cmake==3.31.0"
 
 
+@pytest.mark.lengthy
 def test_a_limit_on_cmakes_version_holds_for_as_long_as_it_stands(cmake_project, old_cmake):
     project, limit = cmake_project, '[tool.scikit-build]\ncmake.version = "<4"\n\n'
 
@@ -115,6 +116,7 @@ def test_a_changed_default_of_a_cmake_option_takes_effect(cmake_project):
     expect(project.replace("CMakeLists.txt", "N 1", "N 2"), 2).run("build")
 
 
+@pytest.mark.lengthy
 def test_a_checkout_can_be_moved(cmake_project, tmp_path):
     cmake_project.run("build")
     moved = Project(shutil.move(cmake_project.root, tmp_path / "moved"), cmake_project.env)

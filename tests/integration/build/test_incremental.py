@@ -69,6 +69,7 @@ def test_force_trusts_nothing_that_was_kept(tmp_path, stub_env):
         ("torchwheel.toml", 'config-settings.build-dir = "mine/Release"\n'),
     ],
 )
+@pytest.mark.lengthy
 def test_a_build_dir_of_the_projects_own_is_used_and_keeps_its_objects(cmake_project, name, text):
     project = cmake_project.write({name: (cmake_project.root / name).read_text() + text})
     project.run("build")

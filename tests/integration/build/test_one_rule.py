@@ -45,6 +45,7 @@ def test_a_variable_reaches_the_build_only_if_it_is_an_input(project):
         assert f"the variable {name} differs" in project.run("build", **env).stderr
 
 
+@pytest.mark.lengthy
 def test_the_path_is_an_input_but_for_venvs(project, tmp_path):
     project.configure(KEYS + '\nbefore-build = ["sh", "-c", "generate > src/demo/made.txt"]')
     for name in ("one", "two", "venv"):

@@ -90,6 +90,7 @@ def test_an_interruption_does_not_wait_for_a_silent_index(project, index):
     finish(build, 130)
 
 
+@pytest.mark.lengthy
 def test_the_tests_get_the_newest_release_of_what_they_require(project, index):
     project.configure('test-requires = ["helper"]\ntest-command = "python -c pass"')
     for version in ("1.0", "2.0"):
